@@ -1,0 +1,1 @@
+"""Exact, fast BPE token ids, from text files to training batches."""

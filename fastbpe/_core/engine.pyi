@@ -1,0 +1,34 @@
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import Buffer
+
+from fastbpe._core.rules import Rules
+from fastbpe._core.texts import Texts
+from fastbpe._vocabulary import Model
+
+class Engine:
+    """A model and a scanner, ready to encode from any thread."""
+
+    def __init__(self, model: Model, scanner: str, cache_bytes: int) -> None: ...
+    def encode_list(self, text: str | Buffer, rules: Rules) -> list[int]: ...
+    def encode_array(self, text: str | Buffer, rules: Rules, threads: int = 0) -> NDArray[np.uint32]: ...
+    def encode_flat(
+        self, texts: Texts, rules: Rules, threads: int = 0, before: tuple[int, ...] = (), after: tuple[int, ...] = ()
+    ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+        """Ids and offsets, with `before` and `after` around each document. 0 threads is the default count."""
+
+    def count(self, text: str | Buffer, rules: Rules, limit: int = -1) -> int:
+        """The number of ids; with a limit, limit + 1 as soon as that is passed."""
+
+    def split(self, text: str | Buffer) -> NDArray[np.int64]:
+        """The offsets of the scanner's words in the text's UTF-8, and its length."""
+
+    def cut_before(self, text: str | Buffer, position: int, rules: Rules) -> int:
+        """The last safe cut at or before `position` (in the text's own units), or 0.
+
+        A safe cut depends on the two characters around it alone: in any text that has them there, the
+        ids are those of the left part, then those of the right part with no prefix at its start.
+        """
+
+    def cache_info(self) -> tuple[int, int, int, int]:
+        """Hits, misses, evictions and bytes."""
