@@ -1,1 +1,35 @@
 """Exact, fast BPE token ids, from text files to training batches."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# Each public name and its module, which is imported on first use.
+_EXPORTS = {
+    "Encoding": "_encoding",
+    "UnsupportedError": "_errors",
+    "VocabularyError": "_errors",
+}
+__all__ = ["kernel"]
+__all__.extend(_EXPORTS)
+
+if TYPE_CHECKING:
+    from fastbpe._encoding import Encoding as Encoding
+    from fastbpe._errors import UnsupportedError as UnsupportedError
+    from fastbpe._errors import VocabularyError as VocabularyError
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _EXPORTS:
+            raise AttributeError(f"module 'fastbpe' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"fastbpe.{_EXPORTS[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})
+
+
+def kernel() -> str:
+    """The kernel in use: "avx512", "avx2", "neon" or "scalar". FASTBPE_KERNEL forces one."""
+    from fastbpe._core.dispatch import kernel_name
+
+    return kernel_name()
