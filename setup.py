@@ -46,7 +46,9 @@ def extensions() -> list[Extension]:
     inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
     core = [extension(source, []) for source in sorted(Path("fastbpe/_core").rglob("*.pyx"))]
     sources = {Path(f"fastbpe/_kernels/{name}.pyx"): flags for name, flags in kernels.items()}
-    return core + [extension(source, [*flags, inline]) for source, flags in sources.items() if source.exists()]
+    return core + [
+        extension(source, [*flags, inline]) for source, flags in sources.items() if source.exists()
+    ]
 
 
 Errors.performance_hint = refuse_hint

@@ -13,7 +13,12 @@ class Engine:
     def encode_list(self, text: str | Buffer, rules: Rules) -> list[int]: ...
     def encode_array(self, text: str | Buffer, rules: Rules, threads: int = 0) -> NDArray[np.uint32]: ...
     def encode_flat(
-        self, texts: Texts, rules: Rules, threads: int = 0, before: tuple[int, ...] = (), after: tuple[int, ...] = ()
+        self,
+        texts: Texts,
+        rules: Rules,
+        threads: int = 0,
+        before: tuple[int, ...] = (),
+        after: tuple[int, ...] = (),
     ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         """Ids and offsets, with `before` and `after` around each document. 0 threads is the default count."""
 

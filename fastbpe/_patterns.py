@@ -1,0 +1,67 @@
+"""The split patterns that have a scanner, in every spelling known to mean the same."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+
+GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+R50K = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
+CL100K = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+"
+    r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
+)
+LLAMA3 = rf"{_CONTRACTION}|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n]*|{_SPACES}"
+QWEN2 = LLAMA3.replace("{1,3}", "")
+QWEN35 = rf"{_CONTRACTION}|{_LEAD}[\p{{L}}\p{{M}}]+|\p{{N}}| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+[\r\n]*|{_SPACES}"
+O200K = (
+    rf"{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTION}?|{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
+    rf"|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n/]*|{_SPACES}"
+)
+TEKKEN = O200K.replace(f"{_CONTRACTION}?", "").replace("{1,3}", "")
+DEEPSEEK = (
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
+    rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{_SPACES}",
+)
+
+NAMED = {"gpt2": R50K, "cl100k": CL100K, "llama3": LLAMA3, "qwen2": QWEN2, "o200k": O200K}
+
+_IN_ANY_DIALECT = {
+    GPT2: "gpt2",
+    r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+": "gpt2",
+    LLAMA3: "llama3",
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*"
+    r"|\s*[\r\n]|\s+(?!\S)|\s+": "llama3",
+    QWEN2: "qwen2",
+    QWEN35: "qwen35",
+    O200K: "o200k",
+    TEKKEN: "tekken",
+}
+# In a tokenizer.json, `$` also matches before a newline and `{1,3}+` repeats a repeat.
+_IN_TIKTOKEN = {R50K: "gpt2", CL100K: "cl100k"}
+
+
+def _escaped(regex: str) -> str:
+    """Files spell a line break in a class either way."""
+    return regex.replace("[^\r\n", r"[^\r\n").replace("[\r\n", r"[\r\n")
+
+
+def scanner_for(regex: str, dialect: str) -> str | None:
+    """The scanner that splits as `regex` does in the "tiktoken" or "tokenizers" dialect, if any."""
+    regex = _escaped(regex)
+    return _IN_ANY_DIALECT.get(regex) or (_IN_TIKTOKEN.get(regex) if dialect == "tiktoken" else None)
+
+
+def scanner_for_steps(regexes: Sequence[str]) -> str | None:
+    """The scanner that equals a tokenizer.json's sequence of isolating Splits, if any."""
+    if len(regexes) == 1:
+        return scanner_for(regexes[0], "tokenizers")
+    return "deepseek" if tuple(map(_escaped, regexes)) == DEEPSEEK else None
