@@ -1,0 +1,25 @@
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Item = TypeVar("_Item", bound=np.generic)
+
+OUTPUT_SLACK: int
+
+def extract_field(
+    lines: bytes, position: int, field: bytes, text: NDArray[np.uint8], offsets: NDArray[np.int64], count: int
+) -> tuple[int, int]:
+    """Appends the field of each JSON line from `position` on to the `count` documents of text and offsets.
+
+    Stops at the end, at a line that it leaves to the json module, or when `offsets` is full, and returns
+    the new position and count. `text` needs room for the rest of `lines`, plus OUTPUT_SLACK.
+    """
+
+def find_invalid(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[int]:
+    """The indexes of the documents that are not UTF-8."""
+
+def gather(
+    data: NDArray[_Item], starts: NDArray[np.int64], stops: NDArray[np.int64], before: int = 0, after: int = 0
+) -> tuple[NDArray[_Item], NDArray[np.int64]]:
+    """Each data[starts[i]:stops[i]] end to end, with unwritten gaps around it, and the new offsets."""

@@ -1,0 +1,350 @@
+"""Moves documents between buffers without the GIL: out of JSON Lines, and into another order.
+
+The JSON scanner accepts a subset of what the json module accepts, with the same result, and stops
+at any other line. Its input ends in a line feed. No token may hold one, so every byte-wise loop
+stops there at the latest; only wide loads need to look at the end.
+"""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy
+
+import numpy as np
+
+cdef extern from *:
+    int ctz "__builtin_ctzll"(uint64_t) noexcept nogil
+
+ctypedef const uint8_t* cursor  # NULL once the line has proved odd
+
+cdef enum:
+    MAX_DEPTH = 64  # deeper values and longer numbers are left to the json module, which has limits
+    MAX_DIGITS = 100
+    SLACK = 16  # a wide store may pass the end of the text by this much
+    # The UTF-8 automaton's states, as bit positions: STEP[byte] >> state holds the next state in its
+    # low six bits, so that a byte costs one shift. State 0 is the error, and leads to itself.
+    WHOLE = 6
+    NEED_1 = 12
+    NEED_2 = 18
+    NEED_3 = 24
+    AFTER_E0 = 30
+    AFTER_ED = 36
+    AFTER_F0 = 42
+    AFTER_F4 = 48
+
+OUTPUT_SLACK = SLACK
+
+cdef uint64_t STEP[256]
+cdef uint8_t ESCAPED[256]  # what a backslash and this byte stand for, or 0
+cdef uint32_t HEX[256]  # a digit's value, or NOT_HEX
+cdef uint32_t NOT_HEX = 0x10000
+
+
+cdef void fill_tables() noexcept:
+    cdef int byte
+    for state, first, last, following in [
+        (WHOLE, 0x00, 0x7F, WHOLE), (WHOLE, 0xC2, 0xDF, NEED_1), (WHOLE, 0xE0, 0xE0, AFTER_E0),
+        (WHOLE, 0xE1, 0xEC, NEED_2), (WHOLE, 0xED, 0xED, AFTER_ED), (WHOLE, 0xEE, 0xEF, NEED_2),
+        (WHOLE, 0xF0, 0xF0, AFTER_F0), (WHOLE, 0xF1, 0xF3, NEED_3), (WHOLE, 0xF4, 0xF4, AFTER_F4),
+        (NEED_1, 0x80, 0xBF, WHOLE), (NEED_2, 0x80, 0xBF, NEED_1), (NEED_3, 0x80, 0xBF, NEED_2),
+        (AFTER_E0, 0xA0, 0xBF, NEED_1), (AFTER_ED, 0x80, 0x9F, NEED_1),
+        (AFTER_F0, 0x90, 0xBF, NEED_2), (AFTER_F4, 0x80, 0x8F, NEED_2),
+    ]:
+        for byte in range(first, last + 1):
+            STEP[byte] |= <uint64_t>following << <int>state
+    for byte, meaning in zip(b'"\\/bfnrt', b'"\\/\b\f\n\r\t'):
+        ESCAPED[byte] = meaning
+    for byte in range(256):
+        HEX[byte] = int(chr(byte), 16) if chr(byte) in "0123456789abcdefABCDEF" else NOT_HEX
+
+
+fill_tables()
+
+
+cdef inline uint64_t load(cursor p) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, p, 8)
+    return word
+
+
+cdef inline uint64_t each(uint64_t byte) noexcept nogil:
+    return byte * 0x0101010101010101ULL
+
+
+cdef bint is_utf8(cursor p, cursor end) noexcept nogil:
+    cdef uint64_t state = WHOLE
+    cdef int i
+    while end - p >= 32:
+        if state & 63 != WHOLE or (load(p) | load(p + 8) | load(p + 16) | load(p + 24)) & each(0x80):
+            for i in range(32):
+                state = STEP[p[i]] >> (state & 63)
+        p += 32
+    while p < end:
+        state = STEP[p[0]] >> (state & 63)
+        p += 1
+    return state & 63 == WHOLE
+
+
+cdef inline uint64_t specials(uint64_t word) noexcept nogil:
+    """Sets the top bit of the first quote, backslash or control byte. Later bits mean nothing."""
+    # Flipping bit 1 moves the quote to 0x20, next to the control bytes.
+    return (((word ^ each(2)) - each(0x21)) | ((word ^ each(0x5C)) - each(1))) & ~word & each(0x80)
+
+
+cdef inline uint32_t hex4(cursor p, cursor end) noexcept nogil:
+    """The value of four hex digits, or NOT_HEX and above."""
+    if end - p < 4:
+        return NOT_HEX
+    return HEX[p[0]] << 12 | HEX[p[1]] << 8 | HEX[p[2]] << 4 | HEX[p[3]]
+
+
+cdef inline uint8_t* put_character(uint8_t* out, uint32_t code) noexcept nogil:
+    if code < 0x80:
+        out[0] = code
+        return out + 1
+    if code < 0x800:
+        out[0] = 0xC0 | code >> 6
+        out += 1
+    else:
+        if code < 0x10000:
+            out[0] = 0xE0 | code >> 12
+            out += 1
+        else:
+            out[0] = 0xF0 | code >> 18
+            out[1] = 0x80 | code >> 12 & 63
+            out += 2
+        out[0] = 0x80 | code >> 6 & 63
+        out += 1
+    out[0] = 0x80 | code & 63
+    return out + 1
+
+
+cdef struct Line:
+    cursor end  # of the whole input
+    uint8_t* free  # where the next string is unescaped to; only the wanted one moves it on
+    uint8_t* string_end  # of the string unescaped last
+    uint64_t seen  # the line's string bytes, ORed together
+
+
+cdef cursor read_string(Line* line, cursor p) noexcept nogil:
+    """Unescapes the string whose opening quote is before p. It never writes more than it has read."""
+    cdef cursor end = line.end
+    cdef uint8_t* out = line.free
+    cdef uint64_t first, second, seen = 0
+    cdef uint32_t code, low
+    cdef Py_ssize_t plain
+    while True:
+        if end - p >= 16:
+            first, second = load(p), load(p + 8)
+            memcpy(out, p, 16)
+            seen |= first | second
+            first, second = specials(first), specials(second)
+            if not first | second:
+                p += 16
+                out += 16
+                continue
+            # Which half holds the stop is unpredictable, so this takes no branch.
+            plain = (ctz(first | 1ULL << 63) + (-<int>(first == 0) & ctz(second | 1ULL << 63) + 1)) >> 3
+            p += plain
+            out += plain
+        else:
+            while p[0] >= 0x20 and p[0] != c'"' and p[0] != c'\\':
+                seen |= p[0]
+                out[0] = p[0]
+                p += 1
+                out += 1
+        if p[0] != c'\\':
+            line.string_end = out
+            line.seen |= seen
+            return p + 1 if p[0] == c'"' else NULL
+        if ESCAPED[p[1]]:
+            out[0] = ESCAPED[p[1]]
+            p += 2
+            out += 1
+            continue
+        while True:  # \u escapes come in runs
+            code = hex4(p + 2, end)
+            if p[1] != c'u' or code >= NOT_HEX:
+                return NULL
+            p += 6
+            if 0xD800 <= code < 0xE000:
+                low = hex4(p + 2, end) if p[0] == c'\\' and p[1] == c'u' else 0
+                if code < 0xDC00 and 0xDC00 <= low < 0xE000:
+                    code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00)
+                    p += 6
+                else:
+                    code = 0xFFFD
+            out = put_character(out, code)
+            if p[0] != c'\\' or p[1] != c'u':
+                break
+
+
+cdef inline cursor skip_space(cursor p) noexcept nogil:
+    while p[0] == c' ' or p[0] == c'\t' or p[0] == c'\r':
+        p += 1
+    return p
+
+
+cdef inline cursor skip_digits(cursor p) noexcept nogil:
+    cdef cursor start = p
+    while c'0' <= p[0] <= c'9':
+        p += 1
+    return p if 0 < p - start <= MAX_DIGITS else NULL
+
+
+cdef cursor skip_number(cursor p) noexcept nogil:
+    p += p[0] == c'-'
+    p = p + 1 if p[0] == c'0' else skip_digits(p)
+    if p and p[0] == c'.':
+        p = skip_digits(p + 1)
+    if p and p[0] | 0x20 == c'e':
+        p = skip_digits(p + 1 + (p[1] == c'+' or p[1] == c'-'))
+    return p
+
+
+cdef inline cursor skip_word(cursor p, const char* word) noexcept nogil:
+    while word[0]:
+        if p[0] != word[0]:
+            return NULL
+        p += 1
+        word += 1
+    return p
+
+
+cdef inline cursor read_key(Line* line, cursor p) noexcept nogil:
+    """Unescapes a key, and goes on to its value."""
+    p = read_string(line, p + 1) if p[0] == c'"' else NULL
+    if not p:
+        return NULL
+    p = skip_space(p)
+    return skip_space(p + 1) if p[0] == c':' else NULL
+
+
+cdef cursor skip_value(Line* line, cursor p, int depth) noexcept nogil:
+    cdef uint8_t closer = p[0] + 2  # of a bracket or a brace
+    if p[0] == c'"':
+        return read_string(line, p + 1)
+    if p[0] == c't':
+        return skip_word(p, "true")
+    if p[0] == c'f':
+        return skip_word(p, "false")
+    if p[0] == c'n':
+        return skip_word(p, "null")
+    if p[0] != c'[' and p[0] != c'{':
+        return skip_number(p)
+    if depth == MAX_DEPTH:
+        return NULL
+    p = skip_space(p + 1)
+    if p[0] == closer:
+        return p + 1
+    while True:
+        if closer == c'}':
+            p = read_key(line, p)
+        if p:
+            p = skip_value(line, p, depth + 1)
+        if not p:
+            return NULL
+        p = skip_space(p)
+        if p[0] != c',':
+            return p + 1 if p[0] == closer else NULL
+        p = skip_space(p + 1)
+
+
+cdef cursor read_record(Line* line, cursor p, const char* field, Py_ssize_t field_size) noexcept nogil:
+    """Reads an object that has the field once, as a string. Returns the start of the next line."""
+    cdef cursor start = p
+    cdef bint found = False
+    if p[0] != c'{':
+        return NULL
+    line.seen = 0
+    while True:
+        p = read_key(line, skip_space(p + 1))
+        if not p:
+            return NULL
+        if line.string_end - line.free == field_size and memcmp(line.free, field, field_size) == 0:
+            if found or p[0] != c'"':
+                return NULL
+            p = read_string(line, p + 1)
+            line.free = line.string_end
+            found = True
+        else:
+            p = skip_value(line, p, 0)
+        if not p:
+            return NULL
+        p = skip_space(p)
+        if p[0] != c',':
+            break
+    if p[0] != c'}' or not found:
+        return NULL
+    p = skip_space(p + 1)
+    if p[0] != c'\n' or line.seen & each(0x80) and not is_utf8(start, p):
+        return NULL
+    return p + 1
+
+
+def extract_field(
+    bytes lines not None, Py_ssize_t position, bytes field not None,
+    uint8_t[::1] text not None, int64_t[::1] offsets not None, Py_ssize_t count,
+):
+    cdef cursor base = lines
+    cdef const char* name = field
+    cdef Py_ssize_t size = len(lines), name_size = len(field)
+    if not (0 <= position < size and base[size - 1] == c'\n' and 0 <= count < offsets.shape[0]):
+        raise ValueError("expected whole lines, and a place within them")
+    cdef int64_t used = offsets[count]
+    if not 0 <= used <= text.shape[0] - (size - position) - SLACK:
+        raise ValueError("the output is too small")
+    cdef Line line = Line(base + size, &text[used], &text[used], 0)
+    cdef cursor p
+    with nogil:
+        while position < size and count + 1 < offsets.shape[0]:
+            p = skip_space(base + position)
+            if p[0] == c'\n':
+                p += 1
+            else:
+                p = read_record(&line, p, name, name_size)
+                if not p:
+                    break
+                count += 1
+                offsets[count] = line.free - &text[0]
+            position = p - base
+    return position, count
+
+
+def find_invalid(const uint8_t[::1] text not None, const int64_t[::1] offsets not None):
+    cdef Py_ssize_t i
+    cdef int64_t start, stop
+    invalid = []
+    with nogil:
+        for i in range(offsets.shape[0] - 1):
+            start, stop = offsets[i], offsets[i + 1]
+            if not 0 <= start <= stop <= text.shape[0]:
+                raise ValueError("the documents' offsets are out of order")
+            if start < stop and not is_utf8(&text[start], &text[0] + stop):
+                with gil:
+                    invalid.append(i)
+    return invalid
+
+
+def gather(data, starts, stops, Py_ssize_t before=0, Py_ssize_t after=0):
+    cdef const uint8_t[::1] source = data.view(np.uint8)
+    cdef const int64_t[::1] first = np.array(starts, np.int64)  # copies, which no other thread can change
+    cdef const int64_t[::1] last = np.array(stops, np.int64)
+    cdef Py_ssize_t i, width = data.itemsize, items = source.shape[0] // width, count = first.shape[0]
+    if last.shape[0] != count or not (0 <= before < 256 and 0 <= after < 256):
+        raise ValueError("expected a stop for each start, and small gaps")
+    offsets = np.zeros(count + 1, np.int64)
+    cdef int64_t[::1] ends = offsets
+    for i in range(count):
+        if not 0 <= first[i] <= last[i] <= items:
+            raise ValueError("a document lies outside its buffer")
+        ends[i + 1] = ends[i] + before + last[i] - first[i] + after
+        if ends[i + 1] >> 56:
+            raise MemoryError
+    gathered = np.empty(ends[count], data.dtype)
+    cdef uint8_t[::1] target = gathered.view(np.uint8)
+    with nogil:
+        for i in range(count):
+            if first[i] < last[i]:
+                memcpy(
+                    &target[(ends[i] + before) * width], &source[first[i] * width], (last[i] - first[i]) * width
+                )
+    return gathered, offsets

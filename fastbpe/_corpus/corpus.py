@@ -1,0 +1,187 @@
+"""The Corpus class."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Literal
+
+from fastbpe._corpus.formats import FORMATS, readers_for
+from fastbpe._corpus.plan import Plan, Seat, describe, group_ranks, units_of
+from fastbpe._corpus.reader import Options, Unit
+from fastbpe._corpus.stream import Cursor, Source, Stream, epochs, mix
+
+Path = str | os.PathLike[str]
+
+
+class Corpus:
+    """Documents from files, folders, globs and fsspec URLs, read in bounded memory.
+
+    Iterating gives this process's share of one epoch: a `str` for each document, or a uint32 array from
+    token shards. A Packer reads the same documents in bulk.
+
+    Args:
+        paths: One path or several. With `weights`, each is a source, and may itself be a list of paths.
+        field: The key or column that holds the text.
+        shuffle: Read in an order that follows from `seed` and the epoch.
+        weights: Each source's share of the documents.
+        on_error: "skip" passes over bad records, and counts them in `skipped`.
+        rank, world_size: This process's place among those that share the corpus. By default they come
+            from torch.distributed, or from RANK and WORLD_SIZE in the environment.
+        format: The files' format, if their suffixes do not tell.
+        separator: What stands between the documents of a plain text file, or the cells of a table.
+    """
+
+    def __init__(
+        self,
+        paths: Path | Iterable[Path | Iterable[Path]],
+        *,
+        field: str = "text",
+        shuffle: bool = False,
+        seed: int = 0,
+        weights: Iterable[float] | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+        rank: int | None = None,
+        world_size: int | None = None,
+        format: str | None = None,
+        separator: str | None = None,
+    ) -> None:
+        if not isinstance(field, str):
+            raise TypeError(f"field must be a str, not {type(field).__name__}")
+        if separator is not None and not (isinstance(separator, str) and separator):
+            raise ValueError(f"separator must be a str that is not empty, not {separator!r}")
+        check_choice("on_error", on_error, ("raise", "skip"))
+        check_choice("format", format, (None, *FORMATS))
+        self._options = Options(field, on_error == "skip", separator)
+        self._format = format
+        self._shuffle, self._seed = bool(shuffle), check_integer("seed", seed, None)
+        self._ranks = check_ranks(rank, world_size)
+        self._inherited_ranks: tuple[int, int] | None = None
+        self._epoch = 0
+        self.skipped = 0
+
+        groups = [[os.fsdecode(path) for path in _listed(entry)] for entry in _listed(paths)]
+        if weights is None:
+            self._weights, groups = None, [[path for group in groups for path in group]]
+        else:
+            shares = _check_weights(weights, len(groups))
+            self._weights = [share for share in shares if share]
+            groups = [group for group, share in zip(groups, shares, strict=True) if share]
+        self._sources = [readers_for(group, format) for group in groups]
+        self._readers = [reader for source in self._sources for reader in source]
+        kinds = {reader.holds_ids: reader.file for reader in self._readers}
+        if len(kinds) > 1:
+            raise ValueError(f"a corpus holds text or ids, but {kinds[False]} is text and {kinds[True]} is ids")
+        self._holds_ids = True in kinds
+
+    def __repr__(self) -> str:
+        size = sum(reader.file.size for reader in self._readers)
+        return f"<Corpus of {len(self._readers)} files, {size:,} bytes>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned data-loader worker has no process group to ask.
+        return {**self.__dict__, "_inherited_ranks": group_ranks() or self._inherited_ranks}
+
+    def __iter__(self) -> Iterator[Any]:
+        self.skipped = 0
+        for _, block in self._stream(self._seat(), self._epoch):
+            self.skipped += block.skipped
+            yield from block.documents()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the epoch that iteration reads."""
+        self._epoch = check_integer("epoch", epoch, 0)
+
+    def _units(self, unit_bytes: int) -> Iterator[Unit]:
+        """Every file once and in order, whatever the shuffle, weights and rank."""
+        return units_of(self._readers, unit_bytes, self._options)
+
+    def _seat(self) -> Seat:
+        return Seat.find(self._ranks or group_ranks() or self._inherited_ranks)
+
+    @cached_property
+    def _plans(self) -> list[Plan]:
+        return [Plan(readers, self._shuffle) for readers in self._sources]
+
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        """All that decides the stream, but for the seat and the epoch."""
+        return {
+            **describe(self._readers),
+            "field": self._options.field,
+            "separator": self._options.separator,
+            "format": self._format,
+            "shuffle": self._shuffle,
+            "seed": self._seed if self._shuffle else None,
+            "weights": self._weights,
+            "files per source": [len(readers) for readers in self._sources],
+        }
+
+    def _stream(
+        self,
+        seat: Seat,
+        epoch: int,
+        cursor: Cursor | None = None,
+        endless: bool = False,
+        mask_field: str | None = None,
+    ) -> Stream:
+        """The seat's blocks. In an endless stream each source goes on into its later epochs on its own."""
+        options = replace(self._options, mask_field=mask_field)
+        starts = []
+        for number, plan in enumerate(self._plans):
+            source = Source(plan, options, seat, (self._seed, number) if self._shuffle else None)
+            starts.append(partial(epochs, source.read, seat, epoch, endless=endless))
+        return mix(starts, self._weights, cursor) if self._weights and len(starts) > 1 else starts[0](cursor)
+
+
+def _listed(paths: Any) -> list[Any]:
+    if isinstance(paths, (str, bytes, os.PathLike)):
+        return [paths]
+    if not isinstance(paths, Iterable):
+        raise TypeError(f"expected a path or a list of paths, not {type(paths).__name__}")
+    # A set's order differs from process to process.
+    listed = sorted(paths, key=str) if isinstance(paths, (set, frozenset)) else list(paths)
+    if not listed:
+        raise ValueError("the list of paths is empty")
+    return listed
+
+
+def _check_weights(weights: Iterable[float], count: int) -> list[float]:
+    try:
+        shares = [float(weight) for weight in weights]
+    except (TypeError, ValueError):
+        raise TypeError(f"weights must be a list of numbers, not {weights!r}") from None
+    if len(shares) != count:
+        raise ValueError(f"there are {len(shares)} weights for {count} paths")
+    if not all(0 <= share < math.inf for share in shares) or not any(shares):
+        raise ValueError(f"weights must be finite, not negative and not all zero: {shares}")
+    return [share / max(shares) for share in shares]
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_integer(name: str, value: Any, least: int | None, most: int | None = None) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    number = operator.index(value)
+    if least is not None and number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    if most is not None and number > most:
+        raise ValueError(f"{name} must be at most {most}, not {number}")
+    return number
+
+
+def check_ranks(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
+    if rank is None and world_size is None:
+        return None
+    if rank is None or world_size is None:
+        raise ValueError("give both rank and world_size, or neither")
+    size = check_integer("world_size", world_size, 1)
+    return check_integer("rank", rank, 0, size - 1), size
