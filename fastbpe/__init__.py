@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {
+    "Corpus": "_corpus.corpus",
     "Encoding": "_encoding",
     "UnsupportedError": "_errors",
     "VocabularyError": "_errors",
@@ -13,6 +14,7 @@ __all__ = ["kernel"]
 __all__.extend(_EXPORTS)
 
 if TYPE_CHECKING:
+    from fastbpe._corpus.corpus import Corpus as Corpus
     from fastbpe._encoding import Encoding as Encoding
     from fastbpe._errors import UnsupportedError as UnsupportedError
     from fastbpe._errors import VocabularyError as VocabularyError

@@ -95,7 +95,11 @@ SAVINGS = {
 
 @pytest.mark.parametrize("saving", SAVINGS)
 def test_files_as_people_save_them(tmp_path, saving):
-    for name, content in [("a.jsonl", jsonl(TEXTS)), ("b.jsonl", jsonl(TEXTS, True)), ("a.csv", table(TEXTS))]:
+    for name, content in [
+        ("a.jsonl", jsonl(TEXTS)),
+        ("b.jsonl", jsonl(TEXTS, True)),
+        ("a.csv", table(TEXTS)),
+    ]:
         assert list(Corpus(saved(tmp_path, name, SAVINGS[saving](content)))) == TEXTS
     path = saved(tmp_path, "a.txt", SAVINGS[saving]("one\u2028more\ntwo\n\n\nthree\x85\n"))
     assert list(Corpus(path, separator="\n")) == ["one\u2028more", "two", "three\x85"]
@@ -112,7 +116,11 @@ def test_tables(tmp_path, separator, top):
 
 
 def test_a_table_holds_long_and_empty_documents(tmp_path):
-    assert list(Corpus(saved(tmp_path, "a.csv", f'text\n{"a" * 300_000}\n""\n\nb'))) == ["a" * 300_000, "", "b"]
+    assert list(Corpus(saved(tmp_path, "a.csv", f'text\n{"a" * 300_000}\n""\n\nb'))) == [
+        "a" * 300_000,
+        "",
+        "b",
+    ]
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 5])
@@ -122,7 +130,9 @@ def test_text_across_reads(tmp_path, monkeypatch, size):
     assert list(Corpus(path, separator="<|x|>")) == ["a\nb\r", "é\r\n.", "c\r"]
 
 
-@pytest.mark.parametrize("kind", [pa.large_string(), pa.binary(), pa.string_view(), pa.dictionary("int8", "str")])
+@pytest.mark.parametrize(
+    "kind", [pa.large_string(), pa.binary(), pa.string_view(), pa.dictionary("int8", "str")]
+)
 def test_arrow_string_types(tmp_path, kind):
     assert list(Corpus(write(tmp_path / "a.arrow", pa.array(TEXTS).cast(kind), rows=4))) == TEXTS
 
@@ -159,7 +169,9 @@ def test_folders_and_globs(tmp_path):
 )
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 def test_bad_records(tmp_path, name, bad, message, suffix):
-    top, good = {"a.jsonl": (b"", b'{"text": "x"}'), "a.csv": (b"id,text", b"1,x"), "a.txt": (b"", b"x")}[name]
+    top, good = {"a.jsonl": (b"", b'{"text": "x"}'), "a.csv": (b"id,text", b"1,x"), "a.txt": (b"", b"x")}[
+        name
+    ]
     content = b"\n".join([top, *[good] * 50, bad, good])
     path = saved(tmp_path, name + suffix, COMPRESSORS.get(suffix, bytes)(content))
     options = {"separator": "\n"} if name == "a.txt" else {}
@@ -218,7 +230,7 @@ def test_other_faults_of_a_file(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "MAX_DOCUMENT_BYTES", 100)
     monkeypatch.setattr(text, "MAX_DOCUMENT_BYTES", 100)
     for name in ["b.jsonl", "b.txt", "b.txt.gz"]:
-        with pytest.raises(ValueError, match="line 1: .*longer than the limit"):
+        with pytest.raises(ValueError, match=r"line 1: .*longer than the limit"):
             list(Corpus(write(tmp_path / name, ["a" * 2_000_000])))
     monkeypatch.setitem(sys.modules, "zstandard", None)
     with pytest.raises(ImportError, match="pip install zstandard"):
@@ -254,7 +266,9 @@ def test_ranks_share_an_epoch_evenly(tmp_path, name, files, world_size, shuffle)
     texts = numbered(2000)
     for i in range(files):
         write(tmp_path / f"{i}{name}", texts[i::files], rows=300)
-    shares = [list(Corpus(tmp_path, shuffle=shuffle, rank=r, world_size=world_size)) for r in range(world_size)]
+    shares = [
+        list(Corpus(tmp_path, shuffle=shuffle, rank=r, world_size=world_size)) for r in range(world_size)
+    ]
     assert sorted(document for share in shares for document in share) == sorted(texts)
     assert max(map(len, shares)) < 1.15 * min(map(len, shares))
 

@@ -85,7 +85,9 @@ def test_surrogates():
 def test_utf8_check(lead):
     edges = b"\x00\x7f\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf3\xf4\xf5"
     cores = map(bytes, itertools.product(edges, edges, b"a\x80\xbf\xc2", b"a\x80"))
-    texts = [b"a" * lead + core + tail for core in cores for tail in (b"", b"a" * 64, b"a" * 32 + b"\x80" * 32)]
+    texts = [
+        b"a" * lead + core + tail for core in cores for tail in (b"", b"a" * 64, b"a" * 32 + b"\x80" * 32)
+    ]
     block = Block.of(texts)
     invalid = [i for i, text in enumerate(texts) if text.decode(errors="ignore").encode() != text]
     assert find_invalid(block.data, block.offsets) == invalid

@@ -328,7 +328,7 @@ def gather(data, starts, stops, Py_ssize_t before=0, Py_ssize_t after=0):
     cdef const uint8_t[::1] source = data.view(np.uint8)
     cdef const int64_t[::1] first = np.array(starts, np.int64)  # copies, which no other thread can change
     cdef const int64_t[::1] last = np.array(stops, np.int64)
-    cdef Py_ssize_t i, width = data.itemsize, items = source.shape[0] // width, count = first.shape[0]
+    cdef Py_ssize_t i, size, width = data.itemsize, items = source.shape[0] // width, count = first.shape[0]
     if last.shape[0] != count or not (0 <= before < 256 and 0 <= after < 256):
         raise ValueError("expected a stop for each start, and small gaps")
     offsets = np.zeros(count + 1, np.int64)
@@ -343,8 +343,7 @@ def gather(data, starts, stops, Py_ssize_t before=0, Py_ssize_t after=0):
     cdef uint8_t[::1] target = gathered.view(np.uint8)
     with nogil:
         for i in range(count):
-            if first[i] < last[i]:
-                memcpy(
-                    &target[(ends[i] + before) * width], &source[first[i] * width], (last[i] - first[i]) * width
-                )
+            size = (last[i] - first[i]) * width
+            if size:
+                memcpy(&target[(ends[i] + before) * width], &source[first[i] * width], size)
     return gathered, offsets

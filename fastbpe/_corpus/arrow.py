@@ -34,7 +34,9 @@ def text_block(column: Any) -> Block | None:
     if not len(column):
         return Block.of([])
     _, offsets, data = column.buffers()
-    ends = np.frombuffer(offsets, np.int64 if kind.startswith("large") else np.int32, column.offset + len(column) + 1)
+    ends = np.frombuffer(
+        offsets, np.int64 if kind.startswith("large") else np.int32, column.offset + len(column) + 1
+    )
     ends = ends[column.offset :].astype(np.int64)
     return Block(np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0])
 
@@ -87,7 +89,11 @@ class _ColumnReader(Reader):
                 place = partial(_row_name, first_row, row + min(problems))
                 self.reject(options, place, f"field {options.field!r} {problems[min(problems)]}")
             row += len(part)
-            yield part.take(np.delete(np.arange(len(part)), list(problems)), len(problems)) if problems else part
+            yield (
+                part.take(np.delete(np.arange(len(part)), list(problems)), len(problems))
+                if problems
+                else part
+            )
 
 
 def _row_name(first_row: Callable[[], int], index: int) -> str:
@@ -130,7 +136,9 @@ class ParquetReader(_ColumnReader):
                 for batch in file.iter_batches(rows, [group], fields, use_threads=False):
                     low, high = max(row, start), min(row + len(batch), stop)
                     if low < high:
-                        yield from self._blocks(batch.slice(low - row, high - low), partial(int, low), options)
+                        yield from self._blocks(
+                            batch.slice(low - row, high - low), partial(int, low), options
+                        )
                     row += len(batch)
                     if row >= stop:
                         return
@@ -151,7 +159,10 @@ class ArrowReader(_ColumnReader):
             index = self._index(source)
             if index is None:
                 return even_cuts(max(self.file.size, 1), 1)
-            return even_cuts(index.num_record_batches, -(-self.file.size // unit_bytes)) * _BATCH_POSITIONS
+            cuts = even_cuts(index.num_record_batches, -(-self.file.size // unit_bytes)) * _BATCH_POSITIONS
+            if index.num_record_batches:
+                cuts[-1] -= _BATCH_POSITIONS - _span(index, index.num_record_batches - 1)
+            return cuts
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
         with self._open(mapped=True) as source:
@@ -163,10 +174,8 @@ class ArrowReader(_ColumnReader):
             for number in range(start // _BATCH_POSITIONS, -(-stop // _BATCH_POSITIONS)):
                 batch = index.get_batch(number)
                 batch.validate()
-                low, high = (
-                    min(max(position - number * _BATCH_POSITIONS, 0), _BATCH_POSITIONS) * len(batch) // _BATCH_POSITIONS
-                    for position in (start, stop)
-                )
+                base, span = number * _BATCH_POSITIONS, _span(index, number)
+                low, high = (min(max(edge - base, 0), span) * len(batch) // span for edge in (start, stop))
                 first_row = partial(_row_in_file, index, number, low)
                 yield from self._blocks(batch.slice(low, high - low), first_row, options)
 
@@ -179,6 +188,14 @@ class ArrowReader(_ColumnReader):
             batch.validate()
             yield from self._blocks(batch, partial(int, row), options)
             row += len(batch)
+
+
+def _span(index: Any, batch: int) -> int:
+    """How many positions a batch has. The last one is usually short, and gets fewer to keep shares even."""
+    if not 0 < batch == index.num_record_batches - 1:
+        return _BATCH_POSITIONS
+    first, last = len(index.get_batch(0)), len(index.get_batch(batch))
+    return _BATCH_POSITIONS * min(last + 1, first + 1) // (first + 1) or 1
 
 
 def _row_in_file(index: Any, batch: int, row: int) -> int:

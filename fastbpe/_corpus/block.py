@@ -87,7 +87,9 @@ class Block:
         """Each document as a str, or as a uint32 array."""
         view = self.data.data
         for start, stop in pairwise(self.offsets.tolist()):
-            yield self.data[start:stop].astype(np.uint32) if self.holds_ids else str(view[start:stop], "utf-8")
+            yield (
+                self.data[start:stop].astype(np.uint32) if self.holds_ids else str(view[start:stop], "utf-8")
+            )
 
 
 def offsets_of(lengths: NDArray[Any]) -> NDArray[np.int64]:

@@ -75,7 +75,9 @@ class Corpus:
         self._readers = [reader for source in self._sources for reader in source]
         kinds = {reader.holds_ids: reader.file for reader in self._readers}
         if len(kinds) > 1:
-            raise ValueError(f"a corpus holds text or ids, but {kinds[False]} is text and {kinds[True]} is ids")
+            raise ValueError(
+                f"a corpus holds text or ids, but {kinds[False]} is text and {kinds[True]} is ids"
+            )
         self._holds_ids = True in kinds
 
     def __repr__(self) -> str:

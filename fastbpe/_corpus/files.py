@@ -64,7 +64,9 @@ class File:
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.path.partition("?")[0] if self.remote else self.path)
+        if not self.remote:
+            return os.path.basename(self.path)
+        return os.path.basename(re.split(r"\?|::", self.path.partition("://")[2])[0])
 
     @property
     def suffix(self) -> str:

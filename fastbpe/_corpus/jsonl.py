@@ -56,7 +56,9 @@ class JsonLinesReader(Reader):
 
     def _parse(self, lines: bytes, base: int, options: Options) -> Block:
         text = np.empty(len(lines) + OUTPUT_SLACK, np.uint8)
-        offsets = np.empty(len(lines) // 8 + 2, np.int64)  # no record is shorter than {"":""} and its line feed
+        offsets = np.empty(
+            len(lines) // 8 + 2, np.int64
+        )  # no record is shorter than {"":""} and its line feed
         offsets[0] = position = count = skipped = 0
         field = options.field.encode()
         masks: list[Any] = []
@@ -80,7 +82,9 @@ class JsonLinesReader(Reader):
         data = text[: offsets[count]]
         if 2 * len(data) < len(text):  # mostly other fields: do not hold on to their room
             data = data.copy()
-        return Block(data, offsets[: count + 1].copy(), skipped, None if options.mask_field is None else masks)
+        return Block(
+            data, offsets[: count + 1].copy(), skipped, None if options.mask_field is None else masks
+        )
 
     def _place(self, position: int) -> str:
         """Counts lines only when one has to be named: a unit does not know how many came before it."""

@@ -61,7 +61,7 @@ def find_ranks() -> tuple[int, int]:
 
 
 def permutation(size: int, *seeds: int) -> NDArray[np.int64]:
-    """A shuffle by SplitMix64. NumPy's generators may change between versions, and a saved position may not."""
+    """A shuffle by SplitMix64. NumPy's generators may change between versions; a saved place may not."""
     import hashlib
 
     seed = int.from_bytes(hashlib.sha256(repr(seeds).encode()).digest()[:8], "little")

@@ -96,7 +96,8 @@ def even_cuts(end: int, units: int) -> NDArray[np.int64]:
     if not units:
         return np.zeros(1, np.int64)
     steps = np.arange(units + 1, dtype=np.int64)
-    return steps * (end // units) + np.minimum(steps, end % units)
+    cuts: NDArray[np.int64] = steps * (end // units) + np.minimum(steps, end % units)
+    return cuts
 
 
 def missing_field(field: str, fields: Iterable[object]) -> str:

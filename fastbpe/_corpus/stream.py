@@ -80,7 +80,10 @@ class Source:
                 order = permutation(len(window), *self.seed, epoch, turn, number)
                 cuts = runs(np.diff(window.offsets)[order] * window.data.itemsize)
                 for index, (low, high) in islice(enumerate(cuts), first_block, None):
-                    yield {**start, "block": index}, window.take(order[low:high], 0 if low else window.skipped)
+                    yield (
+                        {**start, "block": index},
+                        window.take(order[low:high], 0 if low else window.skipped),
+                    )
             del window
             number, first_block = number + 1, 0
 
@@ -111,7 +114,9 @@ class _Ingredient:
 
     def __init__(self, start: Callable[[Cursor | None], Stream], weight: float, saved: Cursor | None) -> None:
         self.weight = weight
-        self.cursor, self.used, self.count = (saved["at"], saved["used"], saved["count"]) if saved else (None, 0, 0)
+        self.cursor: Cursor | None = saved["at"] if saved else None
+        self.used: int = saved["used"] if saved else 0  # documents of the block at the cursor
+        self.count: int = saved["count"] if saved else 0  # documents in all
         self.stream = start(self.cursor)
         self.block = next(self.stream)[1] if self.cursor else Block.of([])
 

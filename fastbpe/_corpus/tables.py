@@ -56,14 +56,18 @@ class TableReader(Reader):
                     return header
             candidates.append(headers[0])
         # The header is most likely the first line that has more than one name, or else the first with any.
-        likely = max(candidates, key=lambda header: min(len(list(filter(None, header.names))), 2), default=None)
+        likely = max(
+            candidates, key=lambda header: min(len(list(filter(None, header.names))), 2), default=None
+        )
         line_number, names = (likely.line, likely.names) if likely else (1, [])
         raise ValueError(f"{self.file}, line {line_number}: {missing_field(options.field, names)}")
 
     def _column(self, header: _Header, field: str) -> int:
         columns = _columns(header.names, field)
         if len(columns) != 1:
-            problem = f"several columns are named {field!r}" if columns else missing_field(field, header.names)
+            problem = (
+                f"several columns are named {field!r}" if columns else missing_field(field, header.names)
+            )
             raise ValueError(f"{self.file}, line {header.line}: {problem}")
         return columns[0]
 
