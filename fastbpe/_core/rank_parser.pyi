@@ -1,0 +1,3 @@
+from fastbpe._core.token_table import TokenTable
+
+def parse_ranks(data: bytes) -> TokenTable: ...
