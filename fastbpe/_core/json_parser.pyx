@@ -152,8 +152,8 @@ cdef class Reader:
             elif byte | 32 == c"{":
                 depth += 1
             elif byte | 32 == c"}" or (byte == c"," and depth == 0):
-                if depth == 0:
-                    self.p = p
+                if depth <= 1:
+                    self.p = p + depth
                     return 0
                 depth -= 1
             p += 1

@@ -1,0 +1,113 @@
+"""From a file's content to a Vocabulary, and back. Each format's module is imported when it is met."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from fastbpe._errors import UnsupportedError, VocabularyError
+from fastbpe._formats.files import write_atomically
+
+if TYPE_CHECKING:
+    from fastbpe._formats.document import Document
+    from fastbpe._steps import Vocabulary
+
+# Gives the content of the other half of a vocab.json and merges.txt, by role: "vocab" or "merges".
+Partner = Callable[[str], bytes | None]
+
+_FORMATS = "a tokenizer.json, rank file, vocab.json with merges.txt, tekken.json or SentencePiece model"
+_IMPOSTORS = {
+    b"version https://git-lfs": "a Git LFS pointer, not the file itself: run `git lfs pull`",
+    b"<!doctype html": "a web page, not a vocabulary: download the raw file",
+    b"<html": "a web page, not a vocabulary: download the raw file",
+    b"\x1f\x8b": "compressed with gzip: unpack it first",
+    b"pk\x03\x04": "a zip archive: unpack it first",
+    b"gguf": "a GGUF model: use the model's tokenizer.json",
+    b"[pad]": "a WordPiece vocabulary, and fastbpe runs only BPE",
+}
+
+
+def read(data: bytes, name: str, partner: Partner = lambda role: None) -> Vocabulary:
+    """The vocabulary in a file of any format. One that names no split pattern has no pre-tokenizer."""
+    if _is_sentencepiece(data):
+        from fastbpe._formats import sentencepiece
+
+        return sentencepiece.read(data, name)
+    data = as_utf8(data)
+    head = data[:4096].lstrip()
+    if not head and not data.strip():
+        raise VocabularyError("the file is empty")
+    if (head or data.lstrip()).startswith(b"{"):
+        from fastbpe._formats.document import parse
+
+        try:
+            return _read_json(parse(data), name, partner)
+        except RecursionError:
+            raise VocabularyError("the JSON is nested too deeply") from None
+    for start, what in _IMPOSTORS.items():
+        if head[:32].lower().startswith(start):
+            raise UnsupportedError(f"the file is {what}")
+    if not head or re.match(rb"[A-Za-z0-9+/=]+[ \t]+[0-9]", head) or re.search(rb"=[ \t]+[0-9]", head):
+        from fastbpe._formats import ranks
+
+        return ranks.read(data, name)
+    if (vocab := partner("vocab")) is not None:
+        return read(vocab, name, lambda role: data if role == "merges" else None)
+    if head.startswith(b"#version"):
+        raise VocabularyError("this list of merges needs its vocab.json beside it")
+    raise VocabularyError(f"the file is not {_FORMATS}: it starts with {head[:40]!r}")
+
+
+def _read_json(document: Document, name: str, partner: Partner) -> Vocabulary:
+    fields = document.fields
+    if isinstance(fields.get("model"), dict):
+        from fastbpe._formats import tokenizer_json
+
+        return tokenizer_json.read(document, name)
+    if isinstance(fields.get("config"), dict) and "vocab" in fields:
+        from fastbpe._formats import tekken
+
+        return tekken.read(document, name)
+    if fields and 2 * sum(type(value) is int for value in fields.values()) > len(fields):
+        from fastbpe._formats import vocab_merges
+
+        if (merges := partner("merges")) is None:
+            raise VocabularyError("this looks like a vocab.json, which needs its merges.txt beside it")
+        return vocab_merges.read(document.data, as_utf8(merges), name)
+    if "added_tokens" in fields or "pre_tokenizer" in fields:
+        raise VocabularyError("the tokenizer.json has no model")
+    raise VocabularyError(f"the JSON is not {_FORMATS}: its keys are {list(fields)[:8]}")
+
+
+def _is_sentencepiece(data: bytes) -> bool:
+    """A model opens with its first piece: field 1, holding a field 1 and then a score or a type."""
+    if len(data) < 6 or data[0] != 10 or data[2] != 10:
+        return False
+    return data[3] + 2 < data[1] and data[4 + data[3] : 5 + data[3]] in (b"\x15", b"\x18")
+
+
+def as_utf8(data: bytes) -> bytes:
+    """A text file without its byte order mark, in UTF-8 even if it was saved as UTF-16."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        try:
+            return data.decode("utf-16").encode()
+        except UnicodeError as error:
+            raise VocabularyError(f"the file starts as UTF-16, but is not: {error}") from None
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def save(vocabulary: Vocabulary, path: str | os.PathLike[str]) -> None:
+    """Writes the format that the suffix names, or refuses if the ids would change."""
+    from fastbpe._formats import writing
+
+    path = os.fsdecode(path)
+    write = writing.WRITERS.get(os.path.splitext(path)[1].lower())
+    if write is None:
+        raise ValueError(f"cannot tell a format from {path!r}: end it with {' or '.join(writing.WRITERS)}")
+    try:
+        data = write(vocabulary)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"cannot save {path!r} without changing the ids: {error}") from None
+    write_atomically(path, data)

@@ -1,0 +1,38 @@
+"""Whole files, in and out."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from fastbpe._errors import UnsupportedError
+
+MAX_BYTES = 256 << 20  # several times the largest vocabulary known, and small beside a model's weights
+TOO_LARGE = f"it is larger than the limit of {MAX_BYTES >> 20} MiB for a vocabulary"
+
+
+def read_file(path: str) -> bytes:
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+        if size <= MAX_BYTES:
+            data = file.read(size or MAX_BYTES + 1)
+            if len(data) <= MAX_BYTES:
+                return data
+    raise UnsupportedError(f"{path}: {TOO_LARGE}")
+
+
+def write_atomically(path: str, data: bytes) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    target = os.path.realpath(path)
+    partial = f"{target}.{os.urandom(6).hex()}.tmp"
+    try:
+        with open(partial, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(partial)

@@ -1,0 +1,30 @@
+"""Rank files: tiktoken's, and Llama's tokenizer.model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastbpe._core.rank_parser import parse_ranks
+from fastbpe._errors import VocabularyError
+from fastbpe._steps import Vocabulary
+from fastbpe._vocabulary import Model, Tokens
+
+
+def read(data: bytes, name: str) -> Vocabulary:
+    tokens, _ = parse_ranks(data).lay_out()
+    require_every_byte(tokens)
+    return Vocabulary(name, Model(tokens))
+
+
+def missing_bytes(tokens: Tokens) -> list[int]:
+    """The bytes that are not a token on their own."""
+    starts = tokens.offsets[:-1][np.diff(tokens.offsets) == 1]
+    return sorted(set(range(256)).difference(np.frombuffer(tokens.data, np.uint8)[starts].tolist()))
+
+
+def require_every_byte(tokens: Tokens) -> None:
+    """tiktoken fails on a byte that has no rank, so there are no ids to reproduce."""
+    if missing := missing_bytes(tokens):
+        raise VocabularyError(
+            f"{len(missing)} of the 256 bytes have no token, from 0x{missing[0]:02X} on: is the file cut short?"
+        )

@@ -1,0 +1,48 @@
+"""GPT-2's pair of files: vocab.json (or encoder.json) and merges.txt (or vocab.bpe)."""
+
+from __future__ import annotations
+
+import json
+
+from fastbpe._core.json_parser import parse_merges, parse_vocab
+from fastbpe._errors import UnsupportedError, VocabularyError
+from fastbpe._formats.tokenizer_json import build_model
+from fastbpe._steps import ByteLevel, Vocabulary
+from fastbpe._vocabulary import AddedToken
+
+# The files mark no token as special. These are the ones that GPT-2's and RoBERTa's tokenizers assume.
+_CUSTOMARY = ("<|endoftext|>", "<s>", "<pad>", "</s>", "<unk>", "<mask>")
+
+
+def read(vocab: bytes, merges_text: bytes, name: str) -> Vocabulary:
+    try:
+        lines = [line.decode().strip(" \t") for line in merges_text.splitlines()]
+    except UnicodeDecodeError as error:
+        raise VocabularyError(f"the merges are not UTF-8: {error.object[:60]!r}") from None
+    lines = [line for line in lines if line and not line.startswith("#version")]
+    if not lines:
+        raise VocabularyError("the file of merges is empty")
+    if 20 * sum(line.endswith("</w>") for line in lines) > len(lines):
+        raise UnsupportedError("the merges use an end_of_word_suffix ('</w>'), which is not supported")
+    table = parse_vocab(vocab, 0)
+    merges = parse_merges(json.dumps(lines).encode(), 0, table)
+    made = set(merges[:, 2].tolist())
+    ids = {text: table.get(text.encode()) for text in _CUSTOMARY}
+    added = tuple(
+        AddedToken(text, i, lstrip=text == "<mask>") for text, i in ids.items() if i is not None and i not in made
+    )
+    model, gaps = build_model(table, merges, {}, added, byte_level=True)
+    if model.merges is not merges or table.get("Ġ".encode()) is None:
+        raise UnsupportedError("the vocab is not in GPT-2's byte alphabet: use the model's tokenizer.json")
+    _require_every_merge(model.tokens.to_ids(), made)
+    return Vocabulary(name, model, "tokenizers", added, decoder=(ByteLevel(),), gaps=gaps)
+
+
+def _require_every_merge(ids: dict[bytes, int], made: set[int]) -> None:
+    """A list of merges that is cut at a line's end still parses, but leaves tokens that nothing makes."""
+    unmade = [token for token, i in ids.items() if i not in made and len(token) > 1]
+    orphans = [t for t in unmade if len(t) < 256 and any(t[:n] in ids and t[n:] in ids for n in range(1, len(t)))]
+    # A few are normal: words that were added to the vocab by hand.
+    if 100 * len(orphans) > len(ids):
+        example = orphans[0].decode(errors="replace")
+        raise VocabularyError(f"no merge makes {len(orphans)} tokens such as {example!r}: are the merges cut short?")
