@@ -1,0 +1,110 @@
+"""Downloads, kept in the folder and under the names that tiktoken uses."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+
+from fastbpe._errors import UnsupportedError, VocabularyError
+from fastbpe._formats.files import MAX_BYTES, TOO_LARGE, read_file, write_atomically
+
+TIMEOUT = 30.0  # seconds of silence
+DEADLINE = 600.0  # seconds for a whole file
+_CACHE_VARIABLES = ("TIKTOKEN_CACHE_DIR", "DATA_GYM_CACHE_DIR")
+
+
+def _chosen_folder() -> str | None:
+    return next((os.environ[name] for name in _CACHE_VARIABLES if name in os.environ), None)
+
+
+def cache_path(url: str) -> str | None:
+    """Where a URL's content is kept; None if an empty variable turns the cache off."""
+    folder = _chosen_folder()
+    if folder is None:
+        import tempfile
+
+        folder = os.path.join(tempfile.gettempdir(), "data-gym-cache")
+    key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
+    return os.path.join(folder, key) if folder else None
+
+
+def check_hash(data: bytes, sha256: str | None, origin: str) -> None:
+    if sha256 and (actual := hashlib.sha256(data).hexdigest()) != sha256.lower():
+        raise VocabularyError(f"Hash mismatch for {origin}: its SHA-256 is {actual}, not {sha256}")
+
+
+def cached(url: str, sha256: str | None) -> bytes | None:
+    """The cache's copy, if it has a sound one."""
+    if (path := cache_path(url)) is None:
+        return None
+    try:
+        data = read_file(path)
+        check_hash(data, sha256, path)
+    except (OSError, VocabularyError):
+        return None
+    return data
+
+
+def fetch(url: str, sha256: str | None) -> bytes:
+    if (data := cached(url, sha256)) is not None:
+        return data
+    path = cache_path(url)
+    try:
+        data = _download(url)
+    except OSError as error:
+        if path is None:
+            advice = "set TIKTOKEN_CACHE_DIR to a folder that holds it"
+        else:
+            advice = f"save it as {path}" + (" (the copy there is damaged)" if os.path.exists(path) else "")
+        raise OSError(f"cannot download {url}: {error}. To work offline, {advice}") from error
+    check_hash(data, sha256, url)
+    if path is not None:
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            write_atomically(path, data)
+        except OSError:
+            if _chosen_folder() is not None:  # the default folder may well be another user's
+                raise
+    return data
+
+
+def _download(url: str) -> bytes:
+    if not url.startswith(("http://", "https://")):
+        return _read_blob(url)
+    import http.client
+    import ssl
+    import urllib.request
+
+    handlers = []
+    # tiktoken downloads with requests, so set-ups behind a proxy name their certificates its way.
+    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    if bundle and url.startswith("https://"):
+        where = (None, bundle) if os.path.isdir(bundle) else (bundle, None)
+        context = ssl.create_default_context(cafile=where[0], capath=where[1])
+        handlers.append(urllib.request.HTTPSHandler(context=context))
+    deadline, data = time.monotonic() + DEADLINE, bytearray()
+    try:
+        with urllib.request.build_opener(*handlers).open(url, timeout=TIMEOUT) as response:
+            while len(data) + (response.length or 0) <= MAX_BYTES:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"timed out after {DEADLINE:g} seconds")
+                if not (chunk := response.read1(1 << 20)):
+                    if response.length:
+                        raise ConnectionError(f"the connection closed {response.length} bytes early")
+                    return bytes(data)
+                data += chunk
+    except http.client.HTTPException as error:
+        raise ConnectionError(repr(error)) from error
+    raise UnsupportedError(f"{url}: {TOO_LARGE}")
+
+
+def _read_blob(url: str) -> bytes:
+    """gs:// and az://, which tiktoken reads with blobfile too."""
+    from importlib import import_module
+
+    try:
+        blobfile = import_module("blobfile")
+    except ImportError:
+        raise ImportError(f"reading {url} needs the blobfile package: pip install blobfile") from None
+    return bytes(blobfile.read_bytes(url))

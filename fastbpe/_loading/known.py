@@ -1,0 +1,132 @@
+"""The well-known rank files, and what their files leave out: pattern, special tokens, BOS and EOS."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from fastbpe import _patterns
+from fastbpe._steps import Split, Vocabulary
+from fastbpe._vocabulary import AddedToken, Model, Tokens
+
+END_OF_TEXT = "<|endoftext|>"
+
+
+class Known(NamedTuple):
+    # The total size of the tokens, and their `digest`. Line ends and the order of lines change neither.
+    size: int
+    digest: str
+    pattern: str
+    special_tokens: Callable[[], dict[str, int]]
+    bos: str | None = None
+    eos: str = END_OF_TEXT
+
+
+def _numbered(first: int, names: Iterable[str]) -> dict[str, int]:
+    return {f"<|{name}|>": i for i, name in enumerate(names, first)}
+
+
+def _reserved(group: str, start: int, stop: int) -> list[str]:
+    return [f"{group}reserved_special_token_{i}" for i in range(start, stop)]
+
+
+_FIM = ("fim_prefix", "fim_middle", "fim_suffix")
+
+
+def _r50k() -> dict[str, int]:
+    return {END_OF_TEXT: 50256}
+
+
+def _p50k_edit() -> dict[str, int]:
+    return _r50k() | _numbered(50281, _FIM)
+
+
+def _cl100k() -> dict[str, int]:
+    return _numbered(100257, ("endoftext", *_FIM)) | {"<|endofprompt|>": 100276}
+
+
+def _o200k() -> dict[str, int]:
+    return {END_OF_TEXT: 199999, "<|endofprompt|>": 200018}
+
+
+def _harmony() -> dict[str, int]:
+    names = {199998: "startoftext", 199999: "endoftext", 200002: "return", 200003: "constrain"}
+    names |= {200005: "channel", 200006: "start", 200007: "end", 200008: "message", 200012: "call"}
+    return _o200k() | _numbered(199998, (names.get(i, f"reserved_{i}") for i in range(199998, 201088)))
+
+
+def _llama3() -> dict[str, int]:
+    names = ["begin_of_text", "end_of_text", *_reserved("", 0, 2), "finetune_right_pad_id", "step_id"]
+    names += ["start_header_id", "end_header_id", "eom_id", "eot_id", "python_tag", "image"]
+    return _numbered(128000, names + _reserved("", 2, 246))
+
+
+def _llama4() -> dict[str, int]:
+    names = ["begin_of_text", "end_of_text", *_FIM, "header_start", "header_end", "eom", "eot", "step"]
+    names += [*_reserved("text_post_train_", 0, 6), "python_start", "python_end", "finetune_right_pad"]
+    names += [*_reserved("text_post_train_", 8, 69), "image_start", "image_end", *_reserved("vision_", 0, 2)]
+    names += ["tile_x_separator", "tile_y_separator", *_reserved("vision_", 2, 6), "image"]
+    names += [*_reserved("vision_", 6, 7), "patch", *_reserved("vision_", 7, 1048)]
+    names += [*_reserved("reasoning_", 0, 8), "reasoning_thinking_start", "reasoning_thinking_end"]
+    return _numbered(200000, names + _reserved("", 0, 2048 - len(names)))
+
+
+def _qwen() -> dict[str, int]:
+    return _numbered(151643, ["endoftext", "im_start", "im_end", *(f"extra_{i}" for i in range(205))])
+
+
+_R50K = (320814, "5d5173942044478cfa7248fb725dfbd91755bf341b6c29341b2ac1bc2a84f7de")
+_P50K = (321138, "cb15de51d7e547c56f5d21cac3b0e768d148abc6e7f7062b34ac42f3a3065307")
+_CL100K = (643830, "be5d7411f699f39eefa8ca98a2ad7b1fff16d7b66c48b9b4c11c566474674df7")
+_O200K = (1397670, "65165f024b0b6a8dbf46187984815a27da172af03888171c731637d77cbf9a56")
+_LLAMA3 = (831311, "a53eaf544d485a641abbe9df6e42ab707e604f67ec232b8f04e6a32456a04880")
+_LLAMA4 = (1412646, "c96ba3a06dd267fc7b4bf939dbc3b4fc2c113daf2a4ab1ec115cfcd9b39891db")
+_QWEN = (975969, "be82c2906b7650669fe7adb961666d9041a5b4bdd73bda0016825d9ecfa1ac57")
+_LLAMA_ENDS = ("<|begin_of_text|>", "<|end_of_text|>")
+
+# Where several share their tokens, a file is the first.
+KNOWN = {
+    "r50k_base": Known(*_R50K, _patterns.R50K, _r50k),
+    "gpt2": Known(*_R50K, _patterns.R50K, _r50k, bos=END_OF_TEXT),
+    "p50k_base": Known(*_P50K, _patterns.R50K, _r50k),
+    "p50k_edit": Known(*_P50K, _patterns.R50K, _p50k_edit),
+    "cl100k_base": Known(*_CL100K, _patterns.CL100K, _cl100k),
+    "o200k_base": Known(*_O200K, _patterns.O200K, _o200k),
+    "o200k_harmony": Known(*_O200K, _patterns.O200K, _harmony, bos="<|startoftext|>"),
+    "llama3": Known(*_LLAMA3, _patterns.LLAMA3, _llama3, *_LLAMA_ENDS),
+    "llama4": Known(*_LLAMA4, _patterns.O200K, _llama4, *_LLAMA_ENDS),
+    "qwen2": Known(*_QWEN, _patterns.QWEN2, _qwen),
+}
+
+
+def digest(tokens: Tokens) -> str:
+    """The SHA-256 of the tokens and their ids, without the gaps after the last."""
+    import hashlib
+
+    last = int(tokens.offsets.searchsorted(tokens.offsets[-1]))
+    hashed = hashlib.sha256(tokens.offsets[: last + 1].astype("<u4", copy=False).data)
+    hashed.update(tokens.data)
+    return hashed.hexdigest()
+
+
+def recognise(tokens: Tokens) -> str | None:
+    names = [name for name, known in KNOWN.items() if known.size == len(tokens.data)]
+    return names[0] if names and digest(tokens) == KNOWN[names[0]].digest else None
+
+
+def vocabulary(name: str, tokens: Tokens) -> Vocabulary:
+    known = KNOWN[name]
+    added = tuple(AddedToken(text, i) for text, i in known.special_tokens().items())
+    made = with_ends(Vocabulary(name, Model(tokens), added=added), name)
+    # Of these models only Llama expects BOS before every text.
+    before = (made.bos_id,) if made.bos_id is not None and known.bos == _LLAMA_ENDS[0] else ()
+    return made._replace(pre_tokenizer=(Split.tiktoken(known.pattern),), before=before)
+
+
+def with_ends(vocabulary: Vocabulary, name: str) -> Vocabulary:
+    """Gives a vocabulary the BOS and EOS of a known one, if it has those tokens."""
+    ids = {token.text: token.id for token in vocabulary.added}
+    known = KNOWN[name]
+    return vocabulary._replace(
+        bos_id=ids.get(known.bos or "", vocabulary.bos_id), eos_id=ids.get(known.eos, vocabulary.eos_id)
+    )

@@ -1,0 +1,50 @@
+"""Live tokenizers of other libraries, known by their shape so that none has to be imported."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastbpe import _formats
+from fastbpe._encoding import Encoding
+from fastbpe._errors import UnsupportedError
+from fastbpe._loading import folders
+from fastbpe._steps import Vocabulary
+
+
+def read(source: Any) -> Vocabulary:
+    kind = type(source).__name__
+    if isinstance(source, Encoding):
+        return source._vocabulary
+    if hasattr(source, "_mergeable_ranks") and hasattr(source, "_pat_str"):  # tiktoken
+        return from_ranks(
+            source.name,
+            pat_str=source._pat_str,
+            mergeable_ranks=source._mergeable_ranks,
+            special_tokens=source._special_tokens,
+        )
+    if hasattr(source, "backend_tokenizer"):  # transformers
+        vocabulary = _from_tokenizers(source.backend_tokenizer, source.name_or_path or kind)
+        return vocabulary._replace(bos_id=source.bos_token_id, eos_id=source.eos_token_id)
+    if hasattr(source, "to_str") and hasattr(source, "token_to_id"):
+        return _from_tokenizers(source, kind)
+    if hasattr(source, "serialized_model_proto"):  # sentencepiece
+        return _formats.read(source.serialized_model_proto(), kind)
+    if hasattr(source, "convert_tokens_to_ids"):
+        raise UnsupportedError(f"a {kind} is not backed by tokenizers: load the model's folder or Hub id")
+    raise TypeError(
+        "source must be a path, an encoding's name, a Hub model id, or a tiktoken, tokenizers, "
+        f"transformers or sentencepiece object, not {kind}"
+    )
+
+
+def from_ranks(*arguments: Any, **options: Any) -> Vocabulary:
+    """The vocabulary that the arguments of tiktoken's Encoding describe."""
+    return folders.completed(Encoding(*arguments, **options)._vocabulary)
+
+
+def _from_tokenizers(tokenizer: Any, name: str) -> Vocabulary:
+    try:
+        text = tokenizer.to_str()
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise UnsupportedError(f"a component written in Python is not supported: {error}") from error
+    return folders.completed(_formats.read(text.encode(), name))
