@@ -9,6 +9,12 @@ _EXPORTS = {
     "Encoding": "_encoding",
     "UnsupportedError": "_errors",
     "VocabularyError": "_errors",
+    "encoding_for_model": "_loading.registry",
+    "encoding_name_for_model": "_loading.models",
+    "get_encoding": "_loading.registry",
+    "list_encoding_names": "_loading.registry",
+    "load": "_loading",
+    "load_tiktoken_bpe": "_loading.registry",
 }
 __all__ = ["kernel"]
 __all__.extend(_EXPORTS)
@@ -18,6 +24,12 @@ if TYPE_CHECKING:
     from fastbpe._encoding import Encoding as Encoding
     from fastbpe._errors import UnsupportedError as UnsupportedError
     from fastbpe._errors import VocabularyError as VocabularyError
+    from fastbpe._loading import load as load
+    from fastbpe._loading.models import encoding_name_for_model as encoding_name_for_model
+    from fastbpe._loading.registry import encoding_for_model as encoding_for_model
+    from fastbpe._loading.registry import get_encoding as get_encoding
+    from fastbpe._loading.registry import list_encoding_names as list_encoding_names
+    from fastbpe._loading.registry import load_tiktoken_bpe as load_tiktoken_bpe
 else:
 
     def __getattr__(name: str) -> object:

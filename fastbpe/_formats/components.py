@@ -176,4 +176,6 @@ def post_processor(component: object) -> PostProcessor:
     trims = [step for step in found if step.trim_offsets] or [PostProcessor()]
     if len(templates) > 1 or len(trims) > 1:
         raise UnsupportedError("a Sequence of post-processors that adds tokens or trims offsets twice")
-    return templates[0]._replace(trim_offsets=trims[0].trim_offsets, trim_keeps_prefix=trims[0].trim_keeps_prefix)
+    return templates[0]._replace(
+        trim_offsets=trims[0].trim_offsets, trim_keeps_prefix=trims[0].trim_keeps_prefix
+    )

@@ -56,7 +56,9 @@ def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
         else:
             raise VocabularyError(f"the SentencePiece model is damaged: a field has wire type {wire}")
         if at + size > end:
-            raise VocabularyError(f"the SentencePiece model is cut short: a field lacks {at + size - end} bytes")
+            raise VocabularyError(
+                f"the SentencePiece model is cut short: a field lacks {at + size - end} bytes"
+            )
         yield key >> 3, data[at : at + size]
         at += size
 
@@ -89,7 +91,9 @@ def _parse(data: bytes) -> tuple[list[Piece], dict[int, Message]]:
         elif number in (_TRAINER, _NORMALIZER, _DENORMALIZER) and isinstance(value, bytes):
             specs.setdefault(number, {}).update(_fields(value))
     if _TRAINER not in specs or _NORMALIZER not in specs:
-        raise VocabularyError(f"the SentencePiece model is cut short: no settings follow its {len(pieces)} pieces")
+        raise VocabularyError(
+            f"the SentencePiece model is cut short: no settings follow its {len(pieces)} pieces"
+        )
     return pieces, specs
 
 
@@ -126,7 +130,9 @@ def _mergeable(pieces: list[Piece]) -> dict[str, int]:
                 if not all(half in ids or (len(half) == 1 and half not in (" ", *frozen)) for half in halves):
                     continue
                 if kind == UNUSED:
-                    raise UnsupportedError(f"merges can reach the unused piece {text!r}, which is not supported")
+                    raise UnsupportedError(
+                        f"merges can reach the unused piece {text!r}, which is not supported"
+                    )
                 if not unlisted.isdisjoint(halves):
                     raise UnsupportedError(f"piece {text!r} is made from a character that is not a piece")
     return ids
@@ -137,7 +143,9 @@ def _byte_ids(pieces: list[Piece], wanted: bool) -> tuple[int, ...] | None:
     names = [f"<0x{byte:02X}>" for byte in range(256 if wanted else 0)]
     if set(ids) != set(names):
         state = "on" if wanted else "off"
-        raise VocabularyError(f"byte_fallback is {state}, which does not fit piece {min(set(ids) ^ set(names))!r}")
+        raise VocabularyError(
+            f"byte_fallback is {state}, which does not fit piece {min(set(ids) ^ set(names))!r}"
+        )
     return tuple(ids[name] for name in names) or None
 
 
@@ -188,5 +196,13 @@ def read(data: bytes, name: str) -> Vocabulary:
     eos = control.get(_get(trainer, _EOS_PIECE, b"") or b"</s>")
     before = () if bos is None else (bos,)
     return Vocabulary(
-        name, model, "sentencepiece", tuple(added), normalizer, gaps=gaps, before=before, bos_id=bos, eos_id=eos
+        name,
+        model,
+        "sentencepiece",
+        tuple(added),
+        normalizer,
+        gaps=gaps,
+        before=before,
+        bos_id=bos,
+        eos_id=eos,
     )

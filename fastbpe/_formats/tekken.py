@@ -27,11 +27,15 @@ def read(document: Document, name: str) -> Vocabulary:
         raise VocabularyError(f"config claims {reserved} special tokens among {size} tokens")
     if size > MAX_ID + 1 or reserved > _MAX_SPECIALS:
         limits = f"{MAX_ID + 1} tokens and {_MAX_SPECIALS} special ones"
-        raise UnsupportedError(f"config claims {size} tokens and {reserved} special ones; the limits are {limits}")
+        raise UnsupportedError(
+            f"config claims {size} tokens and {reserved} special ones; the limits are {limits}"
+        )
     field(document.fields, "vocab", list, "the file")
     table = parse_tekken_vocab(document.data, document.starts["vocab"], size - reserved, reserved)
     if len(table) < size - reserved:
-        raise VocabularyError(f"config claims {size - reserved} ordinary tokens, but the vocab has {len(table)}")
+        raise VocabularyError(
+            f"config claims {size - reserved} ordinary tokens, but the vocab has {len(table)}"
+        )
     tokens, _ = table.lay_out()
     require_every_byte(tokens)
     specials = _special_tokens(document, reserved)

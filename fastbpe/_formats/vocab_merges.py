@@ -29,7 +29,9 @@ def read(vocab: bytes, merges_text: bytes, name: str) -> Vocabulary:
     made = set(merges[:, 2].tolist())
     ids = {text: table.get(text.encode()) for text in _CUSTOMARY}
     added = tuple(
-        AddedToken(text, i, lstrip=text == "<mask>") for text, i in ids.items() if i is not None and i not in made
+        AddedToken(text, i, lstrip=text == "<mask>")
+        for text, i in ids.items()
+        if i is not None and i not in made
     )
     model, gaps = build_model(table, merges, {}, added, byte_level=True)
     if model.merges is not merges or table.get("Ġ".encode()) is None:
@@ -41,8 +43,12 @@ def read(vocab: bytes, merges_text: bytes, name: str) -> Vocabulary:
 def _require_every_merge(ids: dict[bytes, int], made: set[int]) -> None:
     """A list of merges that is cut at a line's end still parses, but leaves tokens that nothing makes."""
     unmade = [token for token, i in ids.items() if i not in made and len(token) > 1]
-    orphans = [t for t in unmade if len(t) < 256 and any(t[:n] in ids and t[n:] in ids for n in range(1, len(t)))]
+    orphans = [
+        t for t in unmade if len(t) < 256 and any(t[:n] in ids and t[n:] in ids for n in range(1, len(t)))
+    ]
     # A few are normal: words that were added to the vocab by hand.
     if 100 * len(orphans) > len(ids):
         example = orphans[0].decode(errors="replace")
-        raise VocabularyError(f"no merge makes {len(orphans)} tokens such as {example!r}: are the merges cut short?")
+        raise VocabularyError(
+            f"no merge makes {len(orphans)} tokens such as {example!r}: are the merges cut short?"
+        )

@@ -92,7 +92,9 @@ def _with_pattern(vocabulary: Vocabulary, regex: str) -> Vocabulary:
     if vocabulary.family == "tiktoken":
         return vocabulary._replace(pre_tokenizer=(Split.tiktoken(regex),))
     own = [
-        _patterns.scanner_for(step.pattern, step.dialect) or step.pattern if isinstance(step, Split) else "gpt2"
+        _patterns.scanner_for(step.pattern, step.dialect) or step.pattern
+        if isinstance(step, Split)
+        else "gpt2"
         for step in vocabulary.pre_tokenizer
         if isinstance(step, Split) or (isinstance(step, ByteLevel) and step.use_regex)
     ]

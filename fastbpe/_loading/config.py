@@ -85,10 +85,14 @@ def _with_listed(vocabulary: Vocabulary, config: Config, bare: bool) -> Vocabula
             del added[owners.pop(token.id)]  # a fine-tuned model's name for a reserved token
         held = owners.get(token.id, "").encode() or vocabulary.model.tokens.get(token.id)
         if held not in (b"", token.text.replace(vocabulary.model.space_mark or " ", " ").encode()):
-            raise VocabularyError(f"tokenizer_config.json gives {token.text!r} the id of {held!r}, {token.id}")
+            raise VocabularyError(
+                f"tokenizer_config.json gives {token.text!r} the id of {held!r}, {token.id}"
+            )
         if vocabulary.family == "sentencepiece":
             if not token.special:
-                raise UnsupportedError(f"sentencepiece cannot add {token.text!r}: use the model's tokenizer.json")
+                raise UnsupportedError(
+                    f"sentencepiece cannot add {token.text!r}: use the model's tokenizer.json"
+                )
             token = token._replace(normalized=False)
         added[token.text] = token
     for entry in _special(config) if bare else ():
@@ -110,9 +114,13 @@ def _with_splitting(vocabulary: Vocabulary, config: Config, pattern: str | None)
         vocabulary = vocabulary._replace(normalizer=(Normalize("NFC"),))
         pattern = pattern or _patterns.QWEN2
     if pattern is not None and _patterns.scanner_for(pattern, "tiktoken") != "gpt2":
-        return vocabulary._replace(pre_tokenizer=(Split.tiktoken(pattern), ByteLevel(prefix, use_regex=False)))
+        return vocabulary._replace(
+            pre_tokenizer=(Split.tiktoken(pattern), ByteLevel(prefix, use_regex=False))
+        )
     if family not in _LIKE_GPT2 and pattern is None:
-        raise UnsupportedError(f"how {kind} splits text is not known: use its tokenizer.json, or give pattern=")
+        raise UnsupportedError(
+            f"how {kind} splits text is not known: use its tokenizer.json, or give pattern="
+        )
     return vocabulary._replace(pre_tokenizer=(ByteLevel(prefix),))
 
 
@@ -122,14 +130,18 @@ def _with_ends(vocabulary: Vocabulary, config: Config) -> Vocabulary:
             return default
         return _id_of(_text(config[role]), vocabulary) if config[role] else None
 
-    return vocabulary._replace(bos_id=end("bos_token", vocabulary.bos_id), eos_id=end("eos_token", vocabulary.eos_id))
+    return vocabulary._replace(
+        bos_id=end("bos_token", vocabulary.bos_id), eos_id=end("eos_token", vocabulary.eos_id)
+    )
 
 
 def _with_template(vocabulary: Vocabulary, config: Config) -> Vocabulary:
     def side(key: str, token_id: int | None, default: tuple[int, ...]) -> tuple[int, ...]:
         if config.get(key) is None:
             return default
-        return (token_id,) if field(config, key, bool, "tokenizer_config.json") and token_id is not None else ()
+        return (
+            (token_id,) if field(config, key, bool, "tokenizer_config.json") and token_id is not None else ()
+        )
 
     return vocabulary._replace(
         before=side("add_bos_token", vocabulary.bos_id, vocabulary.before),

@@ -35,7 +35,9 @@ def _find_in(folder: str, name: str) -> str | None:
 
 def _no_vocabulary(find: Find, place: str) -> Exception:
     if find("vocab.txt"):
-        return UnsupportedError(f"{place} holds a WordPiece vocabulary (vocab.txt), and fastbpe runs only BPE")
+        return UnsupportedError(
+            f"{place} holds a WordPiece vocabulary (vocab.txt), and fastbpe runs only BPE"
+        )
     return FileNotFoundError(f"{place} holds no vocabulary: looked for {', '.join(_USUAL_FILES)}")
 
 

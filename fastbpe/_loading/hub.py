@@ -49,4 +49,6 @@ def find(model: str, revision: str | None, file: str, *, optional: bool = False)
         message = f"{nowhere}, nor a model on the Hub (for a private one, set HF_TOKEN)"
         raise FileNotFoundError(message) from error
     except HfHubHTTPError as error:
-        raise OSError(f"cannot get {file} of {model!r} from the Hub: {' '.join(str(error).split())}") from error
+        raise OSError(
+            f"cannot get {file} of {model!r} from the Hub: {' '.join(str(error).split())}"
+        ) from error

@@ -27,7 +27,10 @@ _GPT2_ENCODER = (
 )
 _R50K = ("encodings/r50k_base.tiktoken", "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930")
 _P50K = ("encodings/p50k_base.tiktoken", "94b5ca7dff4d00767bc256fdd1b27e5b17361d7b8a5f968547f9f23eb70d2069")
-_CL100K = ("encodings/cl100k_base.tiktoken", "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7")
+_CL100K = (
+    "encodings/cl100k_base.tiktoken",
+    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7",
+)
 _O200K = ("encodings/o200k_base.tiktoken", "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d")
 # Each encoding's file on HOST, and its SHA-256.
 FILES = {
@@ -86,7 +89,9 @@ def _gpt2_tokens(url: str, sha256: str) -> Tokens:
         path = hub.find(GPT2_ON_THE_HUB, None, "tokenizer.json")
     except OSError as error:
         advice = f"save {url} as {download.cache_path(url) or 'a file in TIKTOKEN_CACHE_DIR'}"
-        raise OSError(f"cannot get gpt2 from the Hub's {GPT2_ON_THE_HUB}. To work offline, {advice}") from error
+        raise OSError(
+            f"cannot get gpt2 from the Hub's {GPT2_ON_THE_HUB}. To work offline, {advice}"
+        ) from error
     tokens = read(read_file(path), "gpt2").model.tokens if path else None
     if tokens is None or known.recognise(tokens) != "r50k_base":
         raise VocabularyError(f"Hash mismatch: the tokenizer.json of {GPT2_ON_THE_HUB} is not GPT-2's")
