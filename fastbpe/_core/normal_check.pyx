@@ -1,0 +1,200 @@
+"""Finds the stretches of a text that NFC or NFKC might change, at a small fraction of the cost of encoding.
+
+A text is a row of segments: a character that never interacts with those before it, then any that do.
+Segments normalize independently. A block of text is dismissed by the OR of its characters, which the
+compiler vectorizes, or else by the OR of their table entries; only what is left is read segment by segment.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
+
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object)
+
+# A table entry. scripts/make_unicode_tables.py writes the same bits.
+cdef enum:
+    RANK = 0xFF  # the canonical combining class
+    BASE = 0x100  # decomposes, or composes with something after it
+    JOINS = 0x200  # continues a segment
+    COMPOSES = 0x400  # composes with some base before it
+    CHANGES = 0x800  # never survives the form
+    CHANGES_IN_NFKC = 0x1000
+    SUSPECT = JOINS | CHANGES
+
+cdef enum:
+    LAST = 0x2FFFF  # this character and all above it are inert
+    BLOCK = 32
+
+ctypedef fused Char:
+    uint8_t
+    uint16_t
+    uint32_t
+
+cdef struct Form:
+    uint16_t* table
+    uint32_t calm  # a power of two: no character below it is suspect
+
+cdef struct Stretch:
+    Py_ssize_t start
+    Py_ssize_t end
+
+
+cdef inline uint16_t entry(const Form* form, uint32_t code) noexcept nogil:
+    return form.table[code if code < LAST else LAST]
+
+
+cdef inline bint is_calm(const Form* form, const Char* block) noexcept nogil:
+    cdef Char bits = 0
+    cdef uint16_t flags = 0
+    cdef int i
+    for i in range(BLOCK):
+        bits |= block[i]
+    if bits < form.calm:
+        return True
+    for i in range(BLOCK):
+        flags |= entry(form, block[i])
+    return not flags & SUSPECT
+
+
+cdef inline bint segment_fails(
+    const Form* form, const Char* text, Py_ssize_t length, Py_ssize_t inside, Stretch* found
+) noexcept nogil:
+    """Reads the segment around `inside`. An inert first character is left out: it may be newer than the table."""
+    cdef Py_ssize_t i = inside
+    cdef uint16_t flags, seen = 0, rank = 0
+    cdef bint fails = False
+    while i > 0 and entry(form, text[i]) & JOINS:
+        i -= 1
+    found.start = i = i + (entry(form, text[i]) == 0)
+    while i < length:
+        flags = entry(form, text[i])
+        if i > inside and not flags & JOINS:
+            break
+        if flags & CHANGES or (flags & COMPOSES and seen & BASE) or 0 < flags & RANK < rank:
+            fails = True
+        rank = flags & RANK
+        seen |= flags
+        i += 1
+    found.end = i
+    return fails
+
+
+cdef bint scan(const Form* form, const Char* text, Py_ssize_t length, Stretch* found) noexcept nogil:
+    """Moves `found` to the next failing segment after it, if there is one."""
+    cdef Py_ssize_t i = found.end, stop
+    while i < length:
+        stop = min(i + BLOCK, length)
+        if stop - i == BLOCK and is_calm(form, text + i):
+            i = stop
+        while i < stop:
+            if not entry(form, text[i]) & SUSPECT:
+                i += 1
+            elif segment_fails(form, text, length, i, found):
+                return True
+            else:
+                i = found.end
+    return False
+
+
+cdef bint utf8_is_calm(const Form* form, const uint8_t* data, Py_ssize_t length) noexcept nogil:
+    """Whether no character is suspect. Bytes that are not UTF-8 give any answer; the engine reports them."""
+    cdef Py_ssize_t i = 0, stop
+    cdef uint8_t bits, lead
+    cdef uint32_t code
+    cdef uint16_t flags = 0
+    cdef int j
+    while i < length and not flags & SUSPECT:
+        stop = min(i + BLOCK, length)
+        if stop - i == BLOCK:
+            bits = 0
+            for j in range(BLOCK):
+                bits |= data[i + j]
+            if bits < 0x80:
+                i = stop
+        while i < stop:
+            lead = data[i]
+            i += 1
+            if lead < 0xC0:
+                continue
+            if lead < 0xE0 and i < length:
+                code = (lead & 0x1F) << 6 | data[i] & 0x3F
+                i += 1
+            elif lead < 0xF0 and i + 1 < length:
+                code = (lead & 0x0F) << 12 | (data[i] & 0x3F) << 6 | data[i + 1] & 0x3F
+                i += 2
+            elif i + 2 < length:
+                code = (lead & 7) << 18 | (data[i] & 0x3F) << 12 | (data[i + 1] & 0x3F) << 6 | data[i + 2] & 0x3F
+                i += 3
+            else:
+                return True
+            flags |= entry(form, code)
+    return not flags & SUSPECT
+
+
+cdef class NormalCheck:
+    """`runs` is the table: pairs of a count of code points and their entry, in hexadecimal."""
+
+    cdef Form form
+
+    def __cinit__(self, str runs not None, *, bint compatibility):
+        cdef Py_ssize_t start = 0, end, code
+        cdef uint16_t flags
+        self.form = Form(<uint16_t*>PyMem_Calloc(LAST + 1, sizeof(uint16_t)), 0x80 if compatibility else 0x200)
+        if self.form.table == NULL:
+            raise MemoryError
+        for run in runs.split():
+            count, _, value = run.partition(":")
+            end, flags = min(start + int(count, 16), LAST), int(value, 16)
+            if flags & CHANGES_IN_NFKC:
+                flags = flags & ~CHANGES_IN_NFKC | (CHANGES if compatibility else 0)
+            if flags:
+                for code in range(start, end):
+                    self.form.table[code] = flags
+            start = end
+
+    def __dealloc__(self):
+        PyMem_Free(self.form.table)
+
+    cdef bint advance(self, str text, Stretch* found) noexcept:
+        cdef void* data = PyUnicode_DATA(text)
+        cdef Py_ssize_t length = PyUnicode_GET_LENGTH(text)
+        if PyUnicode_KIND(text) == 2:
+            return scan(&self.form, <const uint16_t*>data, length, found)
+        if PyUnicode_KIND(text) == 4:
+            return scan(&self.form, <const uint32_t*>data, length, found)
+        if PyUnicode_IS_ASCII(text) or self.form.calm > 0xFF:
+            return False
+        return scan(&self.form, <const uint8_t*>data, length, found)
+
+    cpdef bint passes(self, str text) except -1:
+        """True if the text is certainly normalized, and has no surrogates."""
+        cdef Stretch found = Stretch(0, 0)
+        return len(text) == 0 or not self.advance(text, &found)
+
+    def stretches(self, str text not None):
+        """The (start, end) of each stretch that may change. Outside them, the text is normalized."""
+        cdef Stretch found = Stretch(0, 0)
+        cdef list stretches = []
+        while self.advance(text, &found):
+            stretches.append((found.start, found.end))
+            PyErr_CheckSignals()
+        return stretches
+
+    def failing(self, texts):
+        """The indexes of the str or UTF-8 bytes in a sequence that do not pass."""
+        cdef list indexes = []
+        cdef Py_ssize_t i
+        for i in range(len(texts)):
+            PyErr_CheckSignals()
+            text = texts[i]
+            if not isinstance(text, str):
+                text = bytes(text)
+                if utf8_is_calm(&self.form, <bytes>text, len(text)):
+                    continue
+                text = text.decode("utf-8", "replace")
+            if not self.passes(<str>text):
+                indexes.append(i)
+        return indexes

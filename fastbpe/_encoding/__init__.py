@@ -1,0 +1,155 @@
+"""The Encoding class: tiktoken's methods, and ours on top of them."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from fastbpe._encoding.base import DEFAULT_CACHE_BYTES, Specials, at_least, not_text, thread_count
+from fastbpe._encoding.flat import FlatIds
+from fastbpe._encoding.tiktoken_api import TiktokenApi
+from fastbpe._texts import as_texts
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from fastbpe._core.texts import Texts
+    from fastbpe._encoding.budget import Budget
+    from fastbpe._encoding.decoding import DecodeStream
+    from fastbpe._encoding.offsets import Locator
+
+__all__ = ["DEFAULT_CACHE_BYTES", "CacheInfo", "Encoding", "FlatIds"]
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    evictions: int
+    bytes: int
+
+
+class Encoding(TiktokenApi):
+    """A vocabulary, ready to turn text into ids and back. Safe to share between threads, to fork and to pickle.
+
+    In the methods that tiktoken lacks, special tokens in `allowed_special` (a set, or "all") become their
+    ids, and the others are plain text. `add_special_tokens` adds the vocabulary's template.
+    """
+
+    __module__ = "fastbpe"  # the name that pickles store
+    _locator: Locator | None = None
+
+    def encode_flat(
+        self,
+        texts: Iterable[str | bytes] | Texts,
+        *,
+        num_threads: int | None = None,
+        bos: int | str | None = None,
+        eos: int | str | None = None,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> FlatIds:
+        """The ids of many texts in one array: the fastest way to encode.
+
+        `texts` holds str or UTF-8 bytes, or is an Arrow array. `bos` and `eos`, ids or special tokens' text,
+        go around each document, unless the template has already put them there.
+        """
+        before, after = self._template(add_special_tokens)
+        if bos is not None and (first := (self._token_id(bos, "bos"),)) != before[:1]:
+            before = first + before
+        if eos is not None and (last := (self._token_id(eos, "eos"),)) != after[-1:]:
+            after += last
+        selection, threads = self._select(allowed_special), thread_count(num_threads)
+        return FlatIds(*self._pipeline.encode_flat(as_texts(texts), selection, threads, before, after))
+
+    def count(
+        self,
+        text: str,
+        *,
+        limit: int | None = None,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> int:
+        """The number of ids in a text. With a limit, stops early and returns `limit + 1` once past it."""
+        if not isinstance(text, str):
+            raise not_text(text)
+        selection = self._select(allowed_special)
+        extra = sum(map(len, self._template(True))) if add_special_tokens else 0
+        if limit is None:
+            return self._pipeline.count(text, selection) + extra
+        limit = min(at_least(0, limit, "limit"), sys.maxsize - 1)
+        return limit + 1 if limit < extra else self._pipeline.count(text, selection, limit - extra) + extra
+
+    def truncate(
+        self,
+        text: str,
+        max_tokens: int,
+        *,
+        side: Literal["left", "right"] = "right",
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> str:
+        """The text with that side cut off, between characters, so that it encodes to at most `max_tokens`."""
+        if side not in ("left", "right"):
+            raise ValueError(f'side must be "left" or "right", not {side!r}')
+        budget = self._budget(text, max_tokens, 0, allowed_special, add_special_tokens)
+        return text[: budget.head(0)[0]] if side == "right" else text[budget.tail() :]
+
+    def split(
+        self,
+        text: str,
+        max_tokens: int,
+        *,
+        overlap: int = 0,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> list[str]:
+        """Chunks that each encode to at most `max_tokens`, and repeat up to `overlap` tokens of the one before.
+
+        With no overlap they join to the text. A character that needs more than `max_tokens` is a ValueError.
+        """
+        budget = self._budget(text, max_tokens, 1, allowed_special, add_special_tokens)
+        if at_least(0, overlap, "overlap") >= budget.tokens:
+            raise ValueError(f"overlap must be less than the {budget.tokens} tokens of a chunk, not {overlap}")
+        return list(budget.chunks(overlap))
+
+    def encode_with_offsets(
+        self, text: str, *, allowed_special: Specials = (), add_special_tokens: bool = False
+    ) -> tuple[list[int], NDArray[np.int64]]:
+        """The ids, and for each the start and end of its characters in `text`, as its own tokenizer has them."""
+        if not isinstance(text, str):
+            raise not_text(text)
+        template = self._template(add_special_tokens)
+        return self._get_locator().report(text, self._select(allowed_special), *template)
+
+    def decode_stream(self) -> DecodeStream:
+        """A decoder for ids that arrive one at a time: `push(id)` gives the new text, and `flush()` the rest."""
+        return self._decoding.stream()
+
+    def cache_info(self) -> CacheInfo:
+        """The word cache's hits, misses and evictions so far, and its size in bytes."""
+        return CacheInfo(*self._pipeline.engine.cache_info())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a tokenizer.json or a .tiktoken file, by suffix. Refuses if the file would give other ids."""
+        from fastbpe._formats import save
+
+        save(self._vocabulary, path)
+
+    def _get_locator(self) -> Locator:
+        if self._locator is None:
+            from fastbpe._encoding.offsets import Locator
+
+            self._locator = Locator(self._pipeline.stages)
+        return self._locator
+
+    def _budget(self, text: str, max_tokens: int, least: int, allowed: Specials, template: bool) -> Budget:
+        from fastbpe._encoding.budget import Budget
+
+        if not isinstance(text, str):
+            raise not_text(text)
+        extra = sum(map(len, self._template(template)))
+        tokens = min(at_least(least + extra, max_tokens, "max_tokens") - extra, sys.maxsize - 1)
+        return Budget(self._pipeline, self._get_locator(), self._select(allowed), text, tokens)

@@ -1,0 +1,242 @@
+"""What an Encoding is: its construction, attributes and pickling, and the checks on its arguments."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from fastbpe import _patterns
+from fastbpe._encoding.pipeline import Pipeline
+from fastbpe._encoding.selection import Selection
+from fastbpe._errors import UnsupportedError, VocabularyError
+from fastbpe._steps import Split, Vocabulary
+from fastbpe._vocabulary import MAX_ID, AddedToken, Model, Tokens
+
+if TYPE_CHECKING:
+    from fastbpe._encoding.decoding import Decoding
+
+DEFAULT_CACHE_BYTES = 128 << 20
+_KEPT_SELECTIONS = 128
+
+Specials = Literal["all"] | Collection[str]
+_Self = TypeVar("_Self", bound="Base")
+
+
+class Base:
+    def __init__(
+        self,
+        name: str,
+        *,
+        pat_str: str,
+        mergeable_ranks: Mapping[bytes, int],
+        special_tokens: Mapping[str, int],
+        explicit_n_vocab: int | None = None,
+    ) -> None:
+        """Makes an encoding as tiktoken does: from a regex, and the ids of byte strings in merge order."""
+        vocabulary = _from_ranks(name, pat_str, mergeable_ranks, special_tokens)
+        if explicit_n_vocab:
+            count = len(mergeable_ranks) + len(special_tokens)
+            largest = _largest_id(vocabulary)
+            if count != explicit_n_vocab or largest != explicit_n_vocab - 1:
+                raise AssertionError(  # as in tiktoken
+                    f"explicit_n_vocab is {explicit_n_vocab}, but there are {count} tokens, up to id {largest}"
+                )
+        self._set_up(vocabulary, DEFAULT_CACHE_BYTES)
+
+    @classmethod
+    def _from_vocabulary(
+        cls: type[_Self], vocabulary: Vocabulary, cache_bytes: int = DEFAULT_CACHE_BYTES
+    ) -> _Self:
+        encoding = cls.__new__(cls)
+        encoding._set_up(vocabulary, cache_bytes)
+        return encoding
+
+    def _set_up(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
+        _check_added(vocabulary)
+        self.name = vocabulary.name
+        self.max_token_value = _largest_id(vocabulary)
+        self.bos_id = vocabulary.bos_id
+        self.eos_id = vocabulary.eos_id
+        self._vocabulary = vocabulary
+        self._cache_bytes = at_least(0, cache_bytes, "cache_bytes")
+        self._special_tokens = {token.text: token.id for token in vocabulary.added if token.special}
+        self._pipeline = pipeline = Pipeline(vocabulary, self._cache_bytes)
+        self._selections: dict[tuple[object, object], Selection] = {}
+        self._plain = Selection(vocabulary, pipeline.plan, frozenset(), frozenset())
+        # Short calls skip the pipeline where it has nothing to do: `_encode_list` takes a `_handle`.
+        self._encode_list: Callable[[str, Any], list[int]] = (
+            pipeline.engine.encode_list if pipeline.direct else pipeline.encode_list
+        )
+        self._plain_handle = self._handle(self._plain)
+        self._strict_handle: object = None
+
+    def __repr__(self) -> str:
+        return f"<Encoding {self.name!r}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        from fastbpe._encoding.state import to_state
+
+        current = self._vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id)
+        return {**to_state(current), "cache_bytes": self._cache_bytes}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from fastbpe._encoding.state import from_state
+
+        self._set_up(from_state(state), state["cache_bytes"])
+
+    @property
+    def path(self) -> Literal["fast", "general"]:
+        """ "fast" if a SIMD scanner splits the text, or "general" if a regex engine does."""
+        return "general" if self._pipeline.plan.scanner is None else "fast"
+
+    @property
+    def n_vocab(self) -> int:
+        """The largest id, plus one."""
+        return self.max_token_value + 1
+
+    @property
+    def eot_token(self) -> int:
+        """The id of `<|endoftext|>`. See also `eos_id`."""
+        return self._special_tokens["<|endoftext|>"]
+
+    @cached_property
+    def special_tokens_set(self) -> set[str]:
+        return set(self._special_tokens)
+
+    @cached_property
+    def _special_token_values(self) -> set[int]:
+        return set(self._special_tokens.values())
+
+    @cached_property
+    def _mergeable_ranks(self) -> dict[bytes, int]:
+        vocabulary = self._vocabulary
+        ranks = vocabulary.model.tokens.to_ids()
+        if vocabulary.family == "tiktoken":
+            return ranks | {token: i for i, token in vocabulary.gaps.items() if not token}
+        return {token: i for token, i in ranks.items() if i not in self._special_token_values}
+
+    @property
+    def _pat_str(self) -> str:
+        splits = [step for step in self._vocabulary.pre_tokenizer if isinstance(step, Split)]
+        scanner = self._pipeline.plan.scanner
+        if len(splits) == 1 and (scanner is not None or splits[0].dialect == "tiktoken"):
+            return splits[0].pattern
+        if scanner == "gpt2":
+            return _patterns.NAMED[scanner]
+        raise AttributeError(f"{self.name} has no _pat_str: no one regex of tiktoken's splits as it does")
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """A hash of all that decides the ids, the same in every process and release."""
+        from fastbpe._encoding.state import fingerprint
+
+        return fingerprint(self._vocabulary)
+
+    @cached_property
+    def _decoding(self) -> Decoding:
+        from fastbpe._encoding.decoding import Decoding
+
+        return Decoding(self._vocabulary)
+
+    def _select(self, allowed: Specials | None, disallowed: Specials | None = ()) -> Selection:
+        """The Selection for a call's `allowed_special` and `disallowed_special`."""
+        if not allowed and not disallowed:
+            return self._plain
+        key = _as_key(allowed, "allowed_special"), _as_key(disallowed, "disallowed_special")
+        selection = self._selections.get(key)
+        if selection is None:
+            everything = frozenset(self._special_tokens)
+            matched = everything if key[0] is None else key[0]
+            refused = everything - matched if key[1] is None else key[1]
+            if "" in refused:
+                raise ValueError("disallowed_special holds the empty string, which is in every text")
+            if len(self._selections) >= _KEPT_SELECTIONS:
+                self._selections.clear()
+            selection = Selection(self._vocabulary, self._pipeline.plan, matched, refused)
+            self._selections[key] = selection
+        return selection
+
+    def _handle(self, selection: Selection) -> object:
+        return selection.rules if self._pipeline.direct else selection
+
+    def _template(self, add_special_tokens: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return (self._vocabulary.before, self._vocabulary.after) if add_special_tokens else ((), ())
+
+    def _token_id(self, token: int | str, role: str) -> int:
+        """The id that a `bos` or `eos` argument stands for: an id, or an added token's text."""
+        if isinstance(token, str):
+            for added in self._vocabulary.added:
+                if added.text == token:
+                    return added.id
+            raise ValueError(f"{role} {token!r} is not a special token of {self.name}")
+        if isinstance(token, bool) or not hasattr(token, "__index__"):
+            raise TypeError(f"{role} must be an id or a special token's text, not {type(token).__name__}")
+        token, vocabulary = operator.index(token), self._vocabulary
+        if not (
+            vocabulary.model.tokens.get(token)
+            or token in self._special_token_values
+            or self._decoding.knows(token)
+        ):
+            raise ValueError(f"{role} {token} is not an id of {self.name}")
+        return token
+
+
+def not_text(value: object) -> TypeError:
+    return TypeError(f"expected a str, not {type(value).__name__}")
+
+
+def at_least(least: int, value: int, name: str) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return operator.index(value)
+
+
+def thread_count(num_threads: int | None) -> int:
+    """The engine's argument for `num_threads`."""
+    return 0 if num_threads is None else min(at_least(1, num_threads, "num_threads"), 1 << 16)
+
+
+def _as_key(specials: Specials | None, name: str) -> frozenset[str] | None:
+    """None stands for "all"."""
+    if specials == "all":
+        return None
+    if specials and isinstance(specials, (str, bytes)):
+        raise TypeError(f'{name} must be "all" or a set of special tokens, such as {{{specials!r}}}')
+    return frozenset(specials or ())
+
+
+def _from_ranks(name: str, pattern: str, ranks: Mapping[bytes, int], specials: Mapping[str, int]) -> Vocabulary:
+    if not isinstance(pattern, str):
+        raise TypeError(f"pat_str must be a str, not {type(pattern).__name__}")
+    if not ranks:
+        raise VocabularyError("mergeable_ranks is empty")
+    for what, table, kind in (("mergeable_ranks", ranks, bytes), ("special_tokens", specials, str)):
+        if not isinstance(table, Mapping) or not all(issubclass(key, kind) for key in set(map(type, table))):
+            raise TypeError(f"{what} must map {kind.__name__} to ids")
+    return Vocabulary(
+        name,
+        Model(Tokens.from_ids(ranks)),
+        added=tuple(AddedToken(text, operator.index(i)) for text, i in specials.items()),
+        pre_tokenizer=(Split.tiktoken(pattern),),
+        gaps={ranks[b""]: b""} if b"" in ranks else {},
+    )
+
+
+def _check_added(vocabulary: Vocabulary) -> None:
+    for token in vocabulary.added:
+        if not token.text:
+            raise VocabularyError(f"the special token with id {token.id} is empty")
+        if token.id < 0:
+            raise VocabularyError(f"the id of {token.text!r} is negative")
+        if token.id > MAX_ID:
+            raise UnsupportedError(f"id {token.id} of {token.text!r} is above the limit of {MAX_ID}")
+
+
+def _largest_id(vocabulary: Vocabulary) -> int:
+    model = vocabulary.model
+    others = [*(token.id for token in vocabulary.added), *vocabulary.gaps, *(model.byte_fallback or ())]
+    return max(model.tokens.size - 1, model.unk or 0, *others)

@@ -1,0 +1,70 @@
+"""NFC and NFKC at Unicode 9, the version of tokenizers 0.x, whatever the running Python's is.
+
+A character's normalization never changes once it is assigned. So Python's unicodedata is right on any
+stretch without newer characters, and the check, which knows only Unicode 9, hands it no others.
+"""
+
+from __future__ import annotations
+
+import functools
+import unicodedata
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Literal
+
+from fastbpe._core.normal_check import NormalCheck
+
+if TYPE_CHECKING:
+    from fastbpe._encoding.pieces import Edit
+
+Form = Literal["NFC", "NFKC"]
+_LONG_STRETCH = 256  # unicodedata sorts combining marks in quadratic time
+
+
+@functools.cache
+def normal_check(form: Form) -> NormalCheck:
+    from fastbpe._encoding.unicode_tables import NORMALIZATION
+
+    return NormalCheck(NORMALIZATION, compatibility=form == "NFKC")
+
+
+def normal_edits(form: Form, text: str, traced: bool) -> Iterator[Edit]:
+    """The edits that normalize a text with no surrogates. Their sources are only given if `traced`."""
+    for start, end in normal_check(form).stretches(text):
+        old = text[start:end]
+        if traced or end - start > _LONG_STRETCH:
+            yield start, end, *_trace(form, old, start)
+        else:
+            yield start, end, unicodedata.normalize(form, old), ()
+
+
+def _trace(form: Form, text: str, position: int) -> tuple[str, list[int]]:
+    """Normalizes step by step, counting how many old characters each new one uses up.
+
+    As in tokenizers, a new character's source is the first that it uses, or else the last one used.
+    """
+    parts = [
+        (part, int(i == 0))
+        for char in text
+        for i, part in enumerate(unicodedata.normalize("NFD" if form == "NFC" else "NFKD", char))
+    ]
+    chars: list[str] = []
+    uses: list[int] = []
+    starter = -1
+    for _, run in groupby(parts, lambda part: unicodedata.combining(part[0]) > 0):
+        for char, used in sorted(run, key=lambda part: unicodedata.combining(part[0])):
+            rank = unicodedata.combining(char)
+            reaches = starter >= 0 and (starter == len(chars) - 1 or unicodedata.combining(chars[-1]) < rank)
+            if reaches and len(both := unicodedata.normalize("NFC", chars[starter] + char)) == 1:
+                chars[starter] = both
+                uses[starter] += used
+                continue
+            if rank == 0:
+                starter = len(chars)
+            chars.append(char)
+            uses.append(used)
+    sources = []
+    for used in uses:
+        sources.append(position if used else position - 1)
+        position += used
+    return "".join(chars), sources

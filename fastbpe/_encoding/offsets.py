@@ -1,0 +1,168 @@
+"""Which characters of a text each id came from.
+
+Every character that reaches the model carries its source's span, and the tokens' lengths say which of
+those characters each covers.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastbpe._encoding.pieces import Piece, character_starts
+from fastbpe._encoding.selection import Selection
+from fastbpe._encoding.stages import Encoded, Stages
+from fastbpe._unicode import WHITE_SPACE
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from fastbpe._encoding.pieces import Spans
+
+# What a trimming post-processor takes for white space in an added token: ByteLevel's space too.
+_BLANKS = "Ġ" + "".join(chr(code) for first, last in WHITE_SPACE for code in range(first, last + 1))
+
+
+class Located(NamedTuple):
+    ids: NDArray[np.uint32]
+    spans: Spans  # each covers every character that its token has a byte of
+    added: dict[int, str]  # by index in `ids`, what each added token matched
+
+
+class Locator:
+    def __init__(self, stages: Stages) -> None:
+        self._stages = stages
+        self._vocabulary = vocabulary = stages.vocabulary
+        self._model = model = vocabulary.model
+        # The bytes that each id takes from a word. Those of the unknown token vary.
+        size = max(model.tokens.size, (model.unk or 0) + 1, max(model.byte_fallback or [0]) + 1)
+        self._lengths = np.zeros(size, np.int64)
+        self._lengths[: model.tokens.size] = np.diff(model.tokens.offsets)
+        self._lengths[list(model.byte_fallback or ())] = 1
+
+    def locate(self, text: str, selection: Selection) -> Located:
+        pieces = list(self._stages.pieces(text, selection, aligned=True))
+        encoded = self._stages.encode_pieces(pieces)
+        ids, spans = encoded.ids, np.empty((len(encoded.ids), 2), np.int64)
+        if len(ids):
+            sources = np.concatenate([_spans(piece) for piece in pieces if piece.token is None])
+            starts, ends = self._in_bytes(encoded)
+            lasts = ends - 1
+            if len(sources) < len(encoded.data):
+                character_of = np.cumsum(np.frombuffer(encoded.data, np.int8) >= -0x40)
+                starts, lasts = character_of[starts] - 1, character_of[lasts] - 1
+            spans[:, 0], spans[:, 1] = sources[starts, 0], sources[lasts, 1]
+        added = {i: piece for i, piece in enumerate(pieces) if piece.token is not None}
+        if not added:
+            return Located(ids, spans, {})
+        places = encoded.places[list(added)]
+        extents = [(_spans(piece)[0, 0], _spans(piece)[-1, 1]) for piece in added.values()]
+        return Located(
+            np.insert(ids, places, [piece.token or 0 for piece in added.values()]),
+            np.insert(spans, places, extents, axis=0),
+            {int(places[i]) + i: piece.text for i, piece in enumerate(added.values())},
+        )
+
+    def report(
+        self, text: str, selection: Selection, before: tuple[int, ...], after: tuple[int, ...]
+    ) -> tuple[list[int], Spans]:
+        """The ids and spans in the convention of the vocabulary's own library."""
+        located = self.locate(text, selection)
+        spans = located.spans
+        if self._vocabulary.trim_offsets:
+            self._trim(located)
+        if self._vocabulary.family == "sentencepiece" and self._model.byte_fallback:
+            self._empty_all_but_last_bytes(located)
+        if before or after:
+            spans = np.pad(spans, ((len(before), len(after)), (0, 0)))
+        return [*before, *located.ids.tolist(), *after], spans
+
+    def _in_bytes(self, encoded: Encoded) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The start and end of each token in `encoded.data`."""
+        lengths = self._lengths[encoded.ids]
+        totals = np.concatenate([[0], np.cumsum(lengths)])
+        if totals[-1] == len(encoded.data):
+            return totals[:-1], totals[1:]
+        # Some symbols have no token. Count from the start of each unit, and walk those that come up short.
+        taken = totals[encoded.offsets]
+        ends = totals[1:] + np.repeat((encoded.bounds - taken)[:-1], np.diff(encoded.offsets))
+        starts = ends - lengths
+        for unit in np.flatnonzero(np.diff(taken) != np.diff(encoded.bounds)):
+            words = self._stages.words(encoded, unit)
+            ids, offsets = self._stages.encode_words(words)
+            position, first = encoded.bounds[unit], encoded.offsets[unit]
+            for word, low, high in zip(words, offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
+                for i, (start, end) in enumerate(self._walk(word, ids[low:high].tolist()), first + low):
+                    starts[i], ends[i] = position + start, position + end
+                position += len(word)
+        return starts, ends
+
+    def _walk(self, word: bytes, ids: list[int]) -> list[tuple[int, int]]:
+        """The bytes of a word that each id covers.
+
+        Like tokenizers, it takes no account of dropped symbols, so the tokens after one lie too early.
+        """
+        model = self._model
+        mark = (model.space_mark or " ").encode()
+        # tokenizers counts in the file's spelling, where a space is as long as its mark.
+        source = [i for i, byte in enumerate(word) for _ in range(len(mark) if byte == 32 else 1)]
+        bounds = character_starts(word).tolist() if model.characters else range(len(word) + 1)
+        following = dict(zip(bounds, bounds[1:], strict=False))
+        spans, done = [], 0
+        for token_id in ids:
+            if token := model.tokens.get(token_id):
+                length = len(token.replace(b" ", mark))
+            elif token_id == model.unk:
+                start = source[done]
+                end = following[start]
+                while model.fuse_unk and end < len(word) and word[end : following[end]] not in self._symbols:
+                    end = following[end]
+                length = len(word[start:end].replace(b" ", mark))
+            else:
+                length = 1
+            spans.append((source[done], source[done + length - 1] + 1))
+            done += length
+        return spans
+
+    @cached_property
+    def _symbols(self) -> frozenset[bytes]:
+        return frozenset(token for token in self._model.tokens.to_ids() if len(token) <= 4)
+
+    @cached_property
+    def _blanks(self) -> NDArray[np.int64]:
+        """Per id of the model, the blank characters at its start and at its end."""
+        counts = np.zeros((len(self._lengths), 2), np.int64)
+        for token, i in self._model.tokens.to_ids().items():
+            if self._model.characters:
+                counts[i] = _count_blanks(token.decode().replace(" ", self._model.space_mark or " "))
+            elif b" " in token:
+                counts[i] = len(token) - len(token.lstrip(b" ")), len(token) - len(token.rstrip(b" "))
+        return counts
+
+    def _trim(self, located: Located) -> None:
+        """The post-processor's trim_offsets: spans leave out their token's outer white space."""
+        counts = self._blanks.take(located.ids, axis=0, mode="clip")
+        for index, text in located.added.items():
+            counts[index] = _count_blanks(text)
+        (leading, trailing), (starts, ends) = counts.T, located.spans.T
+        if self._vocabulary.trim_keeps_prefix:
+            leading[(leading == 1) & ((starts == 0) | (np.arange(len(starts)) == 0))] = 0
+        np.minimum(starts + leading, ends, out=starts)
+        np.maximum(ends - np.where(ends >= trailing, trailing, 0), starts, out=ends)
+
+    def _empty_all_but_last_bytes(self, located: Located) -> None:
+        """SentencePiece gives a character that is spelled in bytes to the last of them."""
+        fallback = np.array(self._model.byte_fallback)
+        inner = np.flatnonzero(np.isin(located.ids[1:], fallback[0x80:0xC0]))
+        located.spans[inner, 1] = located.spans[inner, 0]
+
+
+def _spans(piece: Piece) -> Spans:
+    assert piece.spans is not None
+    return piece.spans
+
+
+def _count_blanks(text: str) -> tuple[int, int]:
+    return len(text) - len(text.lstrip(_BLANKS)), len(text) - len(text.rstrip(_BLANKS))

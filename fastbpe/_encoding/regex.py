@@ -1,0 +1,89 @@
+"""The general regex engine: Python's `re`, run on the classes of characters instead of the characters.
+
+Characters that no set in a pattern tells apart are one class, and a pattern has a few dozen at most. So a
+text is first translated to one class number per character. That pins Unicode to our tables, and makes
+each test a look-up in a small bitmap where \\p{L} would be hundreds of ranges.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastbpe._errors import UnsupportedError
+from fastbpe._steps import Dialect
+
+_BULK = 200  # from this many characters on, NumPy translates faster than str does
+
+
+class Regex:
+    """With no dialect, the pattern is a plain string."""
+
+    def __init__(self, pattern: str, dialect: Dialect | None) -> None:
+        self._classes = ""  # the class of each code point
+        self._nullable = not pattern
+        source = re.escape(pattern) if dialect is None else self._translate(pattern, dialect)
+        try:
+            self._regex = re.compile(source)
+        except re.error as error:
+            raise UnsupportedError(f"the regex {pattern!r} is not supported: {error.msg}") from None
+
+    def subject(self, text: str) -> str:
+        """What the other methods search: as long as the text, so it can be sliced in the same way."""
+        if not self._classes:
+            return text
+        if len(text) < _BULK or text.isascii():
+            return text.translate(self._classes)
+        return str(self._table.take(np.frombuffer(text.encode("utf-32-le"), "<u4")).data, self._codec)
+
+    def spans(self, subject: str) -> Iterator[tuple[int, int]]:
+        """The start and end of each match."""
+        return self._spans_with_empty(subject) if self._nullable else map(re.Match.span, self._regex.finditer(subject))
+
+    def tiles(self, subject: str) -> list[int] | None:
+        """The lengths of the matches, if that quick way shows that they cover the subject."""
+        if self._nullable:
+            return None
+        regex = self._regex
+        words = map(re.Match.group, regex.finditer(subject)) if regex.groups else regex.findall(subject)
+        lengths = list(map(len, words))
+        return lengths if sum(lengths) == len(subject) else None
+
+    def _spans_with_empty(self, subject: str) -> Iterator[tuple[int, int]]:
+        """Unlike `re`, the oracles move on after an empty match, and skip one that touches the last match."""
+        position, last = 0, -1
+        while position <= len(subject) and (match := self._regex.search(subject, position)):
+            start, end = match.span()
+            if end != last:
+                yield start, end
+            position, last = end + (start == end), end
+
+    def _translate(self, pattern: str, dialect: Dialect) -> str:
+        from fastbpe._encoding.charsets import EVERYTHING, SIZE, as_mask
+        from fastbpe._encoding.regex_syntax import translate
+
+        parts, self._nullable = translate(pattern, dialect)
+        sets = list(dict.fromkeys(part for part in parts if isinstance(part, int)))
+        classes = [EVERYTHING]
+        for members in sets:
+            classes = [part for old in classes for part in (old & members, old ^ (old & members)) if part]
+            if len(classes) > 1024:
+                raise UnsupportedError(f"the regex {pattern!r} tells over 1024 kinds of character apart")
+        self._codec, dtype = ("latin-1", "u1") if len(classes) <= 256 else ("utf-16-le", "<u2")
+        self._table = np.zeros(SIZE, dtype)
+        for number, members in enumerate(classes):
+            self._table[as_mask(members)] = number
+        self._classes = str(self._table.data, self._codec)
+        spelled = {}
+        for members in sets:
+            inside = "".join(f"\\u{number:04x}" for number, part in enumerate(classes) if part & members)
+            spelled[members] = f"[{inside}]" if inside else r"[^\s\S]"
+        return "".join(part if isinstance(part, str) else spelled[part] for part in parts)
+
+
+@functools.lru_cache(maxsize=32)
+def compiled(pattern: str, dialect: Dialect | None) -> Regex:
+    return Regex(pattern, dialect)

@@ -1,0 +1,66 @@
+"""A Vocabulary as built-in values, for pickles and fingerprints. Neither depends on our module names."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+from fastbpe import _steps
+from fastbpe._errors import UnsupportedError
+from fastbpe._steps import Vocabulary
+from fastbpe._vocabulary import AddedToken, Model, Tokens
+
+FORMAT = 1
+_STEPS = ("normalizer", "pre_tokenizer", "decoder")
+_ARRAYS = ("data", "offsets", "merges", "ranks")
+_OPTIONS = ("whole_words", "characters", "byte_fallback", "unk", "fuse_unk", "space_mark")
+# Stored fingerprints depend on these names and on the order of each step's fields.
+_DECIDES_IDS = ("family", "added", "normalizer", "pre_tokenizer", "before", "after", *_OPTIONS)
+
+
+def to_state(vocabulary: Vocabulary) -> dict[str, Any]:
+    state = vocabulary._asdict()
+    model = state.pop("model")
+    arrays = {"offsets": model.tokens.offsets, "merges": model.merges, "ranks": model.ranks}
+    return {
+        "format": FORMAT,
+        **state,
+        **{key: [(type(step).__name__, *step) for step in state[key]] for key in _STEPS},
+        "added": [tuple(token) for token in vocabulary.added],
+        "gaps": dict(vocabulary.gaps),
+        "data": bytes(model.tokens.data),
+        **{key: None if array is None else array.astype("<u4").tobytes() for key, array in arrays.items()},
+        **{key: getattr(model, key) for key in _OPTIONS},
+    }
+
+
+def from_state(state: dict[str, Any]) -> Vocabulary:
+    if state.get("format") != FORMAT:
+        raise UnsupportedError(
+            f"this Encoding was pickled in format {state.get('format')}, and this fastbpe reads format {FORMAT}"
+        )
+
+    def array(key: str, *shape: int) -> Any:
+        data = state[key]
+        return None if data is None else np.frombuffer(data, "<u4").astype(np.uint32).reshape(-1, *shape)
+
+    tokens = Tokens(state["data"], array("offsets"))
+    fields = {key: state[key] for key in Vocabulary._fields if key in state}
+    fields |= {key: tuple(getattr(_steps, kind)(*rest) for kind, *rest in state[key]) for key in _STEPS}
+    fields["added"] = tuple(AddedToken(*token) for token in state["added"])
+    model = Model(tokens, array("merges", 3), array("ranks"), **{key: state[key] for key in _OPTIONS})
+    return Vocabulary(model=model, **fields)
+
+
+def fingerprint(vocabulary: Vocabulary) -> str:
+    """The SHA-256 of all that decides the ids."""
+    state = to_state(vocabulary)
+    state["added"].sort()
+    sizes = [None if state[key] is None else len(state[key]) for key in _ARRAYS]
+    digest = hashlib.sha256(json.dumps([sizes, *(state[key] for key in _DECIDES_IDS)], default=int).encode())
+    for key in _ARRAYS:
+        digest.update(state[key] or b"")
+    return digest.hexdigest()

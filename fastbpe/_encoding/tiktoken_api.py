@@ -1,0 +1,204 @@
+"""The methods that an Encoding shares with tiktoken's, with the same results and exception types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastbpe._core.rules import RefusedToken
+from fastbpe._core.texts import Texts
+from fastbpe._encoding.base import Base, Specials, not_text, thread_count
+from fastbpe._encoding.flat import FlatIds
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from fastbpe._encoding.unstable import Unstable
+
+    TokenIds = Sequence[int] | NDArray[np.integer]
+
+
+class TiktokenApi(Base):
+    def encode_ordinary(self, text: str) -> list[int]:
+        """The ids of a text in which special tokens are plain text."""
+        if not isinstance(text, str):
+            raise not_text(text)
+        return self._encode_list(text, self._plain_handle)
+
+    def encode(
+        self,
+        text: str,
+        *,
+        allowed_special: Specials = (),
+        disallowed_special: Specials = "all",
+        add_special_tokens: bool = False,
+    ) -> list[int]:
+        """The ids of a text.
+
+        Special tokens in `allowed_special` (a set, or "all") become their ids. Those in `disallowed_special`,
+        by default all the others, raise ValueError; pass `()` to encode them as plain text.
+        `add_special_tokens` puts the vocabulary's template, such as BOS and EOS, around the ids.
+        """
+        if not isinstance(text, str):
+            raise not_text(text)
+        if allowed_special or disallowed_special != "all":
+            handle = self._handle(self._select(allowed_special, disallowed_special))
+        elif (handle := self._strict_handle) is None:
+            handle = self._strict_handle = self._handle(self._select((), "all"))
+        try:
+            ids = self._encode_list(text, handle)
+        except RefusedToken as error:
+            raise _disallowed(error) from None
+        return [*self._vocabulary.before, *ids, *self._vocabulary.after] if add_special_tokens else ids
+
+    def encode_to_numpy(
+        self,
+        text: str,
+        *,
+        allowed_special: Specials = (),
+        disallowed_special: Specials = "all",
+        add_special_tokens: bool = False,
+    ) -> NDArray[np.uint32]:
+        """As `encode`, into a uint32 array."""
+        if not isinstance(text, str):
+            raise not_text(text)
+        selection = self._select(allowed_special, disallowed_special)
+        try:
+            if add_special_tokens:
+                return self._pipeline.encode_flat(Texts([text]), selection, 0, *self._template(True))[0]
+            return self._pipeline.encode_array(text, selection)
+        except RefusedToken as error:
+            raise _disallowed(error) from None
+
+    def encode_ordinary_batch(self, text: Iterable[str], *, num_threads: int | None = None) -> list[list[int]]:
+        """As `encode_ordinary`, for each of many texts. `encode_flat` is faster still."""
+        return self.encode_batch(text, num_threads=num_threads, disallowed_special=())
+
+    def encode_batch(
+        self,
+        text: Iterable[str],
+        *,
+        num_threads: int | None = None,
+        allowed_special: Specials = (),
+        disallowed_special: Specials = "all",
+        add_special_tokens: bool = False,
+    ) -> list[list[int]]:
+        """As `encode`, for each of many texts. `encode_flat` is faster still."""
+        texts = list(text)
+        for index, one in enumerate(texts):
+            if not isinstance(one, str):
+                raise TypeError(f"document {index}: {not_text(one)}")
+        selection = self._select(allowed_special, disallowed_special)
+        threads, template = thread_count(num_threads), self._template(add_special_tokens)
+        try:
+            flat = FlatIds(*self._pipeline.encode_flat(Texts(texts), selection, threads, *template))
+        except RefusedToken as error:
+            raise _disallowed(error) from None
+        return [ids.tolist() for ids in flat]
+
+    def encode_with_unstable(
+        self, text: str, *, allowed_special: Specials = (), disallowed_special: Specials = "all"
+    ) -> tuple[list[int], list[list[int]]]:
+        """The ids that more text cannot change, and the id sequences that could cover the rest."""
+        if not isinstance(text, str):
+            raise not_text(text)
+        try:
+            return self._unstable.complete(text, self._select(allowed_special, disallowed_special))
+        except RefusedToken as error:
+            raise _disallowed(error) from None
+
+    def encode_single_token(self, text_or_bytes: str | bytes) -> int:
+        """The id of exactly one token, special or not. KeyError if there is none."""
+        token = _as_bytes(text_or_bytes)
+        found = self._mergeable_ranks.get(token)
+        return self._other_ids[token] if found is None else found
+
+    def decode_bytes(self, tokens: TokenIds) -> bytes:
+        """The bytes that the ids stand for. An unknown id is a KeyError."""
+        return self._decoding.to_bytes(tokens)
+
+    def decode(self, tokens: TokenIds, errors: str = "replace") -> str:
+        """The text that the ids stand for. `errors` says what becomes of bytes that are not UTF-8."""
+        return self._decoding.to_text(tokens, errors)
+
+    def decode_single_token_bytes(self, token: int) -> bytes:
+        """One token's bytes, its leading space included."""
+        return self._decoding.table.token(token)
+
+    def decode_tokens_bytes(self, tokens: Iterable[int]) -> list[bytes]:
+        """Each token's bytes."""
+        return list(map(self._decoding.table.token, tokens))
+
+    def decode_with_offsets(self, tokens: TokenIds) -> tuple[str, list[int]]:
+        """The text, which must be valid UTF-8, and the index of the first character that each token touches."""
+        return self._decoding.with_offsets(tokens)
+
+    def decode_batch(
+        self, batch: Iterable[TokenIds], *, errors: str = "replace", num_threads: int | None = None
+    ) -> list[str]:
+        """As `decode`, for each of many sequences. Making the strings takes the GIL, so it uses one thread."""
+        thread_count(num_threads)
+        return [self._decoding.to_text(tokens, errors) for tokens in batch]
+
+    def decode_bytes_batch(self, batch: Iterable[TokenIds], *, num_threads: int | None = None) -> list[bytes]:
+        """As `decode_bytes`, for each of many sequences."""
+        thread_count(num_threads)
+        return list(map(self._decoding.to_bytes, batch))
+
+    def token_byte_values(self) -> list[bytes]:
+        """The bytes of every token but the special ones, sorted."""
+        return sorted(self._mergeable_ranks)
+
+    def is_special_token(self, token: int) -> bool:
+        if not hasattr(token, "__index__"):
+            raise AssertionError(f"expected an id, not {type(token).__name__}")  # as in tiktoken
+        return token in self._special_token_values
+
+    def _encode_single_piece(self, text_or_bytes: str | bytes) -> list[int]:
+        """The ids of one word, with no splitting."""
+        ids: list[int] = self._pipeline.stages.encode_words([_as_bytes(text_or_bytes)])[0].tolist()
+        return ids
+
+    def _encode_only_native_bpe(self, text: str) -> list[int]:
+        return self.encode_ordinary(text)
+
+    def _encode_bytes(self, text: bytes) -> list[int]:
+        """The ids of bytes that need not be UTF-8."""
+        if not isinstance(text, bytes):
+            raise TypeError(f"expected bytes, not {type(text).__name__}")
+        try:
+            valid = text.decode()
+        except UnicodeDecodeError as error:
+            return self._unstable.encode_broken(text[: error.start].decode(), text[error.start :], self._plain)
+        return self.encode_ordinary(valid)
+
+    @cached_property
+    def _other_ids(self) -> dict[bytes, int]:
+        """The tokens that merging does not know, by their bytes."""
+        vocabulary = self._vocabulary
+        ids = {bytes([byte]): i for byte, i in enumerate(vocabulary.model.byte_fallback or ())}
+        return ids | {token.text.encode(): token.id for token in vocabulary.added}
+
+    @cached_property
+    def _unstable(self) -> Unstable:
+        from fastbpe._encoding.unstable import Unstable
+
+        return Unstable(self._pipeline, self._decoding.table)
+
+
+def _as_bytes(text_or_bytes: str | bytes) -> bytes:
+    if not isinstance(text_or_bytes, (str, bytes)):
+        raise TypeError(f"expected str or bytes, not {type(text_or_bytes).__name__}")
+    return text_or_bytes.encode() if isinstance(text_or_bytes, str) else text_or_bytes
+
+
+def _disallowed(error: RefusedToken) -> ValueError:
+    token = error.args[0]
+    # Callers of tiktoken look for the words "disallowed special token".
+    return ValueError(
+        f"the text holds the disallowed special token {token!r}. Pass allowed_special={{{token!r}}} to encode "
+        "it as that token, or disallowed_special=() to encode it as plain text."
+    )
