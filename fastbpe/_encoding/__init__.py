@@ -112,7 +112,9 @@ class Encoding(TiktokenApi):
         """
         budget = self._budget(text, max_tokens, 1, allowed_special, add_special_tokens)
         if at_least(0, overlap, "overlap") >= budget.tokens:
-            raise ValueError(f"overlap must be less than the {budget.tokens} tokens of a chunk, not {overlap}")
+            raise ValueError(
+                f"overlap must be less than the {budget.tokens} tokens of a chunk, not {overlap}"
+            )
         return list(budget.chunks(overlap))
 
     def encode_with_offsets(

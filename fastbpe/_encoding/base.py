@@ -209,7 +209,9 @@ def _as_key(specials: Specials | None, name: str) -> frozenset[str] | None:
     return frozenset(specials or ())
 
 
-def _from_ranks(name: str, pattern: str, ranks: Mapping[bytes, int], specials: Mapping[str, int]) -> Vocabulary:
+def _from_ranks(
+    name: str, pattern: str, ranks: Mapping[bytes, int], specials: Mapping[str, int]
+) -> Vocabulary:
     if not isinstance(pattern, str):
         raise TypeError(f"pat_str must be a str, not {type(pattern).__name__}")
     if not ranks:

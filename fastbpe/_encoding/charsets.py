@@ -41,7 +41,9 @@ def between(first: str, last: str) -> CharSet:
 
 
 def as_mask(members: CharSet) -> NDArray[np.bool_]:
-    return np.unpackbits(np.frombuffer(members.to_bytes(SIZE // 8, "little"), np.uint8), bitorder="little") > 0
+    return (
+        np.unpackbits(np.frombuffer(members.to_bytes(SIZE // 8, "little"), np.uint8), bitorder="little") > 0
+    )
 
 
 def _from_ranges(spans: Iterable[tuple[int, int]]) -> CharSet:

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING
 
 from fastbpe._core.decoder import TokenTable
 from fastbpe._errors import UnsupportedError
-from fastbpe._steps import ByteFallback, ByteLevel, Fuse, Metaspace, Prepend, Replace, Squeeze, Strip, Vocabulary
+from fastbpe._steps import (
+    ByteFallback,
+    ByteLevel,
+    Fuse,
+    Metaspace,
+    Prepend,
+    Replace,
+    Squeeze,
+    Strip,
+    Vocabulary,
+)
 
 if TYPE_CHECKING:
     from fastbpe._encoding.tiktoken_api import TokenIds
@@ -93,7 +103,9 @@ class Decoding:
     def _need_table(self, method: str) -> None:
         if not self._tabular:
             steps = ", ".join(type(step).__name__ for step in self._vocabulary.decoder)
-            raise UnsupportedError(f"{method} does not support this decoder, which needs the whole text: {steps}")
+            raise UnsupportedError(
+                f"{method} does not support this decoder, which needs the whole text: {steps}"
+            )
 
 
 class _Lead:
@@ -182,4 +194,6 @@ def _is_tabular(vocabulary: Vocabulary) -> bool:
         if not take(ByteFallback) and model.byte_fallback:
             return False
         fused = take(Fuse)
-    return not steps or (fused and all(isinstance(s, Strip) and (s.content, s.stop) == (" ", 0) for s in steps))
+    return not steps or (
+        fused and all(isinstance(s, Strip) and (s.content, s.stop) == (" ", 0) for s in steps)
+    )

@@ -33,7 +33,11 @@ def normalize(steps: Iterable[Normalizer], piece: Piece, sentencepiece: bool = F
 
 
 def replace(step: Replace, piece: Piece) -> Piece:
-    if not step.regex and step.pattern and (piece.spans is None or len(step.pattern) == len(step.content) == 1):
+    if (
+        not step.regex
+        and step.pattern
+        and (piece.spans is None or len(step.pattern) == len(step.content) == 1)
+    ):
         return Piece(piece.text.replace(step.pattern, step.content), piece.spans)
     from fastbpe._encoding.regex import compiled
 

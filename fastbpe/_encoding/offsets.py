@@ -7,10 +7,12 @@ those characters each covers.
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fastbpe._alphabet import ALPHABET
 from fastbpe._encoding.pieces import Piece, character_starts
 from fastbpe._encoding.selection import Selection
 from fastbpe._encoding.stages import Encoded, Stages
@@ -36,11 +38,13 @@ class Locator:
         self._stages = stages
         self._vocabulary = vocabulary = stages.vocabulary
         self._model = model = vocabulary.model
-        # The bytes that each id takes from a word. Those of the unknown token vary.
+        # The bytes that each id takes from a word. The unknown token's vary, and count as none.
         size = max(model.tokens.size, (model.unk or 0) + 1, max(model.byte_fallback or [0]) + 1)
         self._lengths = np.zeros(size, np.int64)
         self._lengths[: model.tokens.size] = np.diff(model.tokens.offsets)
         self._lengths[list(model.byte_fallback or ())] = 1
+        if model.unk is not None:
+            self._lengths[model.unk] = 0
 
     def locate(self, text: str, selection: Selection) -> Located:
         pieces = list(self._stages.pieces(text, selection, aligned=True))
@@ -104,27 +108,29 @@ class Locator:
 
         Like tokenizers, it takes no account of dropped symbols, so the tokens after one lie too early.
         """
-        model = self._model
-        mark = (model.space_mark or " ").encode()
-        # tokenizers counts in the file's spelling, where a space is as long as its mark.
-        source = [i for i, byte in enumerate(word) for _ in range(len(mark) if byte == 32 else 1)]
-        bounds = character_starts(word).tolist() if model.characters else range(len(word) + 1)
-        following = dict(zip(bounds, bounds[1:], strict=False))
+        model, widths = self._model, self._widths
+        source = [i for i, byte in enumerate(word) for _ in range(widths[byte])]
+        following = dict(
+            pairwise(character_starts(word).tolist() if model.characters else range(len(word) + 1))
+        )
         spans, done = [], 0
         for token_id in ids:
-            if token := model.tokens.get(token_id):
-                length = len(token.replace(b" ", mark))
-            elif token_id == model.unk:
-                start = source[done]
+            token, start = model.tokens.get(token_id), source[done]
+            if token_id == model.unk and not (token and word.startswith(token, start)):
                 end = following[start]
                 while model.fuse_unk and end < len(word) and word[end : following[end]] not in self._symbols:
                     end = following[end]
-                length = len(word[start:end].replace(b" ", mark))
-            else:
-                length = 1
-            spans.append((source[done], source[done + length - 1] + 1))
-            done += length
+                token = word[start:end]
+            done += sum(widths[byte] for byte in token) or 1  # a fallback byte has no text
+            spans.append((start, source[done - 1] + 1))
         return spans
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        """The length of each byte in the file's spelling, which is what tokenizers counts."""
+        if not self._model.characters:
+            return [len(char.encode()) for char in ALPHABET]
+        return [len((self._model.space_mark or " ").encode()) if byte == 32 else 1 for byte in range(256)]
 
     @cached_property
     def _symbols(self) -> frozenset[bytes]:

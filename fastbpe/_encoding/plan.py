@@ -77,7 +77,9 @@ def _take_space_steps(
         last = steps[-1]
         if isinstance(last, Replace) and not marks and last == (" ", mark, False):
             marks = True
-        elif isinstance(last, Prepend) and not prepends and (last.text == mark or (marks and last.text == " ")):
+        elif (
+            isinstance(last, Prepend) and not prepends and (last.text == mark or (marks and last.text == " "))
+        ):
             prepends = True
         else:
             break

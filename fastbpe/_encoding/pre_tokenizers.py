@@ -89,7 +89,9 @@ def _split(piece: Piece, split: Split) -> Piece:
         if tiles is not None:
             lengths += tiles
         else:
-            for start, end, match in _merge(_segments(regex.spans(word), len(word), split.invert), split.behavior):
+            for start, end, match in _merge(
+                _segments(regex.spans(word), len(word), split.invert), split.behavior
+            ):
                 if match and split.behavior == "Removed":
                     removed.append((position + start, position + end))
                 elif start < end:

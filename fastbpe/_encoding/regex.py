@@ -41,7 +41,11 @@ class Regex:
 
     def spans(self, subject: str) -> Iterator[tuple[int, int]]:
         """The start and end of each match."""
-        return self._spans_with_empty(subject) if self._nullable else map(re.Match.span, self._regex.finditer(subject))
+        return (
+            self._spans_with_empty(subject)
+            if self._nullable
+            else map(re.Match.span, self._regex.finditer(subject))
+        )
 
     def tiles(self, subject: str) -> list[int] | None:
         """The lengths of the matches, if that quick way shows that they cover the subject."""

@@ -74,7 +74,9 @@ class Stages:
             if raw.token is not None:
                 yield raw
                 continue
-            for piece in _cut_at_tokens(normalize(self.vocabulary.normalizer, raw, sentencepiece), selection.late):
+            for piece in _cut_at_tokens(
+                normalize(self.vocabulary.normalizer, raw, sentencepiece), selection.late
+            ):
                 yield piece if piece.token is not None else pre_tokenize(self._steps, piece)
 
     def encode(

@@ -73,7 +73,9 @@ class TiktokenApi(Base):
         except RefusedToken as error:
             raise _disallowed(error) from None
 
-    def encode_ordinary_batch(self, text: Iterable[str], *, num_threads: int | None = None) -> list[list[int]]:
+    def encode_ordinary_batch(
+        self, text: Iterable[str], *, num_threads: int | None = None
+    ) -> list[list[int]]:
         """As `encode_ordinary`, for each of many texts. `encode_flat` is faster still."""
         return self.encode_batch(text, num_threads=num_threads, disallowed_special=())
 
@@ -172,7 +174,9 @@ class TiktokenApi(Base):
         try:
             valid = text.decode()
         except UnicodeDecodeError as error:
-            return self._unstable.encode_broken(text[: error.start].decode(), text[error.start :], self._plain)
+            return self._unstable.encode_broken(
+                text[: error.start].decode(), text[error.start :], self._plain
+            )
         return self.encode_ordinary(valid)
 
     @cached_property

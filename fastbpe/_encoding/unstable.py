@@ -38,7 +38,9 @@ class Unstable:
                 found.add(self._cover(rest[:cut] + token, len(rest)))
         # A last white space may yet be split off, to start the next word.
         last = rest.decode("utf-8", "replace")[-1]
-        if any(low <= ord(last) <= high for low, high in WHITE_SPACE) and (head := rest[: -len(last.encode())]):
+        if any(low <= ord(last) <= high for low, high in WHITE_SPACE) and (
+            head := rest[: -len(last.encode())]
+        ):
             found.add((*self._merge(head), *self._merge(last.encode())))
         return stable, [list(ids) for ids in sorted(found)]
 

@@ -1,0 +1,81 @@
+"""The command line: arguments and printing, nothing else.
+
+A command is a module of this package, named in COMMANDS. Its docstring is its help, and it has
+`add_arguments(parser)` and `run(args)`, which may return an exit status.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from fastbpe._cli.shared import printable
+
+COMMANDS = [
+    "encode",
+    "decode",
+    "count",
+    "inspect",
+]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:  # type: ignore[override]
+        from importlib.metadata import PackageNotFoundError, version
+
+        from fastbpe import kernel
+
+        try:
+            release = version("fastbpe")
+        except PackageNotFoundError:
+            release = "(not installed)"
+        print(f"fastbpe {release}, {kernel()} kernel")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="fastbpe", description="Exact, fast BPE token ids.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and the kernel in use")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        about = module.__doc__ or ""
+        command = commands.add_parser(name, help=about.partition("\n")[0], description=about)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status. A user's mistake is one line on standard error."""
+    try:
+        args = _parser().parse_args(arguments)
+        status: int = args.run(args) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has seen enough; keep Python from flushing to it again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (ValueError, KeyError, OverflowError, OSError, ImportError, MemoryError) as error:
+        print(f"fastbpe: {printable(_describe(error))}", file=sys.stderr)
+        return 1
+    return status
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    message = str(error.args[0] if isinstance(error, KeyError) and error.args else error)
+    return " ".join(line.strip() for line in message.splitlines()) or type(error).__name__

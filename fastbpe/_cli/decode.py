@@ -1,0 +1,29 @@
+"""Print the text of ids that are separated by white space or commas."""
+
+import argparse
+import re
+import sys
+from array import array
+
+from fastbpe._cli import shared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: standard input")
+    shared.add_encoding(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    encoding = shared.load_encoding(args)
+    ids = array("q")
+    for match in re.finditer(r"[^\s,\[\]]+", shared.read_text(args.file)):  # a JSON list will do
+        word = match[0]
+        if not (word.isascii() and word.isdigit() and len(word) <= 10):
+            raise ValueError(f"{shared.label(args.file)}: item {len(ids) + 1}, {word[:30]!r}, is not an id")
+        ids.append(int(word))
+    if sys.stdout.isatty():  # a terminal would obey control characters
+        pieces = re.split(r"(\r?\n|\t)", encoding.decode(ids))
+        pieces[::2] = map(shared.printable, pieces[::2])
+        sys.stdout.write("".join(pieces))
+    else:
+        sys.stdout.buffer.write(encoding.decode_bytes(ids))

@@ -1,0 +1,53 @@
+"""Show how a text is cut into tokens."""
+
+import argparse
+import os
+import sys
+from itertools import cycle
+
+from fastbpe._cli import shared
+
+_BACKGROUNDS = (153, 223, 157, 218, 189, 229)  # pale colours of the 256, under black text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", metavar="TEXT", help='the text, or "-" for standard input')
+    shared.add_encoding(parser)
+    shared.add_allow_special(parser)
+    shared.add_template(parser)
+    parser.add_argument(
+        "--color",
+        choices=("auto", "always", "never"),
+        default="auto",
+        help="auto: on a terminal, unless NO_COLOR",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    encoding = shared.load_encoding(args)
+    ids = encoding.encode(
+        shared.read_text("-") if args.target == "-" else args.target,
+        allowed_special=shared.allowed_special(args),
+        disallowed_special=(),
+        add_special_tokens=args.add_special_tokens,
+    )
+    tokens = [_shown(token) for token in encoding.decode_tokens_bytes(ids)]
+    automatic = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    if args.color == "always" or (args.color == "auto" and automatic):
+        print(_coloured(tokens), _coloured([f" {token_id} " for token_id in ids]), sep="\n")
+    else:
+        print("|".join(tokens), " ".join(map(str, ids)), sep="\n")
+    print(
+        f"{len(ids)} token{'s' * (len(ids) != 1)} ({shared.printable(encoding.name)}, {encoding.path} path)"
+    )
+
+
+def _shown(token: bytes) -> str:
+    """Parts of characters, and characters that the output cannot carry, appear as escapes."""
+    codec = sys.stdout.encoding or "utf-8"
+    text = shared.printable(token.decode("utf-8", "backslashreplace"))
+    return text.encode(codec, "backslashreplace").decode(codec)
+
+
+def _coloured(texts: list[str]) -> str:
+    return "".join(f"\x1b[30;48;5;{colour}m{text}\x1b[0m" for text, colour in zip(texts, cycle(_BACKGROUNDS)))

@@ -1,0 +1,69 @@
+"""The options and the input that several commands have in common."""
+
+from __future__ import annotations
+
+import argparse
+import codecs
+import sys
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from fastbpe._encoding import Encoding
+
+
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-e",
+        "--encoding",
+        metavar="VOCAB",
+        help="a vocabulary's file or folder, a tiktoken name or a Hub model id (default: gpt2)",
+    )
+    parser.add_argument("--pattern", help="the split pattern of a rank file: a regex or a known name")
+    parser.add_argument("--revision", help="the branch, tag or commit of a Hub model")
+
+
+def load_encoding(args: argparse.Namespace) -> Encoding:
+    from fastbpe import load
+
+    return load(
+        "gpt2" if args.encoding is None else args.encoding, pattern=args.pattern, revision=args.revision
+    )
+
+
+def add_allow_special(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-special", action="store_true", help="encode special tokens as their ids, not as plain text"
+    )
+
+
+def allowed_special(args: argparse.Namespace) -> Literal["all"] | tuple[()]:
+    return "all" if args.allow_special else ()
+
+
+def add_template(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--add-special-tokens", action="store_true", help="add the vocabulary's template, such as BOS and EOS"
+    )
+
+
+def label(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def read_text(path: str) -> str:
+    """A UTF-8 file, or standard input for "-". Line ends stay as they are; a byte order mark is not text."""
+    if path == "-":
+        data = sys.stdin.buffer.read()
+    else:
+        with open(path, "rb") as file:
+            data = file.read()
+    codec = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        return data.decode(codec).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{label(path)} is not valid {codec.upper()} at byte {error.start}") from None
+
+
+def printable(text: str) -> str:
+    """The text with everything that a terminal would act on, or not show, written as an escape."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
