@@ -1,0 +1,4 @@
+from fastbpe._kernels.layout cimport Kernel
+
+
+cdef const Kernel* active_kernel() except NULL

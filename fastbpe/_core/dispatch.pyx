@@ -1,0 +1,59 @@
+"""Picks the kernel. The CPU is asked first, since even importing a kernel runs its instructions."""
+
+import os
+from importlib import import_module
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+
+
+cdef extern from *:
+    """
+    #if defined(__x86_64__)
+    #define CPU_HAS(feature) (__builtin_cpu_supports(feature) != 0)
+    #else
+    #define CPU_HAS(feature) 0
+    #endif
+    #define HAS_AVX2 (CPU_HAS("avx2") && CPU_HAS("bmi") && CPU_HAS("bmi2") && CPU_HAS("sse4.2"))
+    #define HAS_AVX512 (HAS_AVX2 && CPU_HAS("avx512f") && CPU_HAS("avx512bw") && CPU_HAS("avx512vl"))
+    #if defined(__aarch64__) && defined(__linux__)
+    #include <sys/auxv.h>
+    #define HAS_NEON ((getauxval(AT_HWCAP) & HWCAP_CRC32) != 0)
+    #elif defined(__aarch64__) && defined(__APPLE__)
+    #define HAS_NEON 1
+    #else
+    #define HAS_NEON 0
+    #endif
+    """
+    const bint HAS_AVX2, HAS_AVX512, HAS_NEON
+
+cdef const Kernel* kernel = NULL
+cdef str name = ""
+
+
+def supported_kernels():
+    """The kernels that this CPU runs, fastest first."""
+    cdef dict runs = {"avx512": HAS_AVX512, "avx2": HAS_AVX2, "neon": HAS_NEON, "scalar": True}
+    return [key for key in runs if runs[key]]
+
+
+def use_kernel(str wanted):
+    """Makes the engines built from now on use a kernel; the empty name means the fastest."""
+    global kernel, name
+    supported = supported_kernels()
+    if wanted and wanted not in supported:
+        raise ValueError(f"FASTBPE_KERNEL is {wanted!r}, but this CPU runs only: {', '.join(supported)}")
+    wanted = wanted or supported[0]
+    functions = import_module(f"fastbpe._kernels.{wanted}").functions
+    kernel = <const Kernel*>PyCapsule_GetPointer(functions, "fastbpe.Kernel")
+    name = wanted
+
+
+def kernel_name():
+    active_kernel()
+    return name
+
+
+cdef const Kernel* active_kernel() except NULL:
+    if kernel == NULL:
+        use_kernel(os.environ.get("FASTBPE_KERNEL", "").strip().lower())
+    return kernel

@@ -1,0 +1,1 @@
+SCANNERS: tuple[str, ...]

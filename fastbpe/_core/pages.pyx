@@ -1,0 +1,27 @@
+"""Mapped memory with one owner."""
+
+from cpython.buffer cimport PyBuffer_FillInfo
+
+from fastbpe._core.system cimport map_pages, unmap_pages, whole_pages
+
+
+cdef class Pages:
+    """Zeroed bytes, lent out as a buffer. Without `huge`, only the small pages that are touched cost memory."""
+
+    def __cinit__(self, size_t size, bint huge):
+        self.data = <uint8_t*>map_pages(size or 1, huge)
+        if self.data == NULL:
+            raise MemoryError(f"cannot map {size} bytes")
+        self.size = size or 1
+
+    def __dealloc__(self):
+        unmap_pages(self.data, self.size)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.data, self.size, False, flags)
+
+    cdef void keep(self, size_t size) noexcept:
+        """Gives back all but the first `size` bytes."""
+        size = size or 1
+        unmap_pages(self.data + whole_pages(size), whole_pages(self.size) - whole_pages(size))
+        self.size = size

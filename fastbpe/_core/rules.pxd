@@ -1,0 +1,47 @@
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+
+from fastbpe._kernels.layout cimport Buffer, Kernel
+
+
+cdef enum Prefix:
+    NEVER
+    ALWAYS
+    MISSING
+    FIRST
+
+# A trie in depth-first order, so a node's first child is the node after it.
+cdef struct Node:
+    int32_t sibling  # 0 for none
+    uint32_t id
+    uint8_t byte
+    uint8_t flags
+
+cdef struct Finder:
+    Node* nodes  # NULL if there is nothing to find
+    int32_t roots[256]  # by first byte; 0 for none
+    uint8_t sets[64]  # the tokens' first and second bytes, as the kernel's `find_pair` takes them
+
+cdef struct Match:
+    size_t start
+    size_t end
+    uint32_t id
+
+cdef struct RuleSet:
+    Finder refused
+    Finder early
+    Finder late
+    bint searches  # one of the three has something to find
+    bint words
+    Prefix prefix
+    const Kernel* kernel
+    const uint8_t* classes
+    uint8_t glued[256][32]  # a bit for each two bytes between which a cut could change what is found
+
+
+cdef class Rules:
+    cdef RuleSet rules
+    cdef tuple refused
+
+
+cdef int first_refused(const RuleSet* rules, const uint8_t* text, size_t size) noexcept nogil
+cdef bint find_tokens(const RuleSet* rules, const uint8_t* text, size_t size, Buffer* matches) noexcept nogil

@@ -1,0 +1,220 @@
+"""The search for added tokens, by the rules of tokenizers. Texts are valid UTF-8, followed by PADDING."""
+
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from fastbpe._core.classes cimport class_table
+from fastbpe._core.dispatch cimport active_kernel
+from fastbpe._kernels.layout cimport GPT2, PADDING, WHITE, WORD, reserve, utf8_point, utf8_size
+
+cdef enum:
+    HAS_CHILD = 1
+    ENDS = 2  # a token ends here; the rest are its flags
+    SHADOW = 4
+    LSTRIP = 8
+    RSTRIP = 16
+    SINGLE_WORD = 32
+
+cdef struct Search:
+    const RuleSet* rules
+    const Finder* finder
+    const uint8_t* text
+    size_t size
+    size_t position  # where the search goes on
+    Match match  # the last one
+
+
+class RefusedToken(Exception):
+    """A text holds one of the refused strings, which is args[0]."""
+
+
+cdef inline const Node* next_token(Search* s, size_t* start) noexcept nogil:
+    """The leftmost, then longest token from `s.position`, which moves to its end. NULL if there is none."""
+    cdef const Node* nodes = s.finder.nodes
+    cdef const Node* found = NULL
+    cdef size_t i
+    cdef int32_t node
+    while found == NULL:
+        i = start[0] = s.rules.kernel.find_pair(s.text, s.position, s.size, s.finder.sets)
+        if i >= s.size:
+            return NULL
+        s.position = i + 1
+        node = s.finder.roots[s.text[i]]
+        while node:
+            i += 1
+            if nodes[node].flags & ENDS:
+                found, s.position = nodes + node, i
+            if i == s.size or not nodes[node].flags & HAS_CHILD:
+                break
+            node += 1
+            while node and nodes[node].byte != s.text[i]:
+                node = nodes[node].sibling
+    return found
+
+
+cdef inline uint8_t class_at(const Search* s, size_t position) noexcept nogil:
+    return s.rules.classes[utf8_point(s.text + position)]
+
+
+cdef inline size_t step_back(const Search* s, size_t position) noexcept nogil:
+    position -= 1
+    while s.text[position] & 0xC0 == 0x80:
+        position -= 1
+    return position
+
+
+cdef inline bint next_match(Search* s) noexcept nogil:
+    cdef const Node* token
+    cdef size_t start = 0, end, taken = s.match.end
+    while s.finder.nodes != NULL:
+        token = next_token(s, &start)
+        if token == NULL:
+            break
+        end = s.position
+        if token.flags & SHADOW:
+            continue
+        if token.flags & SINGLE_WORD:
+            if (start and class_at(s, step_back(s, start)) & WORD) or (end < s.size and class_at(s, end) & WORD):
+                continue
+        if token.flags & LSTRIP:
+            start = max(start, taken)
+            while start > taken and class_at(s, step_back(s, start)) & WHITE:
+                start = step_back(s, start)
+        if token.flags & RSTRIP:
+            end = max(end, taken)  # all before `taken` is white space that the last match swallowed
+            while end < s.size and class_at(s, end) & WHITE:
+                end += utf8_size(s.text[end])
+        if start < end:
+            s.match = Match(start, end, token.id)
+            return True
+    return False
+
+
+cdef inline Search search(const RuleSet* rules, const Finder* finder, const uint8_t* text, size_t size) noexcept nogil:
+    return Search(rules, finder, text, size, 0, Match(0, 0, 0))
+
+
+cdef inline bint keep(Buffer* matches, Match match, size_t base) noexcept nogil:
+    if not reserve(matches, sizeof(Match)):
+        return False
+    (<Match*>(matches.data + matches.size))[0] = Match(base + match.start, base + match.end, match.id)
+    matches.size += sizeof(Match)
+    return True
+
+
+cdef int first_refused(const RuleSet* rules, const uint8_t* text, size_t size) noexcept nogil:
+    """The index of the first refused string in the text, or -1."""
+    cdef Search s = search(rules, &rules.refused, text, size)
+    return <int>s.match.id if next_match(&s) else -1
+
+
+cdef bint find_tokens(const RuleSet* rules, const uint8_t* text, size_t size, Buffer* matches) noexcept nogil:
+    """Appends each Match in order. False if memory ran out."""
+    cdef Search early = search(rules, &rules.early, text, size), late
+    cdef size_t start, end
+    cdef bint found = True
+    while found:
+        start = early.match.end
+        found = next_match(&early)
+        end = early.match.start if found else size
+        if start < end:
+            late = search(rules, &rules.late, text + start, end - start)
+            while next_match(&late):
+                if not keep(matches, late.match, start):
+                    return False
+        if found and not keep(matches, early.match, 0):
+            return False
+    return True
+
+
+cdef void add_to_set(uint8_t* nibbles, uint8_t byte) noexcept:
+    nibbles[byte & 15] |= 1 << (byte >> 4 & 7)
+    nibbles[16 + (byte >> 4)] |= 1 << (byte >> 4 & 7)
+
+
+cdef int build_finder(RuleSet* rules, Finder* finder, dict tokens) except -1:
+    """`tokens` maps UTF-8 to (id, flags)."""
+    if all(flags & SHADOW for _, flags in tokens.values()):
+        return 0
+    if b"" in tokens:
+        raise ValueError("a special or added token cannot be empty")
+    finder.nodes = <Node*>calloc(1 + sum(map(len, tokens)), sizeof(Node))
+    if finder.nodes == NULL:
+        raise MemoryError
+    rules.searches = True
+    cdef bytes text, last = b""
+    cdef list path = []  # the nodes of `last`
+    cdef int32_t count = 1
+    cdef Py_ssize_t shared, i
+    cdef const uint8_t* p
+    for text in sorted(tokens):
+        p, shared = text, 0
+        while shared < len(last) and p[shared] == <uint8_t>last[shared]:
+            shared += 1
+        if not shared:
+            finder.roots[p[0]] = count
+        elif shared < len(path):
+            finder.nodes[<int32_t>path[shared]].sibling = count
+        del path[shared:]
+        for i in range(shared, len(text)):
+            if i:
+                finder.nodes[<int32_t>path[i - 1]].flags |= HAS_CHILD
+                rules.glued[p[i - 1]][p[i] >> 3] |= 1 << (p[i] & 7)
+            finder.nodes[count].byte = p[i]
+            path.append(count)
+            count += 1
+        finder.nodes[count - 1].id, finder.nodes[count - 1].flags = tokens[text]
+        finder.nodes[count - 1].flags |= ENDS
+        note_edges(rules, finder, p, len(text), finder.nodes[count - 1].flags)
+        last = text
+    return 0
+
+
+cdef void note_edges(RuleSet* rules, Finder* finder, const uint8_t* text, size_t size, uint8_t flags) noexcept:
+    cdef int byte
+    add_to_set(finder.sets, text[0])
+    if size == 1:
+        memset(finder.sets + 32, 0xFF, 32)
+    else:
+        add_to_set(finder.sets + 32, text[1])
+    # These depend on a neighbour. LSTRIP does too, but no cut has white space before it.
+    if flags & (RSTRIP | SINGLE_WORD) or rules.prefix in (ALWAYS, MISSING):
+        memset(rules.glued[text[size - 1]], 0xFF, 32)
+    if flags & SINGLE_WORD:
+        for byte in range(256):
+            rules.glued[byte][text[0] >> 3] |= 1 << (text[0] & 7)
+
+
+cdef class Rules:
+    def __cinit__(self, tokens=(), *, shadows=(), refused=(), prefix="never", bint words=False):
+        self.rules.kernel, self.rules.classes = active_kernel(), class_table(GPT2)
+        self.rules.words = words
+        self.refused = tuple(refused)
+        if words:
+            return
+        self.rules.prefix = {"never": NEVER, "always": ALWAYS, "missing": MISSING, "first": FIRST}[prefix]
+        early, late = {}, {}
+        for group, kind in (shadows, SHADOW), (tokens, 0):
+            for token in group:
+                flags = kind | LSTRIP * token.lstrip | RSTRIP * token.rstrip | SINGLE_WORD * token.single_word
+                (late if token.normalized else early)[token.text.encode()] = token.id, flags
+        build_finder(&self.rules, &self.rules.early, early)
+        build_finder(&self.rules, &self.rules.late, late)
+        build_finder(&self.rules, &self.rules.refused, {t.encode(): (i, 0) for i, t in enumerate(self.refused)})
+
+    def __dealloc__(self):
+        free(self.rules.refused.nodes)
+        free(self.rules.early.nodes)
+        free(self.rules.late.nodes)
+
+    def find(self, bytes data not None):
+        cdef bytes padded = data + bytes(PADDING)
+        cdef Buffer matches = Buffer(NULL, 0, 0)
+        if not self.rules.kernel.is_utf8(padded, len(data)):
+            data.decode()
+        try:
+            if not find_tokens(&self.rules, padded, len(data), &matches):
+                raise MemoryError
+            return [(m.start, m.end, m.id) for m in (<Match*>matches.data)[: matches.size // sizeof(Match)]]
+        finally:
+            free(matches.data)

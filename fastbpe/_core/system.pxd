@@ -1,0 +1,80 @@
+"""Pages, threads and atomics from the operating system and the compiler."""
+
+from libc.stdint cimport int64_t, uint8_t
+from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
+from posix.time cimport timespec
+
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_t:
+        pass
+    ctypedef struct pthread_attr_t:
+        pass
+    ctypedef struct pthread_mutex_t:
+        pass
+    ctypedef struct pthread_cond_t:
+        pass
+    int pthread_atfork(void (*prepare)() noexcept, void (*parent)() noexcept, void (*child)() noexcept)
+    int pthread_attr_init(pthread_attr_t*)
+    int pthread_attr_setstacksize(pthread_attr_t*, size_t)
+    int pthread_attr_destroy(pthread_attr_t*)
+    int pthread_create(pthread_t*, const pthread_attr_t*, void* (*run)(void*) noexcept nogil, void*)
+    int pthread_join(pthread_t, void**)
+    int pthread_mutex_init(pthread_mutex_t*, const void*)
+    int pthread_mutex_destroy(pthread_mutex_t*)
+    int pthread_mutex_lock(pthread_mutex_t*)
+    int pthread_mutex_unlock(pthread_mutex_t*)
+    int pthread_cond_init(pthread_cond_t*, const void*)
+    int pthread_cond_destroy(pthread_cond_t*)
+    int pthread_cond_broadcast(pthread_cond_t*)
+    int pthread_cond_timedwait(pthread_cond_t*, pthread_mutex_t*, const timespec*)
+
+
+cdef extern from "<sys/mman.h>" nogil:
+    """
+    #ifdef MADV_HUGEPAGE
+    #define advise_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
+    #else
+    #define advise_huge_pages(start, size) 0
+    #endif
+    """
+    int advise_huge_pages(void* start, size_t size)
+
+
+cdef extern from * nogil:
+    const int RELAXED "__ATOMIC_RELAXED"
+    int64_t atomic_add "__atomic_add_fetch"(int64_t* total, int64_t more, int order)
+    int64_t atomic_load "__atomic_load_n"(const int64_t* value, int order)
+
+
+cdef enum:
+    HUGE_PAGE = 1 << 21
+    ANY_PAGE = 1 << 16  # a multiple of every ordinary page size
+
+
+cdef inline size_t whole_pages(size_t size) noexcept nogil:
+    return (size + ANY_PAGE - 1) & ~<size_t>(ANY_PAGE - 1)
+
+
+cdef inline void* map_pages(size_t size, bint huge) noexcept nogil:
+    """Zeroed memory that costs nothing until it is touched, or NULL. Huge pages spare faults and TLB misses."""
+    cdef size_t slack = HUGE_PAGE if huge and size >= HUGE_PAGE else 0, lead
+    size = whole_pages(size)
+    cdef void* start = mmap(
+        NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0
+    )
+    if start == MAP_FAILED:
+        return NULL
+    if slack:
+        lead = -<size_t>start & (HUGE_PAGE - 1)
+        if lead:
+            munmap(start, lead)
+        start = <uint8_t*>start + lead
+        munmap(<uint8_t*>start + size, slack - lead)
+        advise_huge_pages(start, size)
+    return start
+
+
+cdef inline void unmap_pages(void* start, size_t size) noexcept nogil:
+    if start != NULL and size:
+        munmap(start, whole_pages(size))

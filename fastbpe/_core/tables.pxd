@@ -1,0 +1,9 @@
+from fastbpe._kernels.layout cimport Tables
+
+
+cdef class ModelTables:
+    cdef Tables tables
+    cdef list owners  # of all that `tables` points to
+
+    cdef void* allocate(self, size_t size, bint huge) except NULL
+    cdef const void* borrow(self, array) except? NULL

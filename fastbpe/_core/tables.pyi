@@ -1,0 +1,4 @@
+from fastbpe._vocabulary import Model
+
+class ModelTables:
+    def __init__(self, model: Model, unsplit: bool) -> None: ...

@@ -1,0 +1,49 @@
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+from fastbpe._core.feed cimport Feed, Splitter
+from fastbpe._core.pages cimport Pages
+from fastbpe._core.rules cimport RuleSet
+from fastbpe._core.texts cimport Span
+from fastbpe._kernels.layout cimport Line, Scratch, Status
+
+cdef enum:
+    LEAST_RING = 2048  # holds the largest entry
+
+# The bytes that an engine's caches share.
+cdef struct Budget:
+    int64_t total
+    int64_t spare  # taken and given back atomically
+    int64_t workers
+
+# What one running call, or one thread of it, has to itself.
+cdef struct Worker:
+    Line least_lines[2]  # with `least_ring`, the cache of a worker that has none of the budget; page-aligned
+    uint8_t least_ring[LEAST_RING]
+    Scratch scratch
+    Feed feed
+    Budget* budget
+    bint counting  # the output is counted, not kept
+    uint64_t counted
+    size_t document  # the one being read, for errors
+
+
+cdef class Lease:
+    cdef Pages pages
+    cdef Worker* worker
+    cdef uint64_t forks  # the count of forks when it was taken
+
+cdef class Pool:
+    cdef Budget budget
+    cdef const Splitter* splitter
+    cdef list idle
+    cdef list everyone
+    cdef uint64_t forks
+
+    cdef Lease take(self, const RuleSet* rules)
+    cdef int give_back(self, Lease lease) except -1
+    cdef tuple totals(self)
+
+
+cdef void expect(Worker* worker, size_t units) noexcept nogil
+cdef Status encode_span(Worker* worker, const Span* span, size_t start, size_t end) noexcept nogil
+cdef Status flush(Worker* worker, size_t above) noexcept nogil

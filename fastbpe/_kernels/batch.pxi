@@ -1,0 +1,148 @@
+# Stage 6: a batch's deferred words are resolved together, and spliced in among the hits.
+#
+# Each step is a loop of its own over all of them, and prefetches what the next one reads.
+
+cdef inline bint cacheable(const Word* word) noexcept nogil:
+    """A word that starts like a barrier is never stored, so a barrier never hits."""
+    return word.size <= MAX_CACHED and word.text[0] != BARRIER
+
+
+cdef inline void locate(Cache* cache, Word* words, size_t count) noexcept nogil:
+    cdef size_t i
+    cdef Word* word
+    for i in range(count):
+        word = words + i
+        if 15 < word.size <= MAX_CACHED:
+            pack_long_key(&word.key, word.text, word.size)
+        word.hash = key_hash(&word.key)
+        prefetch(cache.lines + (word.hash & cache.line_mask))
+        prefetch(cache.lines + ((word.hash & cache.line_mask) ^ 1))
+    for i in range(count):
+        word = words + i
+        word.source = word
+        word.slot = find_slot(cache, &word.key, word.hash)
+        if word.slot != NULL and in_ring(word.slot):
+            prefetch(ring_entry(cache, word.slot))
+            prefetch(ring_entry(cache, word.slot) + 48)
+
+
+cdef inline uint32_t stray_token(const Tables* tables, const Word* word) noexcept nogil:
+    cdef uint32_t place = stray_hash(word.text, word.size), token, start
+    while True:
+        token = tables.strays[place & tables.stray_mask]
+        if token == NO_ID:
+            return token
+        start = tables.token_offsets[token]
+        if tables.token_offsets[token + 1] - start == word.size:
+            if not memcmp(tables.token_data + start, word.text, word.size):
+                return token
+        place += 1
+
+
+cdef inline size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
+    """Gives each deferred word its room, and its ids if no merge is needed. Lists the others."""
+    cdef Window* window = &scratch.window
+    cdef const Marker* marker = window.next_marker
+    cdef uint32_t* room = <uint32_t*>scratch.found.data
+    cdef uint32_t* twin
+    cdef Word* word
+    cdef Word* earlier
+    cdef size_t i, position, misses = 0
+    for i in range(count):
+        word = scratch.deferred + i
+        word.ids = room
+        if word.slot != NULL and read_slot(&scratch.cache, word):
+            room += word.count
+            continue
+        position = word.text - window.text.data
+        if position == marker.position:
+            room[0], word.count = marker.id, marker.count
+            room += 1
+            marker += 1
+            continue
+        if scratch.tables.strays != NULL:
+            # A token that merges cannot reach is the ids of a whole word, but not of a part that was cut
+            # out of one. The two have one key, so neither is stored.
+            room[0] = stray_token(scratch.tables, word)
+            if room[0] != NO_ID:
+                word.key.high = 0
+                if bit_at(window.starts, position) and bit_at(window.starts, position + word.size):
+                    word.count = 1
+                    room += 1
+                    continue
+        twin = scratch.twins + (word.hash & 1023)
+        if twin[0] < misses:
+            earlier = scratch.misses[twin[0]]
+            if earlier.key.low == word.key.low and earlier.key.high == word.key.high and earlier.size == word.size:
+                if word.size < 16 and word.key.high or not memcmp(earlier.text, word.text, word.size):
+                    word.source = earlier
+                    continue
+        twin[0] = misses
+        scratch.misses[misses] = word
+        misses += 1
+        room += word.size
+    return misses
+
+
+cdef inline uint32_t* unstage(uint32_t* out, const uint32_t* staged, size_t count) noexcept nogil:
+    """Copies ids without the slots' spare bytes, running over the end."""
+    cdef uint32_t step[16]
+    cdef size_t i = 0, j
+    while True:
+        for j in range(16):
+            step[j] = staged[i + j] & ID_MASK
+        memcpy(out + i, step, 64)
+        i += 16
+        if i >= count:
+            return out + count
+
+
+cdef inline size_t splice(Scratch* scratch, size_t count, size_t staged) noexcept nogil:
+    """Appends the batch to the output, and returns the count of barriers in it."""
+    cdef uint32_t* first = <uint32_t*>scratch.output.data
+    cdef uint32_t* out = first + scratch.output.size // 4
+    cdef Marker* marker = scratch.window.next_marker
+    cdef const uint8_t* text = scratch.window.text.data
+    cdef const Word* word
+    cdef size_t i, done = 0, barriers
+    for i in range(count):
+        word = scratch.deferred + i
+        out = unstage(out, scratch.staged + done, word.place - done)
+        done = word.place
+        copy_wide(out, word.source.ids, 4ULL * word.source.count)
+        out += word.source.count
+        if word.text == text + marker.position:
+            if marker.end != NULL:
+                marker.end[0] = out - first
+            marker += 1
+    scratch.output.size = 4 * (unstage(out, scratch.staged + done, staged - done) - first)
+    barriers = marker - scratch.window.next_marker
+    scratch.window.next_marker = marker
+    return barriers
+
+
+cdef Status encode_batch(Scratch* scratch) noexcept nogil:
+    """Encodes the next words of a window that has been split and cut."""
+    cdef Cache* cache = &scratch.cache
+    cdef size_t words = read_edges(&scratch.window, scratch.edges), staged, deferred, misses, i
+    cdef size_t most = 4ULL * (scratch.edges[words] - scratch.edges[0])
+    if not (reserve(&scratch.output, most) and reserve(&scratch.found, most)):
+        return NO_MEMORY
+    cache.batches += 1
+    cdef bint heating = cache.batches % HEAT_PERIOD == 0
+    deferred = probe(scratch, words, True, &staged) if heating else probe(scratch, words, False, &staged)
+    locate(cache, scratch.deferred, deferred)
+    misses = collect_misses(scratch, deferred)
+    if heating:
+        for i in range(deferred):
+            if scratch.deferred[i].slot != NULL and scratch.deferred[i].key.high:
+                promote(cache, scratch.deferred + i)
+    cdef Status status = merge(scratch, scratch.misses, misses) if misses else OK
+    if status != OK:
+        return status
+    for i in range(misses):
+        if cacheable(scratch.misses[i]) and scratch.misses[i].key.high:
+            remember(cache, scratch.misses[i])
+    cache.words += words - splice(scratch, deferred, staged)
+    cache.misses += misses
+    return OK

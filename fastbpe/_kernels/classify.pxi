@@ -1,0 +1,83 @@
+# Stage 2: 64 bytes become one mask per character class. Every byte of a character has its class.
+
+cdef struct Classes:
+    uint64_t letter
+    uint64_t upper
+    uint64_t lower
+    uint64_t mark
+    uint64_t number
+    uint64_t white
+    uint64_t symbol
+    uint64_t ideograph
+    uint64_t space  # U+0020 alone
+    uint64_t newline  # \r and \n
+    uint64_t barrier
+    uint64_t wide  # the bytes of characters beyond ASCII
+    uint64_t inner  # those that do not start one
+
+
+cdef inline uint32_t wide_point(const uint8_t* p) noexcept nogil:
+    """`utf8_point` beyond ASCII, with no branch between two bytes and three."""
+    cdef uint32_t two = (p[0] & 0x1F) << 6 | (p[1] & 0x3F)
+    cdef uint32_t more = p[0] >> 5 & 1
+    cdef uint32_t point = two << (6 * more) | (p[2] & 0x3F & -more)
+    if unlikely(p[0] >= 0xF0):
+        point = (point & 0x7FFF) << 6 | (p[3] & 0x3F)
+    return point
+
+
+cdef inline void classify_wide(
+    Classes* c, const uint8_t* p, const uint8_t* table, uint32_t* open_flags
+) noexcept nogil:
+    """Adds the characters beyond ASCII. `open_flags` carries the class of one that straddles two blocks."""
+    cdef uint8_t flags[68]
+    # Two runs of one class need no look-up: Han in U+4E00..U+9F7F, and Cyrillic in U+0430..U+044F.
+    cdef uint64_t han = (
+        mask_within(p, 0xE5, 0xE8)
+        | (mask_equal(p, 0xE4) & mask_within(p + 1, 0xB8, 0xBF))
+        | (mask_equal(p, 0xE9) & mask_within(p + 1, 0x80, 0xBD))
+    ) << 2 >> 2
+    cdef uint64_t cyrillic = (
+        (mask_equal(p, 0xD0) & mask_within(p + 1, 0xB0, 0xBF))
+        | (mask_equal(p, 0xD1) & mask_within(p + 1, 0x80, 0x8F))
+    ) << 1 >> 1
+    han |= han << 1 | han << 2
+    cyrillic |= cyrillic << 1
+    cdef uint64_t rest = c.wide & ~han & ~cyrillic
+    cdef uint64_t leads = rest & ~c.inner
+    cdef int i
+    memset(flags, 0, 64)
+    memcpy(flags, open_flags, 4)
+    while leads:
+        i = lowest_bit(leads)
+        leads &= leads - 1
+        open_flags[0] = table[wide_point(p + i)] * 0x01010101U
+        memcpy(flags + i, open_flags, 4)
+    c.letter |= (mask_flag(flags, LETTER) & rest) | han | cyrillic
+    c.upper |= mask_flag(flags, UPPER) & rest
+    c.lower |= (mask_flag(flags, LOWER) & rest) | cyrillic
+    c.mark = mask_flag(flags, MARK) & rest
+    c.number |= mask_flag(flags, NUMBER) & rest
+    c.white |= mask_flag(flags, WHITE) & rest
+    c.symbol |= mask_flag(flags, SYMBOL) & rest
+    c.ideograph = (mask_flag(flags, IDEOGRAPH) & rest) | han
+
+
+cdef inline void classify(Classes* c, const uint8_t* p, const uint8_t* table, uint32_t* open_flags) noexcept nogil:
+    """Inlined into each scanner, so the masks that one does not read cost it nothing."""
+    c.upper = mask_within(p, b"A", b"Z")
+    c.lower = mask_within(p, b"a", b"z")
+    c.letter = c.upper | c.lower
+    c.number = mask_within(p, b"0", b"9")
+    c.space = mask_equal(p, b" ")
+    c.white = c.space | mask_within(p, b"\t", b"\r")
+    c.newline = mask_equal(p, b"\n") | mask_equal(p, b"\r")
+    c.symbol = mask_within(p, b"!", b"~") & ~c.letter & ~c.number
+    c.mark = c.ideograph = c.inner = c.barrier = 0
+    c.wide = mask_flag(p, 0x80)
+    if unlikely(c.wide != 0):
+        c.barrier = mask_equal(p, BARRIER)
+        c.wide ^= c.barrier
+        if c.wide:
+            c.inner = mask_within(p, 0x80, 0xBF)
+            classify_wide(c, p, table, open_flags)

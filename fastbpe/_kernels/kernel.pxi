@@ -1,0 +1,36 @@
+# The encoder's stages in order. Each .pyx here includes this file, and is compiled with flags of its own.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset
+
+from fastbpe._kernels.layout cimport *  # no-cython-lint
+from fastbpe._kernels.simd cimport *  # no-cython-lint
+
+include "masks.pxi"
+include "transcode.pxi"
+include "classify.pxi"
+include "split.pxi"
+include "junctions.pxi"
+include "cache.pxi"
+include "probe.pxi"
+include "pairs.pxi"
+include "merge_long.pxi"
+include "merge.pxi"
+include "batch.pxi"
+
+prepare_transcode()
+prepare_keys()
+prepare_edges()
+
+cdef Kernel kernel
+kernel.transcode = transcode
+kernel.is_utf8 = is_utf8
+kernel.find_pair = find_pair
+kernel.split = split
+kernel.cut = cut
+kernel.note_junctions = note_junctions
+kernel.encode_batch = encode_batch
+kernel.merge = merge
+kernel.rehash = rehash
+functions = PyCapsule_New(&kernel, "fastbpe.Kernel", NULL)

@@ -1,0 +1,221 @@
+"""The data that `_core` owns and the kernels work on."""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+
+
+cdef enum Status:
+    OK
+    NO_MEMORY
+    INTERRUPTED
+    BAD_UTF8
+    REFUSED  # the text holds a refused string
+    TOO_LONG  # a stretch with no safe cut outgrew 32-bit positions
+
+cdef enum Scanner:
+    GPT2
+    GPT2_DIGITS
+    CL100K
+    LLAMA3
+    QWEN2
+    QWEN35
+    O200K
+    TEKKEN
+    DEEPSEEK
+    METASPACE
+    UNSPLIT  # a stretch of text is one word
+    GIVEN  # the same, for stretches of any bytes
+
+# The flags of a code point in a class table.
+cdef enum:
+    LETTER = 1
+    UPPER = 2  # Lu and Lt
+    IDEOGRAPH = 2  # instead of UPPER in DeepSeek's table: its ranges of Han and kana
+    LOWER = 4
+    MARK = 8
+    NUMBER = 16
+    WHITE = 32
+    SYMBOL = 64  # P and S
+    WORD = 128  # a regex's \w
+
+cdef enum:
+    BARRIER = 0xFF  # ends a stretch of text in a window; UTF-8 never holds this byte
+    PADDING = 192  # bytes that a wide load may read, or a wide store write, past the end of our buffers
+    NO_ID = 0x3FFFFFF  # above every id and rank, and leaves six bits for a position
+    SPILLED = NO_ID - 1
+    BATCH_WORDS = 2048  # enough misses to merge side by side, while a batch stays near L1
+    BATCH_ROOM = BATCH_WORDS + 128
+    LANES = 48  # words merged side by side
+    LANE_WIDTH = 64  # the symbols of the longest such word, a bit each in a mask
+    MAX_CACHED = 256  # bytes in the longest cached word
+    JUNCTION_BITS = 14  # log2 of the words in the junction table
+
+cdef struct Buffer:
+    uint8_t* data
+    size_t size  # in bytes, like `capacity`
+    size_t capacity
+
+# One cache line of the pair table. values[7] is SPILLED if the next bucket holds some of ours, else NO_ID.
+cdef struct Bucket:
+    uint32_t tags[8]
+    uint32_t values[8]
+
+# A model, read-only and shared by all threads.
+cdef struct Tables:
+    Bucket* buckets  # (left, right) -> the token that they merge to
+    uint64_t pair_mask  # covers two ids
+    uint64_t multiplier  # odd
+    int id_bits
+    int bucket_shift
+    const uint32_t* byte_pairs  # [first + 256 * second] -> the token that two bytes merge to
+    const uint32_t* ranks  # by id, with NO_ID at `size`; NULL if ids are in rank order
+    uint32_t size  # the largest id, plus one
+    uint32_t byte_ids[256]  # first symbols, or fallback ids with `char_ids`; NO_ID where there is none
+    const uint32_t* char_ids  # by code point, id + 1; NULL unless the first symbols are characters
+    uint32_t unk
+    bint fuse_unk
+    const uint8_t* token_data
+    const uint32_t* token_offsets
+    const uint32_t* strays  # open-addressed ids of tokens that only a whole word can be; NULL if none
+    uint32_t stray_mask
+    const uint64_t* junctions  # see junctions.pxi; NULL if words must not be cut
+    uint8_t top_lead  # no cut before a higher lead byte: one of them has no token, and is dropped
+    const uint8_t* held  # [first + 256 * second]: a token holds these bytes; NULL if not to be used
+
+# Up to 15 bytes of a word, zeros, and its length in the last byte. cache.pxi has the other forms.
+cdef struct Key:
+    uint64_t low
+    uint64_t high
+
+# One cache line: two slots. An id needs 24 bits; the spare bytes hold the slot's heat and its count of ids.
+cdef struct Line:
+    Key keys[2]
+    uint32_t ids[2][4]
+
+cdef struct Cache:
+    Line* lines
+    uint32_t line_mask  # the count of lines, less one
+    size_t used  # slots
+    uint8_t* ring  # what does not fit a slot
+    size_t ring_size  # a power of two, with PADDING inside it
+    uint64_t ring_head  # bytes ever written
+    uint64_t batches
+    uint64_t words
+    uint64_t misses
+    uint64_t evictions
+
+# What a BARRIER in a window stands for.
+cdef struct Marker:
+    uint32_t position
+    uint32_t id
+    uint32_t count  # of ids: 1, or 0 if it only parts two stretches
+    int64_t* end  # if not NULL, gets the count of ids up to and including this one
+
+# Stretches of text, each followed by a BARRIER, copied so that wide loads and racing writers do no harm.
+cdef struct Window:
+    Buffer text
+    Buffer markers
+    Buffer bitmaps  # the room for the next two
+    uint64_t* starts  # a bit for each byte that starts a word, and for the end
+    uint64_t* cuts  # a bit for each place in a word that no merge crosses
+    size_t position  # the bytes before it are encoded
+    size_t next_block  # the first 64 bytes whose bits are not yet read
+    Marker* next_marker
+
+# A word that the probe left for later.
+cdef struct Word:
+    Key key
+    const uint8_t* text
+    uint32_t* ids  # has room for an id a byte
+    Word* source  # the word that has the ids: this one, or its earlier twin
+    uint32_t* slot  # its ids in the cache, or NULL
+    uint32_t size
+    uint32_t count  # of ids
+    uint32_t hash
+    uint32_t place  # where its ids go among the probe's
+
+# All that one thread writes to.
+cdef struct Scratch:
+    const Tables* tables
+    Cache cache
+    Window window
+    Buffer output  # uint32 ids
+    Buffer found  # the ids of a batch's deferred words
+    Buffer symbols  # this and the next two serve the merge of a long word
+    Buffer origins
+    Buffer chunk
+    bint (*interrupted)(void* context) noexcept nogil  # may be NULL
+    void* context
+    uint32_t edges[BATCH_ROOM]  # of a batch's words
+    uint32_t staged[4 * BATCH_ROOM]  # the ids that the probe found
+    Word deferred[BATCH_ROOM]
+    Word* misses[BATCH_ROOM]
+    uint32_t twins[1024]  # by hash, the index of a recent miss
+
+cdef struct Kernel:
+    size_t (*transcode)(const void* units, int width, size_t count, uint8_t* out) noexcept nogil
+    bint (*is_utf8)(const uint8_t* text, size_t size) noexcept nogil
+    size_t (*find_pair)(const uint8_t* text, size_t start, size_t end, const uint8_t* sets) noexcept nogil
+    void (*split)(Window* window, Scanner scanner, const uint8_t* classes) noexcept nogil
+    void (*cut)(Window* window, Scanner scanner, const Tables* tables) noexcept nogil
+    void (*note_junctions)(uint64_t* junctions, const uint8_t* token, size_t size) noexcept nogil
+    Status (*encode_batch)(Scratch* scratch) noexcept nogil
+    Status (*merge)(Scratch* scratch, Word** words, size_t count) noexcept nogil
+    void (*rehash)(Cache* cache, const Line* lines, size_t count) noexcept nogil
+
+
+cdef inline bint reserve(Buffer* buffer, size_t more) noexcept nogil:
+    """Makes room for `more` bytes and PADDING. False, with the buffer as it was, if memory ran out."""
+    cdef size_t needed = buffer.size + more + PADDING
+    if needed <= buffer.capacity:
+        return True
+    needed = max(needed, buffer.capacity + buffer.capacity // 2)
+    cdef void* data = realloc(buffer.data, needed)
+    if data == NULL:
+        return False
+    buffer.data = <uint8_t*>data
+    buffer.capacity = needed
+    return True
+
+
+cdef inline void release(Buffer* buffer, size_t above) noexcept nogil:
+    """Empties the buffer, and frees it if it is larger than `above`."""
+    buffer.size = 0
+    if buffer.capacity > above:
+        free(buffer.data)
+        buffer.data, buffer.capacity = NULL, 0
+
+
+cdef inline void release_scratch(Scratch* scratch, size_t above) noexcept nogil:
+    release(&scratch.output, above)
+    release(&scratch.found, above)
+    release(&scratch.symbols, above)
+    release(&scratch.origins, above)
+    release(&scratch.chunk, above)
+
+
+cdef inline uint64_t pair_hash(const Tables* tables, uint32_t left, uint32_t right) noexcept nogil:
+    """One to one, so the bucket (the top bits) and the tag (the low 32) together identify the pair."""
+    return ((<uint64_t>left << tables.id_bits | right) * tables.multiplier) & tables.pair_mask
+
+
+cdef inline uint32_t stray_hash(const uint8_t* text, size_t size) noexcept nogil:
+    cdef uint64_t value = size
+    cdef size_t i
+    for i in range(size):
+        value = value * 31 + text[i]
+    return (value * 0x9E3779B97F4A7C15ULL) >> 32
+
+
+cdef inline uint32_t utf8_size(uint8_t lead) noexcept nogil:
+    return 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
+
+
+cdef inline uint32_t utf8_point(const uint8_t* text) noexcept nogil:
+    """The code point of a whole, valid character."""
+    cdef uint32_t size = utf8_size(text[0]), point = text[0], i
+    if size > 1:
+        point &= 0x7F >> size
+        for i in range(1, size):
+            point = point << 6 | (text[i] & 0x3F)
+    return point

@@ -1,0 +1,3 @@
+"""The kernel for 64-bit ARM with its CRC instructions."""
+
+include "kernel.pxi"

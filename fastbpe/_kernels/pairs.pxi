@@ -1,0 +1,53 @@
+# What every merge needs: a word's first symbols, and the token and rank of a pair.
+
+cdef inline const Bucket* bucket_of(const Tables* tables, uint64_t hash) noexcept nogil:
+    return tables.buckets + (hash >> tables.bucket_shift)
+
+
+cdef inline uint32_t find_tag(const Bucket* bucket, uint32_t tag) noexcept nogil:
+    cdef uint32_t value = bucket.values[find8(bucket.tags, tag)]
+    while unlikely(value == SPILLED):
+        bucket += 1
+        value = bucket.values[find8(bucket.tags, tag)]
+    return value
+
+
+cdef inline uint32_t merged(const Tables* tables, uint32_t left, uint32_t right) noexcept nogil:
+    """The token that two symbols merge to, or NO_ID."""
+    cdef uint64_t hash = pair_hash(tables, left, right)
+    return find_tag(bucket_of(tables, hash), <uint32_t>hash)
+
+
+cdef inline uint32_t rank_of(const Tables* tables, uint32_t token) noexcept nogil:
+    return token if tables.ranks == NULL else tables.ranks[min(token, tables.size)]
+
+
+cdef size_t first_symbols(const Tables* tables, const uint8_t* text, size_t size, uint32_t* out) noexcept nogil:
+    """Writes at most one symbol a byte, and returns their count."""
+    cdef size_t i = 0, j, step = 1, count = 0
+    cdef uint32_t symbol
+    cdef bint unknown = False
+    while i < size:
+        if tables.char_ids == NULL:
+            symbol = tables.byte_ids[text[i]]
+        else:
+            step = utf8_size(text[i])
+            symbol = 0
+            if i + step <= size and text[i] & 0xC0 != 0x80:  # a given word may be any bytes
+                symbol = tables.char_ids[min(utf8_point(text + i), 0x10FFFFU)]
+            step = min(step, size - i)
+            symbol = symbol - 1 if symbol else <uint32_t>NO_ID
+        if likely(symbol != NO_ID):
+            out[count] = symbol
+            count += 1
+            unknown = False
+        elif tables.byte_ids[text[i]] != NO_ID:
+            for j in range(step):
+                out[count + j] = tables.byte_ids[text[i + j]]
+            count += step
+        elif tables.unk != NO_ID and not (unknown and tables.fuse_unk):
+            out[count] = tables.unk
+            count += 1
+            unknown = True
+        i += step
+    return count

@@ -1,0 +1,3 @@
+"""The kernel for any CPU."""
+
+include "kernel.pxi"

@@ -1,0 +1,193 @@
+/* The few operations that differ by CPU. simd.pxd says what each one does; the algorithms are Cython.
+ * The compiler's flags pick the instruction set, and FASTBPE_SCALAR picks none. */
+#ifndef FASTBPE_SIMD_H
+#define FASTBPE_SIMD_H
+
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "fastbpe needs a little-endian CPU"
+#endif
+
+#define PRIMITIVE static inline __attribute__((always_inline, unused))
+
+PRIMITIVE uint64_t load64(const void *p) { uint64_t v; memcpy(&v, p, 8); return v; }
+
+#if !defined(FASTBPE_SCALAR) && defined(__AVX2__) /* ------------------------------ AVX2 and AVX-512 */
+#include <immintrin.h>
+#define LOAD128(p) _mm_loadu_si128((const __m128i *)(p))
+#define LOAD256(p) _mm256_loadu_si256((const __m256i *)(p))
+
+#ifdef __AVX512BW__
+#define LOAD512(p) _mm512_loadu_si512(p)
+PRIMITIVE uint64_t mask_equal(const uint8_t *p, uint8_t c) {
+    return _mm512_cmpeq_epi8_mask(LOAD512(p), _mm512_set1_epi8((char)c));
+}
+PRIMITIVE uint64_t mask_within(const uint8_t *p, uint8_t low, uint8_t high) {
+    __m512i above = _mm512_sub_epi8(LOAD512(p), _mm512_set1_epi8((char)low));
+    return _mm512_cmple_epu8_mask(above, _mm512_set1_epi8((char)(high - low)));
+}
+PRIMITIVE uint64_t mask_flag(const uint8_t *p, uint8_t flag) {
+    return _mm512_test_epi8_mask(LOAD512(p), _mm512_set1_epi8((char)flag));
+}
+PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
+    __m512i v = LOAD512(p), four = _mm512_set1_epi8(15);
+    __m512i low = _mm512_shuffle_epi8(_mm512_broadcast_i32x4(LOAD128(table)), _mm512_and_si512(v, four));
+    __m512i high = _mm512_shuffle_epi8(_mm512_broadcast_i32x4(LOAD128(table + 16)),
+                                       _mm512_and_si512(_mm512_srli_epi16(v, 4), four));
+    return _mm512_test_epi8_mask(low, high);
+}
+#else
+#define BOTH_HALVES(signs) __extension__({ \
+    __m256i v = LOAD256(p); uint64_t first = (uint32_t)_mm256_movemask_epi8(signs); \
+    v = LOAD256(p + 32); first | (uint64_t)(uint32_t)_mm256_movemask_epi8(signs) << 32; })
+PRIMITIVE uint64_t mask_equal(const uint8_t *p, uint8_t c) {
+    return BOTH_HALVES(_mm256_cmpeq_epi8(v, _mm256_set1_epi8((char)c)));
+}
+PRIMITIVE uint64_t mask_within(const uint8_t *p, uint8_t low, uint8_t high) {
+    /* Moves `low` to -128, so that one signed compare checks both ends. */
+    __m256i shift = _mm256_set1_epi8((char)(128 - low)), end = _mm256_set1_epi8((char)(high - low - 127));
+    return BOTH_HALVES(_mm256_cmpgt_epi8(end, _mm256_add_epi8(v, shift)));
+}
+PRIMITIVE uint64_t mask_flag(const uint8_t *p, uint8_t flag) {
+    return BOTH_HALVES(_mm256_slli_epi16(v, 7 - __builtin_ctz(flag)));
+}
+PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
+    __m256i low = _mm256_broadcastsi128_si256(LOAD128(table)), four = _mm256_set1_epi8(15);
+    __m256i high = _mm256_broadcastsi128_si256(LOAD128(table + 16));
+    return ~BOTH_HALVES(_mm256_cmpeq_epi8(_mm256_setzero_si256(),
+        _mm256_shuffle_epi8(low, v & four) & _mm256_shuffle_epi8(high, _mm256_srli_epi16(v, 4) & four)));
+}
+#endif
+
+PRIMITIVE uint32_t crc(uint32_t seed, uint64_t v) { return (uint32_t)_mm_crc32_u64(seed, v); }
+PRIMITIVE void key_pack(void *key, const uint8_t *p, const uint8_t *mask) {
+    __m128i last = _mm_set_epi64x((int64_t)(0xFFULL << 56), 0);
+    _mm_storeu_si128((__m128i *)key, (LOAD128(p) | last) & LOAD128(mask));
+}
+PRIMITIVE unsigned key_match(const void *keys, const void *key) {
+    __m256i same = _mm256_cmpeq_epi64(LOAD256(keys), _mm256_broadcastsi128_si256(LOAD128(key)));
+    unsigned halves = (unsigned)_mm256_movemask_pd(_mm256_castsi256_pd(same));
+    return halves & halves >> 1 & 5;
+}
+PRIMITIVE unsigned find8(const uint32_t *p, uint32_t v) {
+    __m256i same = _mm256_cmpeq_epi32(LOAD256(p), _mm256_set1_epi32((int)v));
+    return (unsigned)__builtin_ctz((unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(same)) | 0x80);
+}
+PRIMITIVE uint32_t least(const uint32_t *p, size_t n) {
+    __m256i wide = _mm256_min_epu32(LOAD256(p), LOAD256(p + 8));
+    for (size_t i = 16; i < n; i += 16)
+        wide = _mm256_min_epu32(wide, _mm256_min_epu32(LOAD256(p + i), LOAD256(p + i + 8)));
+    __m128i v = _mm_min_epu32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    v = _mm_min_epu32(v, _mm_shuffle_epi32(v, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(v, _mm_shuffle_epi32(v, 0xB1)));
+}
+PRIMITIVE void widen8(uint32_t *out, const uint8_t *p, uint32_t base) {
+    __m256i v = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p));
+    _mm256_storeu_si256((__m256i *)out, _mm256_add_epi32(v, _mm256_set1_epi32((int)base)));
+}
+PRIMITIVE void shuffle16(uint8_t *out, const void *p, const uint8_t *order) {
+    _mm_storeu_si128((__m128i *)out, _mm_shuffle_epi8(LOAD128(p), LOAD128(order)));
+}
+PRIMITIVE unsigned above8(const uint32_t *p, uint32_t v) {
+    __m256i above = _mm256_cmpgt_epi32(LOAD256(p), _mm256_set1_epi32((int)v));
+    return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(above));
+}
+#define HAS_SHUFFLE 1
+
+#elif !defined(FASTBPE_SCALAR) && defined(__ARM_FEATURE_CRC32) /* ------------------------------- NEON */
+#include <arm_acle.h>
+#include <arm_neon.h>
+
+/* NEON has no move-mask: each byte keeps its own bit, and neighbours are summed until 64 bits remain. */
+#define ALL_QUARTERS(test) __extension__({ \
+    uint8x16_t v, q[4], bits = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201ULL)); \
+    for (int i = 0; i < 4; i++) { v = vld1q_u8(p + 16 * i); q[i] = vandq_u8(test, bits); } \
+    v = vpaddq_u8(vpaddq_u8(q[0], q[1]), vpaddq_u8(q[2], q[3])); \
+    vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(v, v)), 0); })
+#define BOTH_HALVES(test) __extension__({ \
+    uint32x4_t bits = {1, 2, 4, 8}, w = vld1q_u32(p), first = vandq_u32(test, bits); \
+    w = vld1q_u32(p + 4); vaddvq_u32(vorrq_u32(first, vandq_u32(test, vshlq_n_u32(bits, 4)))); })
+PRIMITIVE uint64_t mask_equal(const uint8_t *p, uint8_t c) { return ALL_QUARTERS(vceqq_u8(v, vdupq_n_u8(c))); }
+PRIMITIVE uint64_t mask_within(const uint8_t *p, uint8_t low, uint8_t high) {
+    return ALL_QUARTERS(vcleq_u8(vsubq_u8(v, vdupq_n_u8(low)), vdupq_n_u8((uint8_t)(high - low))));
+}
+PRIMITIVE uint64_t mask_flag(const uint8_t *p, uint8_t flag) {
+    return ALL_QUARTERS(vtstq_u8(v, vdupq_n_u8(flag)));
+}
+PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
+    return ALL_QUARTERS(vtstq_u8(vqtbl1q_u8(vld1q_u8(table), vandq_u8(v, vdupq_n_u8(15))),
+                                 vqtbl1q_u8(vld1q_u8(table + 16), vshrq_n_u8(v, 4))));
+}
+PRIMITIVE uint32_t crc(uint32_t seed, uint64_t v) { return __crc32cd(seed, v); }
+PRIMITIVE unsigned find8(const uint32_t *p, uint32_t v) {
+    return (unsigned)__builtin_ctz(BOTH_HALVES(vceqq_u32(w, vdupq_n_u32(v))) | 0x80);
+}
+PRIMITIVE uint32_t least(const uint32_t *p, size_t n) {
+    uint32x4_t v = vld1q_u32(p);
+    for (size_t i = 4; i < n; i += 4) v = vminq_u32(v, vld1q_u32(p + i));
+    return vminvq_u32(v);
+}
+PRIMITIVE void shuffle16(uint8_t *out, const void *p, const uint8_t *order) {
+    vst1q_u8(out, vqtbl1q_u8(vld1q_u8((const uint8_t *)p), vld1q_u8(order)));
+}
+PRIMITIVE unsigned above8(const uint32_t *p, uint32_t v) { return BOTH_HALVES(vcgtq_u32(w, vdupq_n_u32(v))); }
+#define HAS_SHUFFLE 1
+#define PORTABLE_KEYS
+
+#else /* ---------------------------------------------------- Any CPU: eight bytes at a time in a register */
+#define ONES 0x0101010101010101ULL
+#define SIGNS (ONES * 0x80)
+#define ALL_EIGHTHS(signs) __extension__({ \
+    uint64_t mask = 0; \
+    for (int i = 0; i < 64; i += 8) { \
+        uint64_t v = load64(p + i); mask |= (((signs) & SIGNS) * 0x0002040810204081ULL >> 56) << i; } \
+    mask; })
+PRIMITIVE uint64_t mask_within(const uint8_t *p, uint8_t low, uint8_t high) {
+    /* Compares the low seven bits, where no borrow leaves a byte, then the sign. */
+    return ALL_EIGHTHS(((v | SIGNS) - ONES * (low & 127)) & (ONES * (high | 128) - (v & ~SIGNS))
+                       & (low & 128 ? v : ~v));
+}
+PRIMITIVE uint64_t mask_equal(const uint8_t *p, uint8_t c) { return mask_within(p, c, c); }
+PRIMITIVE uint64_t mask_flag(const uint8_t *p, uint8_t flag) { return ALL_EIGHTHS(v << (7 - __builtin_ctz(flag))); }
+PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
+    uint64_t mask = 0;
+    for (int i = 0; i < 64; i++) mask |= (uint64_t)((table[p[i] & 15] & table[16 + (p[i] >> 4)]) != 0) << i;
+    return mask;
+}
+PRIMITIVE uint32_t crc(uint32_t seed, uint64_t v) { /* a multiplicative hash stands in */
+    v = (v ^ (v >> 29) ^ ((uint64_t)seed << 13)) * 0x9E3779B97F4A7C15ULL;
+    return (uint32_t)((v ^ v >> 32) * 0xD6E8FEB86659FD93ULL >> 32);
+}
+PRIMITIVE unsigned find8(const uint32_t *p, uint32_t v) {
+    unsigned same = 0x80;
+    for (int i = 0; i < 7; i++) same |= (unsigned)(p[i] == v) << i;
+    return (unsigned)__builtin_ctz(same);
+}
+PRIMITIVE uint32_t least(const uint32_t *p, size_t n) {
+    uint32_t v = p[0];
+    for (size_t i = 1; i < n; i++) v = p[i] < v ? p[i] : v;
+    return v;
+}
+#define HAS_SHUFFLE 0
+#define shuffle16(out, p, order) ((void)(out), (void)(p), (void)(order))
+#define above8(p, v) 0
+#define PORTABLE_KEYS
+#endif
+
+#ifdef PORTABLE_KEYS
+PRIMITIVE void key_pack(void *key, const uint8_t *p, const uint8_t *mask) {
+    uint64_t halves[2] = {load64(p) & load64(mask), (load64(p + 8) | 0xFFULL << 56) & load64(mask + 8)};
+    memcpy(key, halves, 16);
+}
+PRIMITIVE unsigned key_match(const void *keys, const void *key) {
+    const uint64_t *a = (const uint64_t *)keys, *b = (const uint64_t *)key;
+    return (unsigned)!((a[0] ^ b[0]) | (a[1] ^ b[1])) | (unsigned)!((a[2] ^ b[0]) | (a[3] ^ b[1])) << 2;
+}
+PRIMITIVE void widen8(uint32_t *out, const uint8_t *p, uint32_t base) {
+    for (int i = 0; i < 8; i++) out[i] = base + p[i];
+}
+#endif
+
+#endif

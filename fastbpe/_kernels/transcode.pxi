@@ -1,0 +1,136 @@
+# Stage 1: text in any of a str's forms becomes UTF-8, and bytes are checked to be that.
+
+# For four characters, each spelled in a 32-bit lane: the shuffle that closes the gaps. The index has a bit
+# for each character above U+007F and, four higher, for each above U+07FF.
+cdef uint8_t GAPLESS[256][16]
+
+
+cdef void prepare_transcode() noexcept nogil:
+    cdef int index, lane, byte, size
+    for index in range(256):
+        size = 0
+        for lane in range(4):
+            for byte in range(1 + (index >> lane & 1) + (index >> (lane + 4) & 1)):
+                GAPLESS[index][size] = 4 * lane + byte
+                size += 1
+
+
+cdef inline uint32_t unit_at(const void* units, int width, size_t i) noexcept nogil:
+    if width == 1:
+        return (<const uint8_t*>units)[i]
+    return (<const uint16_t*>units)[i] if width == 2 else (<const uint32_t*>units)[i]
+
+
+cdef inline uint32_t spell(uint32_t point) noexcept nogil:
+    """The UTF-8 of a code point up to U+FFFF, first byte lowest."""
+    cdef uint32_t two = 0x80C0 | point >> 6 | (point & 0x3F) << 8
+    cdef uint32_t three = 0x8080E0 | point >> 12 | (point << 2 & 0x3F00) | (point & 0x3F) << 16
+    cdef uint32_t several = three if <int>point > 0x7FF else two
+    return several if <int>point > 0x7F else point
+
+
+cdef inline uint8_t* put_eight(const uint32_t* points, uint8_t* out) noexcept nogil:
+    """Writes eight code points up to U+FFFF."""
+    cdef uint32_t spelled[8]
+    cdef unsigned two = above8(points, 0x7F), three = above8(points, 0x7FF)
+    cdef unsigned first = (two & 15) | (three & 15) << 4, second = two >> 4 | (three & 0xF0)
+    cdef int i
+    for i in range(8):
+        spelled[i] = spell(points[i])
+    shuffle16(out, spelled, GAPLESS[first])
+    out += 4 + count_bits(first)
+    shuffle16(out, spelled + 4, GAPLESS[second])
+    return out + 4 + count_bits(second)
+
+
+cdef inline uint8_t* put_one(uint32_t point, uint8_t* out) noexcept nogil:
+    cdef uint32_t spelled = spell(point)
+    if unlikely(point > 0xFFFF):
+        spelled = (
+            0x808080F0U | point >> 18 | (point >> 4 & 0x3F00) | (point << 10 & 0x3F0000) | (point & 0x3F) << 24
+        )
+    memcpy(out, &spelled, 4)
+    return out + 1 + (point > 0x7F) + (point > 0x7FF) + (point > 0xFFFF)
+
+
+cdef inline size_t transcode_width(const void* units, int width, size_t count, uint8_t* out) noexcept nogil:
+    cdef uint64_t beyond_ascii = (
+        0x8080808080808080ULL if width == 1 else 0xFF80FF80FF80FF80ULL if width == 2 else 0xFFFFFF80FFFFFF80ULL
+    )
+    cdef uint8_t* start = out
+    cdef uint32_t points[16]
+    cdef uint8_t narrow[16]
+    cdef uint32_t point, rare
+    cdef uint64_t seen
+    cdef size_t i = 0, j, stop
+    while i < count:
+        if i + 16 <= count:
+            seen = 0
+            for j in range(<size_t>(2 * width)):
+                seen |= load64(<const uint8_t*>units + i * width + 8 * j)
+            if not seen & beyond_ascii:
+                for j in range(16):
+                    narrow[j] = unit_at(units, width, i + j)
+                memcpy(out, narrow, 16)
+                out += 16
+                i += 16
+                continue
+            rare = 0
+            for j in range(16):
+                points[j] = unit_at(units, width, i + j)
+                rare |= (points[j] >> 11 == 0x1B) | points[j] >> 16
+            if HAS_SHUFFLE and not rare:
+                out = put_eight(points + 8, put_eight(points, out))
+                i += 16
+                continue
+        stop = min(i + 16, count)
+        while i < stop:
+            point = unit_at(units, width, i)
+            i += 1
+            if unlikely(point >> 11 == 0x1B):  # a surrogate joins its partner, or becomes U+FFFD
+                if point < 0xDC00 and i < count and unit_at(units, width, i) >> 10 == 0x37:
+                    point = 0x10000 + ((point & 0x3FF) << 10 | (unit_at(units, width, i) & 0x3FF))
+                    i += 1
+                else:
+                    point = 0xFFFD
+            out = put_one(point, out)
+    return out - start
+
+
+cdef size_t transcode(const void* units, int width, size_t count, uint8_t* out) noexcept nogil:
+    """Writes `count` units of `width` bytes as UTF-8, and returns its size."""
+    if width == 1:
+        return transcode_width(units, 1, count, out)
+    return transcode_width(units, 2, count, out) if width == 2 else transcode_width(units, 4, count, out)
+
+
+cdef bint is_utf8(const uint8_t* text, size_t size) noexcept nogil:
+    """The padding after the text must start with 64 ASCII bytes."""
+    cdef uint64_t wrong = 0, owed = 0, two, three, four, high, inner, low_second
+    cdef const uint8_t* p = text
+    while p <= text + size:
+        high = mask_flag(p, 0x80)
+        if high | owed:
+            inner = mask_within(p, 0x80, 0xBF)
+            two, three, four = mask_within(p, 0xC2, 0xF4), mask_within(p, 0xE0, 0xF4), mask_within(p, 0xF0, 0xF4)
+            wrong |= (high ^ inner ^ two) | (inner ^ (two << 1 | three << 2 | four << 3 | owed))
+            owed = two >> 63 | three >> 62 | four >> 61
+            # The second byte rules out overlong forms, surrogates, and code points past U+10FFFF.
+            low_second = mask_within(p + 1, 0x80, 0x9F)
+            wrong |= (mask_equal(p, 0xE0) & low_second) | (mask_equal(p, 0xED) & ~low_second)
+            if four:
+                low_second = mask_within(p + 1, 0x80, 0x8F)
+                wrong |= (mask_equal(p, 0xF0) & low_second) | (mask_equal(p, 0xF4) & ~low_second)
+        p += 64
+    return not wrong
+
+
+cdef size_t find_pair(const uint8_t* text, size_t start, size_t end, const uint8_t* sets) noexcept nogil:
+    """The first position whose byte and the next are in the two nibble tables of `sets`, or `end`."""
+    cdef uint64_t found
+    while start < end:
+        found = mask_nibbles(text + start, sets) & mask_nibbles(text + start + 1, sets + 32)
+        if found:
+            return min(start + lowest_bit(found), end)
+        start += 64
+    return end

@@ -1,0 +1,40 @@
+"""How many threads a call uses when the caller does not say."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+
+
+def default_threads() -> int:
+    """The CPUs that this process may use; 1 in a data loader's worker, whose siblings use the others."""
+    loading = sys.modules.get("torch.utils.data")
+    if loading is not None and loading.get_worker_info() is not None:
+        return 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min([cpus, *_quotas("/proc/self/cgroup", "/sys/fs/cgroup")]))
+
+
+def _quotas(membership: str, root: str) -> Iterator[int]:
+    """The CPU quotas of our control group and of those above it, rounded up, in either version's files."""
+    for line in _read(membership).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        parts = group.rstrip("/").split("/")
+        for depth in range(len(parts)):
+            folder = f"{root}/{controllers}{'/'.join(parts[: depth + 1])}"
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            fields = " ".join(_read(f"{folder}/{name}") for name in names).split()
+            if len(fields) == 2 and all(field.isdigit() and int(field) for field in fields):
+                yield math.ceil(int(fields[0]) / int(fields[1]))
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""

@@ -1,0 +1,72 @@
+import functools
+import itertools
+import random
+import runpy
+from pathlib import Path
+
+import pytest
+from tokenizers import Regex, pre_tokenizers
+
+from fastbpe import _unicode, _unicode_data
+from fastbpe._core.feed import SCANNERS
+from tests import reference, samples
+from tests.kernel.engines import PLAIN, build
+
+
+def words(engine, text):
+    data = text.encode()
+    return [data[start:end].decode() for start, end in itertools.pairwise(engine.split(text).tolist())]
+
+
+@functools.cache
+def cases(scanner):
+    """Each text is padded so that its corners fall on a block's edge."""
+    rng = random.Random(scanner)
+    texts = ["x" * rng.choice((0, rng.randrange(40, 64))) + samples.tricky_text(rng) for _ in range(4000)]
+    return [(text, reference.split(text, scanner)) for text in texts]
+
+
+@pytest.mark.parametrize("scanner", SCANNERS)
+def test_scanner_equals_its_regex(kernel, scanner):
+    engine = build(scanner=scanner)
+    for text, expected in cases(scanner):
+        assert words(engine, text) == expected, ascii(text)
+
+
+@pytest.mark.parametrize("scanner", SCANNERS[:-2])
+def test_every_short_text_at_every_block_edge(scanner):
+    engine = build(scanner=scanner)
+    alphabet = "sA中\u0301!'/ \n1"
+    for number, letters in enumerate(itertools.product(alphabet, repeat=4)):
+        text = "." * (55 + number % 9) + "0" + "".join(letters) + alphabet[number % 7]
+        assert words(engine, text) == reference.split(text, scanner), ascii(text)
+
+
+@pytest.mark.parametrize("scanner", SCANNERS[:-1])
+def test_reference_equals_tokenizers(scanner):
+    steps = [
+        pre_tokenizers.Split(Regex(step.replace(r"\Z", r"\z")), "isolated")
+        for step in reference.STEPS[scanner]
+    ]
+    if scanner == "gpt2_digits":
+        steps[0] = pre_tokenizers.Digits(individual_digits=True)
+    oracle = pre_tokenizers.Sequence(steps)
+    for text, expected in cases(scanner)[:1000]:
+        assert [piece for piece, _ in oracle.pre_tokenize_str(text)] == expected, ascii(text)
+
+
+@pytest.mark.parametrize("scanner", SCANNERS[:-1])
+def test_both_sides_of_a_safe_cut_split_as_they_do_together(scanner):
+    engine, cuts = build(scanner=scanner), 0
+    for text, expected in cases(scanner)[:1500]:
+        cut = len(text)
+        while cut := engine.cut_before(text, max(cut - 1, 0), PLAIN):
+            assert words(engine, text[:cut]) + words(engine, text[cut:]) == expected, (ascii(text), cut)
+            cuts += 1
+    assert cuts > 500
+
+
+def test_unicode_data_is_what_the_script_writes():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "make_unicode_data.py"))
+    assert script["source"]() == Path(_unicode_data.__file__).read_text()
+    assert _unicode.ranges("Zl", "Zp") == [(0x2028, 0x2029)]
