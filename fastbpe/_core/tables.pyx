@@ -98,8 +98,9 @@ cdef int read_symbols(ModelTables self, model) except -1:
                 t.byte_ids[text_of(t, token)[0]] = token
         elif size and size == utf8_size(text_of(t, token)[0]) and text_of(t, token)[0] & 0xC0 != 0x80:
             char_ids[min(utf8_point(text_of(t, token)), 0x10FFFFU)] = token + 1
-    if any(size_of(t, i) for i in stand_ins):
-        raise UnsupportedError("an unknown or fallback token that is also ordinary text is not supported")
+    real = [i for i in stand_ins if size_of(t, i)]
+    if real and (model.merges is None or np.isin(np.reshape(model.merges, (-1, 3))[:, :2], real).any()):
+        raise UnsupportedError("an unknown or byte-fallback token that takes part in merges is not supported")
     t.char_ids, t.fuse_unk = char_ids, model.fuse_unk
     t.unk = NO_ID if model.unk is None else model.unk
     t.id_bits = max(255, t.size, *stand_ins).bit_length()
