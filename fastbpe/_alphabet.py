@@ -8,7 +8,7 @@ _BYTES = {ord(char): byte for byte, char in enumerate(ALPHABET)}
 
 
 def spell(data: bytes) -> str:
-    return codecs.charmap_decode(data, "strict", ALPHABET)[0]  # type: ignore[arg-type]
+    return codecs.charmap_decode(data, "strict", ALPHABET)[0]
 
 
 def unspell(text: str) -> bytes:

@@ -62,7 +62,7 @@ cdef inline bint is_calm(const Form* form, const Char* block) noexcept nogil:
 cdef inline bint segment_fails(
     const Form* form, const Char* text, Py_ssize_t length, Py_ssize_t inside, Stretch* found
 ) noexcept nogil:
-    """Reads the segment around `inside`. An inert first character is left out: it may be newer than the table."""
+    """Reads the segment around `inside`. It leaves out an inert first character, which may be a newer one."""
     cdef Py_ssize_t i = inside
     cdef uint16_t flags, seen = 0, rank = 0
     cdef bint fails = False
@@ -100,7 +100,7 @@ cdef bint scan(const Form* form, const Char* text, Py_ssize_t length, Stretch* f
 
 
 cdef bint utf8_is_calm(const Form* form, const uint8_t* data, Py_ssize_t length) noexcept nogil:
-    """Whether no character is suspect. Bytes that are not UTF-8 give any answer; the engine reports them."""
+    """Whether no character is suspect. Broken UTF-8 gives any answer; the engine reports it."""
     cdef Py_ssize_t i = 0, stop
     cdef uint8_t bits, lead
     cdef uint32_t code
@@ -126,10 +126,11 @@ cdef bint utf8_is_calm(const Form* form, const uint8_t* data, Py_ssize_t length)
                 code = (lead & 0x0F) << 12 | (data[i] & 0x3F) << 6 | data[i + 1] & 0x3F
                 i += 2
             elif i + 2 < length:
-                code = (lead & 7) << 18 | (data[i] & 0x3F) << 12 | (data[i + 1] & 0x3F) << 6 | data[i + 2] & 0x3F
+                code = (lead & 0x07) << 18 | (data[i] & 0x3F) << 12
+                code |= (data[i + 1] & 0x3F) << 6 | data[i + 2] & 0x3F
                 i += 3
             else:
-                return True
+                continue
             flags |= entry(form, code)
     return not flags & SUSPECT
 

@@ -32,7 +32,7 @@ class CacheInfo(NamedTuple):
 
 
 class Encoding(TiktokenApi):
-    """A vocabulary, ready to turn text into ids and back. Safe to share between threads, to fork and to pickle.
+    """A vocabulary, ready to turn text into ids and back. Safe across threads, fork and pickle.
 
     In the methods that tiktoken lacks, special tokens in `allowed_special` (a set, or "all") become their
     ids, and the others are plain text. `add_special_tokens` adds the vocabulary's template.
@@ -106,28 +106,28 @@ class Encoding(TiktokenApi):
         allowed_special: Specials = (),
         add_special_tokens: bool = False,
     ) -> list[str]:
-        """Chunks that each encode to at most `max_tokens`, and repeat up to `overlap` tokens of the one before.
+        """Chunks that each encode to at most `max_tokens`, and repeat up to `overlap` tokens of the last.
 
         With no overlap they join to the text. A character that needs more than `max_tokens` is a ValueError.
         """
         budget = self._budget(text, max_tokens, 1, allowed_special, add_special_tokens)
         if at_least(0, overlap, "overlap") >= budget.tokens:
             raise ValueError(
-                f"overlap must be less than the {budget.tokens} tokens of a chunk, not {overlap}"
+                f"overlap must be less than a chunk's {budget.tokens} tokens, not {overlap}"
             )
         return list(budget.chunks(overlap))
 
     def encode_with_offsets(
         self, text: str, *, allowed_special: Specials = (), add_special_tokens: bool = False
     ) -> tuple[list[int], NDArray[np.int64]]:
-        """The ids, and for each the start and end of its characters in `text`, as its own tokenizer has them."""
+        """The ids, and the start and end of each in `text`, as the vocabulary's own library has them."""
         if not isinstance(text, str):
             raise not_text(text)
         template = self._template(add_special_tokens)
         return self._get_locator().report(text, self._select(allowed_special), *template)
 
     def decode_stream(self) -> DecodeStream:
-        """A decoder for ids that arrive one at a time: `push(id)` gives the new text, and `flush()` the rest."""
+        """A decoder for ids that arrive one by one: `push(id)` gives the new text, `flush()` the rest."""
         return self._decoding.stream()
 
     def cache_info(self) -> CacheInfo:
@@ -135,7 +135,7 @@ class Encoding(TiktokenApi):
         return CacheInfo(*self._pipeline.engine.cache_info())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a tokenizer.json or a .tiktoken file, by suffix. Refuses if the file would give other ids."""
+        """Writes a tokenizer.json or a .tiktoken file, by suffix. Refuses if the ids would change."""
         from fastbpe._formats import save
 
         save(self._vocabulary, path)

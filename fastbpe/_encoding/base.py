@@ -41,7 +41,7 @@ class Base:
             largest = _largest_id(vocabulary)
             if count != explicit_n_vocab or largest != explicit_n_vocab - 1:
                 raise AssertionError(  # as in tiktoken
-                    f"explicit_n_vocab is {explicit_n_vocab}, but there are {count} tokens, up to id {largest}"
+                    f"explicit_n_vocab is {explicit_n_vocab}, but there are {count} tokens to id {largest}"
                 )
         self._set_up(vocabulary, DEFAULT_CACHE_BYTES)
 

@@ -34,7 +34,7 @@ class Budget:
         self._width = 3 * (tokens + self._margin)
 
     def head(self, start: int) -> tuple[int, Spans | None]:
-        """The end of the longest part from `start` that fits, and its tokens' spans unless it is all the rest."""
+        """The end of the longest part from `start` that fits, and its spans unless it is all the rest."""
         window, whole = self._window(start, from_end=False)
         if whole and self._fits(window):
             return len(self._text), None
@@ -97,7 +97,9 @@ class Budget:
 
 def _cuts_before(spans: Spans) -> Spans:
     """For each token, the first place that leaves all the tokens before it behind."""
-    return np.maximum(spans[:, 0], np.concatenate([[0], spans[:-1, 1]]))[: len(spans)]
+    cuts = spans[:, 0].copy()
+    cuts[1:] = np.maximum(cuts[1:], spans[:-1, 1])
+    return cuts
 
 
 def _splits_pair(text: str, position: int) -> bool:

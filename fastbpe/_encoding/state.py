@@ -40,7 +40,7 @@ def to_state(vocabulary: Vocabulary) -> dict[str, Any]:
 def from_state(state: dict[str, Any]) -> Vocabulary:
     if state.get("format") != FORMAT:
         raise UnsupportedError(
-            f"this Encoding was pickled in format {state.get('format')}, and this fastbpe reads format {FORMAT}"
+            f"this Encoding was pickled in format {state.get('format')}; this fastbpe reads format {FORMAT}"
         )
 
     def array(key: str, *shape: int) -> Any:

@@ -135,13 +135,13 @@ class TiktokenApi(Base):
         return list(map(self._decoding.table.token, tokens))
 
     def decode_with_offsets(self, tokens: TokenIds) -> tuple[str, list[int]]:
-        """The text, which must be valid UTF-8, and the index of the first character that each token touches."""
+        """The text, which must be valid UTF-8, and the index of the first character of each token."""
         return self._decoding.with_offsets(tokens)
 
     def decode_batch(
         self, batch: Iterable[TokenIds], *, errors: str = "replace", num_threads: int | None = None
     ) -> list[str]:
-        """As `decode`, for each of many sequences. Making the strings takes the GIL, so it uses one thread."""
+        """As `decode`, for each of many sequences. Making strings takes the GIL, so it uses one thread."""
         thread_count(num_threads)
         return [self._decoding.to_text(tokens, errors) for tokens in batch]
 
@@ -203,6 +203,6 @@ def _disallowed(error: RefusedToken) -> ValueError:
     token = error.args[0]
     # Callers of tiktoken look for the words "disallowed special token".
     return ValueError(
-        f"the text holds the disallowed special token {token!r}. Pass allowed_special={{{token!r}}} to encode "
-        "it as that token, or disallowed_special=() to encode it as plain text."
+        f"the text holds the disallowed special token {token!r}. Pass allowed_special={{{token!r}}} to "
+        "encode it as that token, or disallowed_special=() to encode it as plain text."
     )

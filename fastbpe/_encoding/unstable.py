@@ -32,7 +32,7 @@ class Unstable:
         stable, rest = self._divide(text, selection)
         if not rest:
             return stable, []
-        found = {(token_id,) for _, token_id in self._starting_with(rest)}
+        found: set[tuple[int, ...]] = {(token_id,) for _, token_id in self._starting_with(rest)}
         for cut in range(max(1, len(rest) - self._longest), len(rest)):
             for token, _ in self._starting_with(rest[cut:]):
                 found.add(self._cover(rest[:cut] + token, len(rest)))
