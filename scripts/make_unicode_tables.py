@@ -1,4 +1,4 @@
-"""Writes fastbpe/_encoding/unicode_tables.py by asking tokenizers, the oracle, about every character."""
+"""Writes fastbpe/_unicode_tables.py by asking tokenizers, the oracle, about every character."""
 
 import re
 import textwrap
@@ -9,7 +9,7 @@ from pathlib import Path
 import unicodedata2
 from tokenizers import Regex, normalizers
 
-TARGET = Path(__file__).resolve().parent.parent / "fastbpe/_encoding/unicode_tables.py"
+TARGET = Path(__file__).resolve().parent.parent / "fastbpe/_unicode_tables.py"
 # The bits of fastbpe/_core/normal_check.pyx.
 BASE, JOINS, COMPOSES, CHANGES, CHANGES_IN_NFKC = 0x100, 0x200, 0x400, 0x800, 0x1000
 SCRIPTS = [

@@ -14,7 +14,11 @@ def cases(name, count):
     rng, special = random.Random(8), [*sorted(real(name).special_tokens_set)[:2], "\ud83d\ude00"]
     for _ in range(count):
         text = rng.choice(special).join(samples.tricky_text(rng, 60) for _ in range(rng.randint(1, 3)))
-        yield rng, text, {"allowed_special": rng.choice([(), "all"]), "add_special_tokens": rng.random() < 0.3}
+        yield (
+            rng,
+            text,
+            {"allowed_special": rng.choice([(), "all"]), "add_special_tokens": rng.random() < 0.3},
+        )
 
 
 def whole_characters(text):
@@ -56,7 +60,9 @@ def test_truncation_examples():
 def test_the_ids_of_parts_are_not_parts_of_the_ids(parts):
     encoding, text = real("cl100k_base"), "".join(parts)
     assert encoding.encode(parts[0]) + encoding.encode(parts[1]) != encoding.encode(text)
-    assert encoding.split(text, 1) == [token.decode() for token in encoding.decode_tokens_bytes(encoding.encode(text))]
+    assert encoding.split(text, 1) == [
+        token.decode() for token in encoding.decode_tokens_bytes(encoding.encode(text))
+    ]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -30,7 +30,10 @@ def test_encode_then_decode_gives_the_same_bytes(run, tmp_path):
     text = "héllo\r\nwörld <|endoftext|> 龘\n".encode() * 5000
     (tmp_path / "text").write_bytes(text)
     status, ids, _ = run("encode", "text")
-    assert (status, list(map(int, ids.split()))) == (0, vocabularies.tiktoken_oracle("gpt2").encode(text.decode()))
+    assert (status, list(map(int, ids.split()))) == (
+        0,
+        vocabularies.tiktoken_oracle("gpt2").encode(text.decode()),
+    )
     assert run("decode", stdin=ids) == (0, text, "")
 
 
@@ -89,7 +92,9 @@ def test_a_mistake_is_one_line(run, arguments, stdin, message):
 
 def test_the_module_runs_and_stops_quietly_when_its_reader_leaves():
     command = [sys.executable, "-m", "fastbpe", "encode", "-e", vocabularies.path("gpt2")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
         child.stdin.write(b"hello world " * 100_000)
         child.stdin.close()
         assert child.stdout.read(9) == b"31373 995"

@@ -16,7 +16,11 @@ from tests import encodings, generated, samples
 def decodable(oracle, document, ids):
     """Leaves out normalized added tokens, which we decode as their own text, and tokens no text can reach."""
     added = {token["id"]: token["content"] for token in json.loads(document)["added_tokens"]}
-    return [i for i in ids if (added[i] == oracle.id_to_token(i) if i in added else " " not in oracle.id_to_token(i))]
+    return [
+        i
+        for i in ids
+        if (added[i] == oracle.id_to_token(i) if i in added else " " not in oracle.id_to_token(i))
+    ]
 
 
 def check_tokenizer_json(seed):
@@ -70,7 +74,10 @@ def trained(**options):
 @pytest.mark.parametrize("fallback", [False, True])
 def test_sentencepiece_options(pieces, squeeze, prefix, fallback):
     model = trained(
-        user_defined_symbols=pieces, remove_extra_whitespaces=squeeze, add_dummy_prefix=prefix, byte_fallback=fallback
+        user_defined_symbols=pieces,
+        remove_extra_whitespaces=squeeze,
+        add_dummy_prefix=prefix,
+        byte_fallback=fallback,
     )
     oracle, ours = sentencepiece.SentencePieceProcessor(model_proto=model), encodings.from_bytes(model)
     assert ours.path == "fast"

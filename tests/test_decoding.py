@@ -48,7 +48,9 @@ def test_sentencepiece_decodes_any_ids_as_its_library_does():
     oracle = sentencepiece.SentencePieceProcessor(str(vocabularies.path("mistral_sp")))
     rng = random.Random(5)
     for _ in range(2000):
-        ids = rng.choices([0, 35, 28705, 259, 264, 100, 3 + 0xE4, 3 + 0xB8, 3 + 0xF0, 3 + 0x9F], k=rng.randint(0, 5))
+        ids = rng.choices(
+            [0, 35, 28705, 259, 264, 100, 3 + 0xE4, 3 + 0xB8, 3 + 0xF0, 3 + 0x9F], k=rng.randint(0, 5)
+        )
         assert real("mistral_sp").decode(ids) == oracle.decode(ids), ids
 
 

@@ -29,7 +29,11 @@ GENERAL = r" ?\p{L}+|\s+|[^\s\p{L}]+"
 def test_known_ids_from_every_method(name, text, ids):
     encoding, options = real(name), {"allowed_special": "all"}
     assert encoding.encode(text, **options) == encoding.encode_to_numpy(text, **options).tolist() == ids
-    assert encoding.encode_batch([text], **options) == [encoding.encode_with_offsets(text, **options)[0]] == [ids]
+    assert (
+        encoding.encode_batch([text], **options)
+        == [encoding.encode_with_offsets(text, **options)[0]]
+        == [ids]
+    )
     assert encoding.encode_flat([text], **options).ids.tolist() == ids
     assert encoding.count(text, **options) == len(ids)
 
@@ -41,7 +45,9 @@ def test_marks_contractions_and_white_space(name):
         assert real(name).encode(text) == oracle.encode(text)
 
 
-@pytest.mark.parametrize("make", [lambda: real("gpt2"), lambda: real("pythia"), lambda: small(pattern=GENERAL)])
+@pytest.mark.parametrize(
+    "make", [lambda: real("gpt2"), lambda: real("pythia"), lambda: small(pattern=GENERAL)]
+)
 def test_surrogates_are_repaired_before_anything_else(make):
     encoding = make()
     broken, clean = "\ud83d\ude00 \ud87e\udc00 \udc00\ud800", "😀 \U0002f800 \ufffd\ufffd"
@@ -62,7 +68,9 @@ def test_the_general_path_uses_the_cache():
 
 
 @pytest.mark.parametrize("char", " 7\na")
-@pytest.mark.parametrize("pattern", [vocabularies.PATTERNS["cl100k_base"], vocabularies.PATTERNS["llama3"] + "|x"])
+@pytest.mark.parametrize(
+    "pattern", [vocabularies.PATTERNS["cl100k_base"], vocabularies.PATTERNS["llama3"] + "|x"]
+)
 def test_a_million_of_one_character(char, pattern):
     encoding, text = small(char.encode() * 2, pattern=pattern), char * 1_000_000
     ids = encoding.encode_to_numpy(text)
@@ -79,17 +87,25 @@ def test_special_ids_may_leave_gaps_and_be_shared():
         encoding.decode([999])
 
 
-@pytest.mark.parametrize(("specials", "cause"), [({"": 256}, "empty"), ({"a": -1}, "negative"), ({"a": 2**40}, "limit")])
+@pytest.mark.parametrize(
+    ("specials", "cause"), [({"": 256}, "empty"), ({"a": -1}, "negative"), ({"a": 2**40}, "limit")]
+)
 def test_bad_special_tokens_are_refused(specials, cause):
     with pytest.raises(fastbpe.VocabularyError, match=cause):
         small(specials=specials)
 
 
-@pytest.mark.parametrize("make", [lambda: real("pythia"), lambda: small(pattern=GENERAL, specials={"<|endoftext|>": 256})])
+@pytest.mark.parametrize(
+    "make", [lambda: real("pythia"), lambda: small(pattern=GENERAL, specials={"<|endoftext|>": 256})]
+)
 @pytest.mark.parametrize("text", ["a<|endoftext|>b", "e\u0301<|endoftext|>\u0338"])
 def test_the_special_token_rule(make, text):
     encoding = make()
-    for refusing in (encoding.encode, encoding.encode_to_numpy, lambda text: encoding.encode_batch(["", text])):
+    for refusing in (
+        encoding.encode,
+        encoding.encode_to_numpy,
+        lambda text: encoding.encode_batch(["", text]),
+    ):
         with pytest.raises(ValueError, match=r"disallowed special token '<\|endoftext\|>'"):
             refusing(text)
     plain = encoding.encode_ordinary(text)
@@ -101,7 +117,11 @@ def test_the_special_token_rule(make, text):
 
 def test_added_tokens_that_are_not_special_always_match():
     deepseek = real("deepseek")
-    assert deepseek.encode_ordinary("<think>") == deepseek.encode("<think>") == [deepseek.encode_single_token("<think>")]
+    assert (
+        deepseek.encode_ordinary("<think>")
+        == deepseek.encode("<think>")
+        == [deepseek.encode_single_token("<think>")]
+    )
     assert "<think>" not in deepseek.special_tokens_set
 
 
@@ -117,7 +137,9 @@ def test_the_general_path_over_many_groups_of_documents(monkeypatch):
     monkeypatch.setattr("fastbpe._encoding.stages._GROUP_CHARACTERS", 5000)
     texts = ["", *samples.english()[:6], "", *samples.chinese()[:3], ""]
     pattern = vocabularies.PATTERNS["o200k_base"]
-    fast, general = (small(b"th", b" a", pattern=pattern + more).encode_flat(texts, eos=0) for more in ("", "|x"))
+    fast, general = (
+        small(b"th", b" a", pattern=pattern + more).encode_flat(texts, eos=0) for more in ("", "|x")
+    )
     assert np.array_equal(fast.ids, general.ids)
     assert np.array_equal(fast.offsets, general.offsets)
 

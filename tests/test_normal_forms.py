@@ -6,6 +6,7 @@ import unicodedata
 import pytest
 from tokenizers import normalizers
 
+from fastbpe._core.texts import Texts
 from fastbpe._encoding.normal_forms import normal_check
 from fastbpe._encoding.normalizers import normalize, normalize_text
 from fastbpe._encoding.pieces import first_piece
@@ -40,18 +41,19 @@ def test_random_neighbours_at_every_place_in_a_block(form):
         expected = oracle.normalize_str(text)
         assert normalize_text([Normalize(form)], text) == expected, ascii(text)
         assert normalize([Normalize(form)], first_piece(text, aligned=True)).text == expected, ascii(text)
-        failing = check.failing([text, text.encode()])
+        failing = check.failing(Texts([text, text.encode()]))
         assert failing == [0, 1] or (failing == [] and text == expected), ascii(text)
 
 
 def test_normalized_text_in_most_scripts_passes():
     documents = [unicodedata.normalize("NFC", text) for text in samples.multilingual() + samples.chinese()]
-    assert len(normal_check("NFC").failing(documents)) < len(documents) / 10
+    assert len(normal_check("NFC").failing(Texts(documents))) < len(documents) / 10
 
 
 def test_bytes_that_are_not_utf8_are_read_safely():
     for ending in [b"\xcc", b"\xe4\xb8", b"\xf7\xbf\xbf", b"\xff\xff\xff\xff", b"\x80"]:
-        assert normal_check("NFC").failing([b"a" * 31 + ending, "e\u0301".encode() + b"  " + ending]) == [1]
+        texts = Texts([b"a" * 31 + ending, "e\u0301".encode() + b"  " + ending])
+        assert normal_check("NFC").failing(texts) == [1]
 
 
 def test_a_long_run_of_marks_is_sorted_in_good_time():

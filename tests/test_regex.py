@@ -7,9 +7,9 @@ import tiktoken
 from tokenizers import Regex, normalizers, pre_tokenizers
 
 import fastbpe
-from fastbpe import _patterns
-from fastbpe._encoding import charsets, regex, regex_syntax
-from fastbpe._encoding.unicode_tables import SCRIPTS
+from fastbpe import _patterns, _regex
+from fastbpe._regex import charsets, syntax
+from fastbpe._unicode_tables import SCRIPTS
 from tests import encodings, samples
 
 KIMI = r"[\p{Han}]+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lo}\p{M}&&[^\p{Han}]]*[\p{Ll}&&[^\p{Han}]]+(?i:'s|'t)?|\s+|\S"
@@ -22,7 +22,7 @@ PATTERNS = [
 
 
 def ours(pattern, dialect, text):
-    compiled = regex.compiled(pattern, dialect)
+    compiled = _regex.compiled(pattern, dialect)
     return list(compiled.spans(compiled.subject(text)))
 
 
@@ -61,9 +61,9 @@ def test_the_dialect_follows_the_file():
 
 def test_atomic_groups_on_older_pythons(monkeypatch):
     pattern = _patterns.CL100K + r"|(?>a+)a"
-    native = regex.Regex(pattern, "tiktoken")
-    monkeypatch.setattr(regex_syntax, "NATIVE_ATOMIC", False)
-    emulated = regex.Regex(pattern, "tiktoken")
+    native = _regex.Regex(pattern, "tiktoken")
+    monkeypatch.setattr(syntax, "NATIVE_ATOMIC", False)
+    emulated = _regex.Regex(pattern, "tiktoken")
     for subject in map(native.subject, texts(100)):
         assert emulated.tiles(subject) == native.tiles(subject) == [b - a for a, b in native.spans(subject)]
 
@@ -84,7 +84,7 @@ CHARACTERS = "".join(
     "members", [r"\w", r"[\w]", r"\d", r"\s", r"\p{L}", r"\p{P}", r"\p{C}", r"\p{Han}", r"(?i:[a-z])"]
 )
 def test_classes_are_the_oracles(members):
-    compiled = regex.compiled(f"{members}+", "tokenizers")
+    compiled = _regex.compiled(f"{members}+", "tokenizers")
     found = "".join(CHARACTERS[a:b] for a, b in compiled.spans(compiled.subject(CHARACTERS)))
     others = normalizers.Replace(Regex(f"(?m:(?!{members}).)+"), "")
     assert found == others.normalize_str(CHARACTERS)
@@ -118,7 +118,7 @@ def test_classes_are_tiktokens():
 )
 def test_what_cannot_be_translated_is_refused_by_name(pattern, dialect, named):
     with pytest.raises(fastbpe.UnsupportedError) as error:
-        regex.Regex(pattern, dialect)
+        _regex.Regex(pattern, dialect)
     assert named in str(error.value).replace(repr(pattern), "")
 
 

@@ -17,7 +17,11 @@ TEXT = "héllo <|a|> wörld<|中|>\n\n 龘 <|endoftext|>"
 
 @functools.cache
 def both(pattern=vocabularies.PATTERNS["p50k_base"]):
-    options = {"pat_str": pattern, "mergeable_ranks": vocabularies.ranks("p50k_base"), "special_tokens": SPECIALS}
+    options = {
+        "pat_str": pattern,
+        "mergeable_ranks": vocabularies.ranks("p50k_base"),
+        "special_tokens": SPECIALS,
+    }
     return fastbpe.Encoding("p", **options), tiktoken.Encoding("p", **options)
 
 
@@ -88,7 +92,10 @@ FAILURES = [
     ("encode_batch", ["a", b"b"], {}),
     ("encode_ordinary_batch", ["a"], {"num_threads": 0}),
     *(("encode_single_token", token, {}) for token in ["hello world", b"", 5]),
-    *(("decode", ids, {}) for ids in [[50301], [60001], [-1], [2**32], [2**70], [1.0], "1", None, 5, {1}, [[1]]]),
+    *(
+        ("decode", ids, {})
+        for ids in [[50301], [60001], [-1], [2**32], [2**70], [1.0], "1", None, 5, {1}, [[1]]]
+    ),
     *(("decode", np.array(ids), {}) for ids in [[-1], [2**32], [1.5], [[1, 2]]]),
     ("decode", [127], {"errors": "strict"}),
     ("decode_with_offsets", [127], {}),

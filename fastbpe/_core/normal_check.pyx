@@ -7,12 +7,11 @@ compiler vectorizes, or else by the OR of their table entries; only what is left
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
+from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
+from fastbpe._core.texts cimport LATIN1, UCS2, UCS4, UTF8, Span, Texts, view_text
 
-cdef extern from "Python.h":
-    bint PyUnicode_IS_ASCII(object)
 
 # A table entry. scripts/make_unicode_tables.py writes the same bits.
 cdef enum:
@@ -33,8 +32,8 @@ ctypedef fused Char:
     uint16_t
     uint32_t
 
-cdef struct Form:
-    uint16_t* table
+cdef struct Table:
+    uint16_t* entries
     uint32_t calm  # a power of two: no character below it is suspect
 
 cdef struct Stretch:
@@ -42,35 +41,35 @@ cdef struct Stretch:
     Py_ssize_t end
 
 
-cdef inline uint16_t entry(const Form* form, uint32_t code) noexcept nogil:
-    return form.table[code if code < LAST else LAST]
+cdef inline uint16_t entry(const Table* table, uint32_t code) noexcept nogil:
+    return table.entries[code if code < LAST else LAST]
 
 
-cdef inline bint is_calm(const Form* form, const Char* block) noexcept nogil:
+cdef inline bint is_calm(const Table* table, const Char* block) noexcept nogil:
     cdef Char bits = 0
     cdef uint16_t flags = 0
     cdef int i
     for i in range(BLOCK):
         bits |= block[i]
-    if bits < form.calm:
+    if bits < table.calm:
         return True
     for i in range(BLOCK):
-        flags |= entry(form, block[i])
+        flags |= entry(table, block[i])
     return not flags & SUSPECT
 
 
 cdef inline bint segment_fails(
-    const Form* form, const Char* text, Py_ssize_t length, Py_ssize_t inside, Stretch* found
+    const Table* table, const Char* text, Py_ssize_t length, Py_ssize_t inside, Stretch* found
 ) noexcept nogil:
     """Reads the segment around `inside`. It leaves out an inert first character, which may be a newer one."""
     cdef Py_ssize_t i = inside
     cdef uint16_t flags, seen = 0, rank = 0
     cdef bint fails = False
-    while i > 0 and entry(form, text[i]) & JOINS:
+    while i > 0 and entry(table, text[i]) & JOINS:
         i -= 1
-    found.start = i = i + (entry(form, text[i]) == 0)
+    found.start = i = i + (entry(table, text[i]) == 0)
     while i < length:
-        flags = entry(form, text[i])
+        flags = entry(table, text[i])
         if i > inside and not flags & JOINS:
             break
         if flags & CHANGES or (flags & COMPOSES and seen & BASE) or 0 < flags & RANK < rank:
@@ -82,24 +81,24 @@ cdef inline bint segment_fails(
     return fails
 
 
-cdef bint scan(const Form* form, const Char* text, Py_ssize_t length, Stretch* found) noexcept nogil:
+cdef bint scan(const Table* table, const Char* text, Py_ssize_t length, Stretch* found) noexcept nogil:
     """Moves `found` to the next failing segment after it, if there is one."""
     cdef Py_ssize_t i = found.end, stop
     while i < length:
         stop = min(i + BLOCK, length)
-        if stop - i == BLOCK and is_calm(form, text + i):
+        if stop - i == BLOCK and is_calm(table, text + i):
             i = stop
         while i < stop:
-            if not entry(form, text[i]) & SUSPECT:
+            if not entry(table, text[i]) & SUSPECT:
                 i += 1
-            elif segment_fails(form, text, length, i, found):
+            elif segment_fails(table, text, length, i, found):
                 return True
             else:
                 i = found.end
     return False
 
 
-cdef bint utf8_is_calm(const Form* form, const uint8_t* data, Py_ssize_t length) noexcept nogil:
+cdef bint utf8_is_calm(const Table* table, const uint8_t* data, Py_ssize_t length) noexcept nogil:
     """Whether no character is suspect. Broken UTF-8 gives any answer; the engine reports it."""
     cdef Py_ssize_t i = 0, stop
     cdef uint8_t bits, lead
@@ -131,20 +130,21 @@ cdef bint utf8_is_calm(const Form* form, const uint8_t* data, Py_ssize_t length)
                 i += 3
             else:
                 continue
-            flags |= entry(form, code)
+            flags |= entry(table, code)
     return not flags & SUSPECT
 
 
 cdef class NormalCheck:
     """`runs` is the table: pairs of a count of code points and their entry, in hexadecimal."""
 
-    cdef Form form
+    cdef Table table
 
     def __cinit__(self, str runs not None, *, bint compatibility):
         cdef Py_ssize_t start = 0, end, code
         cdef uint16_t flags
-        self.form = Form(<uint16_t*>PyMem_Calloc(LAST + 1, sizeof(uint16_t)), 0x80 if compatibility else 0x200)
-        if self.form.table == NULL:
+        self.table.calm = 0x80 if compatibility else 0x200
+        self.table.entries = <uint16_t*>PyMem_Calloc(LAST + 1, sizeof(uint16_t))
+        if self.table.entries == NULL:
             raise MemoryError
         for run in runs.split():
             count, _, value = run.partition(":")
@@ -153,49 +153,53 @@ cdef class NormalCheck:
                 flags = flags & ~CHANGES_IN_NFKC | (CHANGES if compatibility else 0)
             if flags:
                 for code in range(start, end):
-                    self.form.table[code] = flags
+                    self.table.entries[code] = flags
             start = end
 
     def __dealloc__(self):
-        PyMem_Free(self.form.table)
+        PyMem_Free(self.table.entries)
 
-    cdef bint advance(self, str text, Stretch* found) noexcept:
-        cdef void* data = PyUnicode_DATA(text)
-        cdef Py_ssize_t length = PyUnicode_GET_LENGTH(text)
-        if PyUnicode_KIND(text) == 2:
-            return scan(&self.form, <const uint16_t*>data, length, found)
-        if PyUnicode_KIND(text) == 4:
-            return scan(&self.form, <const uint32_t*>data, length, found)
-        if PyUnicode_IS_ASCII(text) or self.form.calm > 0xFF:
-            return False
-        return scan(&self.form, <const uint8_t*>data, length, found)
+    cdef bint advance(self, const Span* text, Stretch* found) noexcept:
+        """Moves `found` to the next failing segment of a str, if there is one."""
+        if text.form == UCS2:
+            return scan(&self.table, <const uint16_t*>text.data, text.size, found)
+        if text.form == UCS4:
+            return scan(&self.table, <const uint32_t*>text.data, text.size, found)
+        if text.form == LATIN1 and self.table.calm <= 0xFF:
+            return scan(&self.table, <const uint8_t*>text.data, text.size, found)
+        return False
 
     cpdef bint passes(self, str text) except -1:
         """True if the text is certainly normalized, and has no surrogates."""
         cdef Stretch found = Stretch(0, 0)
-        return len(text) == 0 or not self.advance(text, &found)
+        cdef Span span
+        view_text(text, &span)
+        return not self.advance(&span, &found)
 
     def stretches(self, str text not None):
         """The (start, end) of each stretch that may change. Outside them, the text is normalized."""
         cdef Stretch found = Stretch(0, 0)
+        cdef Span span
         cdef list stretches = []
-        while self.advance(text, &found):
+        view_text(text, &span)
+        while self.advance(&span, &found):
             stretches.append((found.start, found.end))
             PyErr_CheckSignals()
         return stretches
 
-    def failing(self, texts):
-        """The indexes of the str or UTF-8 bytes in a sequence that do not pass."""
+    def failing(self, Texts texts not None):
+        """The indexes of the documents that do not pass."""
         cdef list indexes = []
-        cdef Py_ssize_t i
-        for i in range(len(texts)):
+        cdef Stretch found
+        cdef Span span
+        cdef size_t i
+        for i in range(texts.spans.size // sizeof(Span)):  # documents are never removed
             PyErr_CheckSignals()
-            text = texts[i]
-            if not isinstance(text, str):
-                text = bytes(text)
-                if utf8_is_calm(&self.form, <bytes>text, len(text)):
-                    continue
-                text = text.decode("utf-8", "replace")
-            if not self.passes(<str>text):
-                indexes.append(i)
+            span, found = (<const Span*>texts.spans.data)[i], Stretch(0, 0)
+            if span.form != UTF8:
+                if self.advance(&span, &found):
+                    indexes.append(i)
+            elif not utf8_is_calm(&self.table, <const uint8_t*>span.data, span.size):
+                if not self.passes(PyUnicode_DecodeUTF8(<const char*>span.data, span.size, "replace")):
+                    indexes.append(i)
         return indexes

@@ -112,9 +112,7 @@ class Encoding(TiktokenApi):
         """
         budget = self._budget(text, max_tokens, 1, allowed_special, add_special_tokens)
         if at_least(0, overlap, "overlap") >= budget.tokens:
-            raise ValueError(
-                f"overlap must be less than a chunk's {budget.tokens} tokens, not {overlap}"
-            )
+            raise ValueError(f"overlap must be less than a chunk's {budget.tokens} tokens, not {overlap}")
         return list(budget.chunks(overlap))
 
     def encode_with_offsets(

@@ -48,6 +48,7 @@ class Decoding:
             isinstance(step, Metaspace) and step.prepend_scheme != "never" for step in vocabulary.decoder
         )
         self._sentencepiece = vocabulary.family == "sentencepiece"
+        self._literal = self._fallback.union(token.id for token in vocabulary.added if token.special)
         self._squeezes = self._sentencepiece and any(isinstance(s, Squeeze) for s in vocabulary.normalizer)
         if self._sentencepiece and any(isinstance(s, (Prepend, Squeeze)) for s in vocabulary.normalizer):
             self._strips = 1
@@ -127,9 +128,7 @@ class _Lead:
                     return added.text.replace(decoding._vocabulary.model.space_mark or "", "").encode()
             return token.replace(b" ", b"")
         if decoding._sentencepiece:
-            vocabulary = decoding._vocabulary
-            literal = token_id in decoding._fallback or token_id == vocabulary.model.unk
-            kept = token if literal else token.removeprefix(b" ")
+            kept = token if token_id in decoding._literal else token.removeprefix(b" ")
             self.done = bool(kept if decoding._squeezes else token)
             return kept
         cut = min(self._strips, len(token) - len(token.lstrip(b" ")))

@@ -23,7 +23,7 @@ _LONG_STRETCH = 256  # unicodedata sorts combining marks in quadratic time
 
 @functools.cache
 def normal_check(form: Form) -> NormalCheck:
-    from fastbpe._encoding.unicode_tables import NORMALIZATION
+    from fastbpe._unicode_tables import NORMALIZATION
 
     return NormalCheck(NORMALIZATION, compatibility=form == "NFKC")
 

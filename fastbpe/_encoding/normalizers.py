@@ -39,7 +39,7 @@ def replace(step: Replace, piece: Piece) -> Piece:
         and (piece.spans is None or len(step.pattern) == len(step.content) == 1)
     ):
         return Piece(piece.text.replace(step.pattern, step.content), piece.spans)
-    from fastbpe._encoding.regex import compiled
+    from fastbpe._regex import compiled
 
     regex = compiled(step.pattern, "tokenizers" if step.regex else None)
     matches = regex.spans(regex.subject(piece.text))

@@ -101,9 +101,10 @@ class Pipeline:
         for index in suspects:
             text = _as_str(texts[index], index)
             ready = self._ready(text, selection)
-            texts[index] = ready or ""
             if ready is None:
                 staged[index] = text
+            if ready != text:
+                texts[index] = ready or ""
         return texts, staged
 
     def _ready(self, text: str, selection: Selection) -> str | None:

@@ -17,7 +17,7 @@ from fastbpe._encoding.normalizers import normalize, normalize_text
 from fastbpe._encoding.pieces import Piece, character_starts, first_piece, repaired
 from fastbpe._encoding.plan import Plan, lacks_bytes
 from fastbpe._encoding.pre_tokenizers import as_split, pre_tokenize, regex_of, spells_bytes
-from fastbpe._encoding.regex import compiled
+from fastbpe._regex import compiled
 from fastbpe._encoding.selection import Selection
 from fastbpe._steps import ByteLevel, Metaspace, PreTokenizer, Replace, Vocabulary
 

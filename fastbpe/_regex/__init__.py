@@ -17,6 +17,7 @@ from fastbpe._errors import UnsupportedError
 from fastbpe._steps import Dialect
 
 _BULK = 200  # from this many characters on, NumPy translates faster than str does
+_LONG = 1 << 20  # findall would hold too many strings, and put off a Ctrl-C for too long
 
 
 class Regex:
@@ -52,8 +53,10 @@ class Regex:
         if self._nullable:
             return None
         regex = self._regex
-        words = map(re.Match.group, regex.finditer(subject)) if regex.groups else regex.findall(subject)
-        lengths = list(map(len, words))
+        if regex.groups or len(subject) > _LONG:
+            lengths = [len(match[0]) for match in regex.finditer(subject)]
+        else:
+            lengths = list(map(len, regex.findall(subject)))
         return lengths if sum(lengths) == len(subject) else None
 
     def _spans_with_empty(self, subject: str) -> Iterator[tuple[int, int]]:
@@ -66,8 +69,8 @@ class Regex:
             position, last = end + (start == end), end
 
     def _translate(self, pattern: str, dialect: Dialect) -> str:
-        from fastbpe._encoding.charsets import EVERYTHING, SIZE, as_mask
-        from fastbpe._encoding.regex_syntax import translate
+        from fastbpe._regex.charsets import EVERYTHING, SIZE, as_mask
+        from fastbpe._regex.syntax import translate
 
         parts, self._nullable = translate(pattern, dialect)
         sets = list(dict.fromkeys(part for part in parts if isinstance(part, int)))

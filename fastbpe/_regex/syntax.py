@@ -10,8 +10,8 @@ import re
 import sys
 from typing import NamedTuple, NoReturn
 
-from fastbpe._encoding import charsets
-from fastbpe._encoding.charsets import EVERYTHING, CharSet
+from fastbpe._regex import charsets
+from fastbpe._regex.charsets import EVERYTHING, CharSet
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._steps import Dialect
 
