@@ -1,14 +1,38 @@
 """Reads the bulky parts of JSON vocabularies. The json module reads the rest."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t, uint32_t
-from libc.string cimport memchr, memcmp, memmove
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr, memcmp, memcpy, memmove
 
 from fastbpe._core.token_table cimport SLACK, TokenTable, decode_base64
 
 import numpy as np
 
 from fastbpe._errors import VocabularyError
+
+
+cdef extern from *:
+    int __builtin_ctzll(uint64_t value) noexcept
+
+
+cdef uint64_t ONES = 0x0101010101010101ULL
+
+
+cdef inline Py_ssize_t plain_run(const uint8_t* p, const uint8_t* end, bint printable) noexcept:
+    """How many of the next 8 bytes precede a quote or backslash; or a byte that is not `printable` ASCII.
+
+    Tokens are short, so a loop over their bytes would mispredict its exit on every one.
+    """
+    cdef uint64_t word, quotes, slashes, stops
+    if end - p < 8:
+        return 0
+    memcpy(&word, p, 8)
+    quotes, slashes = word ^ ONES * c'"', word ^ ONES * c"\\"
+    stops = (quotes - ONES) & ~quotes | (slashes - ONES) & ~slashes
+    if printable:
+        stops |= word | (word - ONES * 0x20)
+    stops &= ONES * 0x80
+    return __builtin_ctzll(stops) >> 3 if stops else 8
 
 
 @cython.final
@@ -114,11 +138,18 @@ cdef class Reader:
         return size
 
     cdef Py_ssize_t string(self, uint8_t* out) except -1:
-        """Writes a string's valid UTF-8, which is shorter than its JSON, and returns its size."""
+        """Writes a string's valid UTF-8, and returns its size. `out` has room for the rest of the JSON."""
         cdef Py_ssize_t width, size = 0
         self.expect(c'"')
         cdef const uint8_t* p = self.p
-        while p[0] != c'"':
+        while True:
+            if self.end - p >= 8:
+                memcpy(out + size, p, 8)
+                width = plain_run(p, self.end, True)
+                size += width
+                p += width
+            if p[0] == c'"':
+                break
             if p[0] == c"\\":
                 self.p = p + 1
                 size += self.escape(out + size)
@@ -144,9 +175,10 @@ cdef class Reader:
         while p < self.end:
             byte = p[0]
             if byte == c'"':
-                p += 1
+                p += 1 + plain_run(p + 1, self.end, False)
                 while p < self.end and p[0] != c'"':
-                    p += 2 if p[0] == c"\\" else 1
+                    p += 1 + (p[0] == c"\\" and p + 1 < self.end)
+                    p += plain_run(p, self.end, False)
                 if p >= self.end:
                     break
             elif byte | 32 == c"{":

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 
@@ -11,6 +12,7 @@ cdef struct Entry:
     uint32_t id
 
 
+@cython.final
 cdef class TokenTable:
     cdef uint8_t* arena  # the tokens' bytes, in file order
     cdef Py_ssize_t used  # of the arena: a parser writes the next token here, then calls `commit`

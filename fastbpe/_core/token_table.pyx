@@ -1,5 +1,6 @@
 """The tokens of a file as it spells them, with their ids, held without a Python object each."""
 
+cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
@@ -77,6 +78,15 @@ cdef inline uint64_t hash_of(const uint8_t* key, Py_ssize_t size) noexcept:
     return hashed
 
 
+cdef inline bint same(const uint8_t* a, const uint8_t* b, Py_ssize_t size) noexcept:
+    cdef uint64_t x = 0, y = 0
+    if not 0 < size <= 8:
+        return memcmp(a, b, size) == 0
+    memcpy(&x, a, 8)
+    memcpy(&y, b, 8)
+    return (x ^ y) << (64 - 8 * size) == 0
+
+
 cdef inline uint32_t tag_of(uint64_t hashed) noexcept:
     return <uint32_t>(hashed >> 56) << INDEX_BITS
 
@@ -117,6 +127,7 @@ cdef Py_ssize_t from_marked(const uint8_t* text, Py_ssize_t size, bytes mark, ui
     return written
 
 
+@cython.final
 cdef class TokenTable:
     def __cinit__(self, Py_ssize_t room):
         """`room` is the size of the text to be parsed, which no decoding makes longer."""
@@ -163,7 +174,7 @@ cdef class TokenTable:
         while self.slots[at]:
             if (self.slots[at] ^ tag_of(hashed)) >> INDEX_BITS == 0:
                 entry = &self.entries[(self.slots[at] & INDEX_MASK) - 1]
-                if entry.size == size and memcmp(self.arena + entry.start, key, size) == 0:
+                if entry.size == size and same(self.arena + entry.start, key, size):
                     break
             at = (at + 1) & self.mask
         return &self.slots[at]

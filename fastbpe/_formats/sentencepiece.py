@@ -2,65 +2,26 @@
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from fastbpe._core.proto_parser import parse_fields, parse_piece
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._steps import Normalizer, Prepend, Replace, Squeeze, Vocabulary
 from fastbpe._vocabulary import AddedToken, Model, Tokens
 
 T = TypeVar("T", int, bytes)
 Message = dict[int, int | bytes]
+Piece = tuple[str, float, int]  # text, score and type
 
 MARK = "▁"
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 _MODEL_TYPES = {1: "Unigram", 2: "BPE", 3: "word", 4: "character"}
 # Field numbers in sentencepiece_model.proto, by message.
 _PIECES, _TRAINER, _NORMALIZER, _DENORMALIZER = 1, 2, 3, 5
-_TEXT, _SCORE, _KIND = 1, 2, 3
 _MODEL_TYPE, _SPACE_AS_SUFFIX, _BYTE_FALLBACK, _UNK_SURFACE, _BOS_PIECE, _EOS_PIECE = 3, 24, 35, 44, 46, 47
 _RULE_NAME, _CHARSMAP, _DUMMY_PREFIX, _SQUEEZE, _ESCAPE_SPACES = 1, 2, 3, 4, 5
-
-
-class Piece(NamedTuple):
-    text: str
-    score: float
-    kind: int
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for i, byte in enumerate(data[at : at + 10]):
-        value |= (byte & 127) << 7 * i
-        if byte < 128:
-            return value, at + i + 1
-    raise VocabularyError("the SentencePiece model is cut short or damaged, inside a number")
-
-
-def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
-    """A message's fields by number: a varint as its value, anything else as its bytes."""
-    at, end = 0, len(data)
-    while at < end:
-        key, at = (data[at], at + 1) if data[at] < 128 else _varint(data, at)
-        wire = key & 7
-        if wire in (0, 2):
-            size, at = (data[at], at + 1) if at < end and data[at] < 128 else _varint(data, at)
-            if wire == 0:
-                yield key >> 3, size
-                continue
-        elif wire in (1, 5):
-            size = 8 if wire == 1 else 4
-        else:
-            raise VocabularyError(f"the SentencePiece model is damaged: a field has wire type {wire}")
-        if at + size > end:
-            raise VocabularyError(
-                f"the SentencePiece model is cut short: a field lacks {at + size - end} bytes"
-            )
-        yield key >> 3, data[at : at + size]
-        at += size
 
 
 def _get(message: Message, number: int, default: T) -> T:
@@ -71,25 +32,23 @@ def _get(message: Message, number: int, default: T) -> T:
 
 
 def _piece(data: bytes, index: int) -> Piece:
-    message = dict(_fields(data))
     try:
-        (score,) = struct.unpack("<f", _get(message, _SCORE, bytes(4)))
-        piece = Piece(_get(message, _TEXT, b"").decode(), score, _get(message, _KIND, NORMAL))
-    except (struct.error, UnicodeDecodeError) as error:
-        raise VocabularyError(f"piece {index} is damaged: {error}") from None
-    if not piece.text or score != score or not NORMAL <= piece.kind <= BYTE:
-        raise VocabularyError(f"piece {index} is damaged: {piece}")
+        text, score, kind = piece = parse_piece(data)
+    except UnicodeDecodeError as error:
+        raise VocabularyError(f"piece {index} is not UTF-8: {error.object[:60]!r}") from None
+    if not text or score != score or not NORMAL <= kind <= BYTE:
+        raise VocabularyError(f"piece {index} is damaged: its text, score and type are {piece}")
     return piece
 
 
 def _parse(data: bytes) -> tuple[list[Piece], dict[int, Message]]:
     pieces: list[Piece] = []
     specs: dict[int, Message] = {}
-    for number, value in _fields(data):
+    for number, value in parse_fields(data):
         if number == _PIECES and isinstance(value, bytes):
             pieces.append(_piece(value, len(pieces)))
         elif number in (_TRAINER, _NORMALIZER, _DENORMALIZER) and isinstance(value, bytes):
-            specs.setdefault(number, {}).update(_fields(value))
+            specs.setdefault(number, {}).update(parse_fields(value))
     if _TRAINER not in specs or _NORMALIZER not in specs:
         raise VocabularyError(
             f"the SentencePiece model is cut short: no settings follow its {len(pieces)} pieces"
@@ -120,7 +79,7 @@ def _mergeable(pieces: list[Piece]) -> dict[str, int]:
         for i, (text, _, kind) in enumerate(pieces)
         if " " not in text and (kind == NORMAL or (kind == UNUSED and len(text) == 1))
     }
-    frozen = {piece.text for piece in pieces if piece.kind == USER_DEFINED}
+    frozen = {text for text, _, kind in pieces if kind == USER_DEFINED}
     if MARK not in ids and MARK not in frozen:
         raise UnsupportedError(f"a SentencePiece model with no piece {MARK!r} is not supported")
     unlisted = set("".join(ids)).difference(ids, frozen)
@@ -139,7 +98,7 @@ def _mergeable(pieces: list[Piece]) -> dict[str, int]:
 
 
 def _byte_ids(pieces: list[Piece], wanted: bool) -> tuple[int, ...] | None:
-    ids = {piece.text: i for i, piece in enumerate(pieces) if piece.kind == BYTE}
+    ids = {text: i for i, (text, _, kind) in enumerate(pieces) if kind == BYTE}
     names = [f"<0x{byte:02X}>" for byte in range(256 if wanted else 0)]
     if set(ids) != set(names):
         state = "on" if wanted else "off"
@@ -163,12 +122,12 @@ def read(data: bytes, name: str) -> Vocabulary:
         raise UnsupportedError(f"this is a SentencePiece {kind} model, and fastbpe runs only BPE")
     normalizer = _normalizer(specs)
     _require_distinct(pieces)
-    unknown = [i for i, piece in enumerate(pieces) if piece.kind == UNKNOWN]
+    unknown = [i for i, (_, _, role) in enumerate(pieces) if role == UNKNOWN]
     if len(unknown) != 1:
         raise VocabularyError(f"a SentencePiece model has one unknown piece, not {len(unknown)}")
     ids = _mergeable(pieces)
     tokens = Tokens.from_ids({text.replace(MARK, " ").encode(): i for text, i in ids.items()})
-    scores = np.array([piece.score for piece in pieces[: tokens.size]], np.float32)
+    scores = np.array([score for _, score, _ in pieces[: tokens.size]], np.float32)
     fallback = _byte_ids(pieces, bool(_get(trainer, _BYTE_FALLBACK, 0)))
     model = Model(
         tokens,
@@ -191,7 +150,7 @@ def read(data: bytes, name: str) -> Vocabulary:
             raise UnsupportedError(f"remove_extra_whitespaces is not supported beside the piece {text!r}")
         elif role != BYTE and ids.get(text) != i:
             gaps[i] = text.replace(MARK, " ").encode()
-    control = {piece.text.encode(): i for i, piece in enumerate(pieces) if piece.kind == CONTROL}
+    control = {text.encode(): i for i, (text, _, role) in enumerate(pieces) if role == CONTROL}
     bos = control.get(_get(trainer, _BOS_PIECE, b"") or b"<s>")
     eos = control.get(_get(trainer, _EOS_PIECE, b"") or b"</s>")
     before = () if bos is None else (bos,)

@@ -5,9 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.files import MAX_BYTES, TOO_LARGE, read_file, write_atomically
+
+T = TypeVar("T")
 
 TIMEOUT = 30.0  # seconds of silence
 DEADLINE = 600.0  # seconds for a whole file
@@ -46,9 +50,10 @@ def cached(url: str, sha256: str | None) -> bytes | None:
     return data
 
 
-def fetch(url: str, sha256: str | None) -> bytes:
+def fetch(url: str, sha256: str | None, parse: Callable[[bytes], T]) -> T:
+    """A URL's content, parsed. Only a download that has the right hash and parses enters the cache."""
     if (data := cached(url, sha256)) is not None:
-        return data
+        return parse(data)
     path = cache_path(url)
     try:
         data = _download(url)
@@ -59,6 +64,7 @@ def fetch(url: str, sha256: str | None) -> bytes:
             advice = f"save it as {path}" + (" (the copy there is damaged)" if os.path.exists(path) else "")
         raise OSError(f"cannot download {url}: {error}. To work offline, {advice}") from error
     check_hash(data, sha256, url)
+    parsed = parse(data)
     if path is not None:
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -66,7 +72,7 @@ def fetch(url: str, sha256: str | None) -> bytes:
         except OSError:
             if _chosen_folder() is not None:  # the default folder may well be another user's
                 raise
-    return data
+    return parsed
 
 
 def _download(url: str) -> bytes:

@@ -105,7 +105,8 @@ def vocabulary(name: str) -> Vocabulary:
     file, sha256 = FILES[name]
     if name == "gpt2":
         return known.vocabulary(name, _gpt2_tokens(f"{HOST}/{file}", sha256))
-    return known.vocabulary(name, read(download.fetch(f"{HOST}/{file}", sha256), name).model.tokens)
+    table = download.fetch(f"{HOST}/{file}", sha256, parse_ranks)
+    return known.vocabulary(name, table.lay_out()[0])
 
 
 def list_encoding_names() -> list[str]:
@@ -140,10 +141,13 @@ def load_tiktoken_bpe(
     """The ranks in a rank file, given by path or URL. `expected_hash` is its SHA-256."""
     origin = os.fsdecode(tiktoken_bpe_file)
     if "://" in origin:
-        data = download.fetch(origin, expected_hash)
-    else:
-        data = read_file(origin)
-        download.check_hash(data, expected_hash, origin)
+        return download.fetch(origin, expected_hash, functools.partial(_ranks, origin))
+    data = read_file(origin)
+    download.check_hash(data, expected_hash, origin)
+    return _ranks(origin, data)
+
+
+def _ranks(origin: str, data: bytes) -> dict[bytes, int]:
     try:
         table = parse_ranks(as_utf8(data))
         if not len(table):

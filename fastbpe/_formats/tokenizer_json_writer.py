@@ -1,0 +1,204 @@
+"""Writes a tokenizer.json from which tokenizers gives a Vocabulary's ids."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from fastbpe import _patterns
+from fastbpe import _steps as steps
+from fastbpe._errors import UnsupportedError, VocabularyError
+from fastbpe._formats.merges import canonical_merges
+from fastbpe._formats.ranks import missing_bytes
+from fastbpe._steps import Vocabulary
+from fastbpe._vocabulary import AddedToken, Model
+
+Fields = dict[str, Any]
+
+# The byte-level alphabet: bytes that Latin-1 cannot show take the characters from U+0100 on.
+_HIDDEN = {byte: 256 + i for i, byte in enumerate([*range(33), *range(127, 161), 173])}
+_RESPELLED = {_patterns.R50K: _patterns.GPT2, _patterns.CL100K: _patterns.CL100K_PORTABLE}
+
+
+def write(vocabulary: Vocabulary) -> bytes:
+    if vocabulary.family == "tiktoken":
+        vocabulary = _from_tiktoken(vocabulary)
+    elif vocabulary.family == "sentencepiece":
+        vocabulary = _from_sentencepiece(vocabulary)
+    model = _model(vocabulary)
+    names = {i: text for text, i in model["vocab"].items()} | {t.id: t.text for t in vocabulary.added}
+    document = {
+        "version": "1.0",
+        "truncation": None,
+        "padding": None,
+        "added_tokens": [_added(token) for token in sorted(vocabulary.added, key=lambda token: token.id)],
+        "normalizer": _sequence("normalizers", [_step(step) for step in vocabulary.normalizer]),
+        "pre_tokenizer": _sequence("pretokenizers", [_step(step) for step in vocabulary.pre_tokenizer]),
+        "post_processor": _post_processor(vocabulary, names),
+        "decoder": _sequence("decoders", [_step(step) for step in vocabulary.decoder]),
+        "model": model,
+    }
+    return json.dumps(document, ensure_ascii=False).encode()
+
+
+def scanner_of(split: steps.Split) -> str | None:
+    """The name of the known pattern whose matches are a step's words."""
+    keeps_matches = split.behavior == "Isolated" or (split.behavior == "Removed" and split.invert)
+    return _patterns.scanner_for(split.pattern, split.dialect) if split.regex and keeps_matches else None
+
+
+def _from_tiktoken(vocabulary: Vocabulary) -> Vocabulary:
+    if missing := missing_bytes(vocabulary.model.tokens):
+        raise UnsupportedError(f"byte 0x{missing[0]:02X} has no token, and tokenizers would drop it silently")
+    splitting: tuple[steps.PreTokenizer, ...] = (*vocabulary.pre_tokenizer, steps.ByteLevel(use_regex=False))
+    match vocabulary.pre_tokenizer:
+        case (steps.Split() as split,) if scanner_of(split) == "gpt2":
+            splitting = (steps.ByteLevel(),)
+    return vocabulary._replace(pre_tokenizer=splitting, decoder=(steps.ByteLevel(),))
+
+
+def _from_sentencepiece(vocabulary: Vocabulary) -> Vocabulary:
+    prefix = any(isinstance(step, steps.Prepend) for step in vocabulary.normalizer)
+    if any(isinstance(step, steps.Squeeze) for step in vocabulary.normalizer):
+        raise UnsupportedError("a tokenizer.json has nothing like SentencePiece's remove_extra_whitespaces")
+    for token in vocabulary.added:
+        if prefix and token.normalized:
+            raise UnsupportedError(f"tokenizers would want the dummy prefix before the piece {token.text!r} too")
+    decoder = (steps.Replace("▁", " "), steps.ByteFallback(), steps.Fuse(), steps.Strip(" ", int(prefix)))
+    return vocabulary._replace(decoder=decoder)
+
+
+def _spelled(token: bytes, model: Model) -> str:
+    if model.characters:
+        return token.decode().replace(" ", model.space_mark or " ")
+    return token.decode("latin-1").translate(_HIDDEN)
+
+
+def _model(vocabulary: Vocabulary) -> Fields:
+    model = vocabulary.model
+    names = {i: _spelled(token, model) for token, i in model.tokens.to_ids().items()}
+    whole_words = model.whole_words
+    if model.merges is None:
+        pairs, unreachable = canonical_merges(model)
+        merges = [[_spelled(left, model), _spelled(right, model)] for left, right in pairs]
+        whole_words = whole_words and bool(unreachable)
+    else:
+        merges = [[names[left], names[right]] for left, right, _ in model.merges.tolist()]
+    for byte, i in enumerate(model.byte_fallback or ()):
+        names.setdefault(i, f"<0x{byte:02X}>")
+    added = {token.id: token.text for token in vocabulary.added}
+    for i, token in vocabulary.gaps.items():
+        names.setdefault(i, added.get(i) or token.decode())
+    if model.unk is not None:
+        names.setdefault(model.unk, added.get(model.unk, ""))
+    for token in _misnumbered(vocabulary.added, names):
+        _require_unreachable(token, vocabulary, whole_words)
+        names[token.id] = token.text
+
+    vocab = {text: i for i, text in sorted(names.items())}
+    for i, text in [*names.items(), *added.items()]:
+        if vocab.get(text, i) != i:
+            raise UnsupportedError(f"ids {i} and {vocab[text]} would both be written as {text!r}")
+    return {
+        "type": "BPE",
+        "dropout": None,
+        "unk_token": None if model.unk is None else names[model.unk],
+        "continuing_subword_prefix": None,
+        "end_of_word_suffix": None,
+        "fuse_unk": model.fuse_unk,
+        "byte_fallback": model.byte_fallback is not None,
+        "ignore_merges": whole_words,
+        "vocab": vocab,
+        "merges": merges,
+    }
+
+
+def _misnumbered(added: tuple[AddedToken, ...], names: dict[int, str]) -> list[AddedToken]:
+    """The added tokens that must be in the vocab too: tokenizers numbers the others on from its size."""
+    owners = dict(names)
+    for token in added:
+        if (owner := owners.setdefault(token.id, token.text)) != token.text:
+            raise UnsupportedError(f"{owner!r} and {token.text!r} share id {token.id}, and tokenizers allows one")
+    outside = sorted((token for token in added if token.id not in names), key=lambda token: token.id)
+    while outside and outside[-1].id == len(names) + len(outside) - 1:
+        outside.pop()
+    return outside
+
+
+def _require_unreachable(token: AddedToken, vocabulary: Vocabulary, whole_words: bool) -> None:
+    """Once in the vocab, an added token must not become the id of plain text."""
+    if vocabulary.family == "sentencepiece" and not token.special:
+        return  # it is found before the model sees the text
+    first = vocabulary.pre_tokenizer[0] if vocabulary.pre_tokenizer else None
+    known = isinstance(first, steps.ByteLevel) and first.use_regex
+    known = known or (isinstance(first, steps.Split) and scanner_of(first) is not None)
+    # Every known pattern ends a word between a letter or digit and these marks.
+    never_a_word = known and re.search(r"[A-Za-z0-9][]|>_)}]", token.text)
+    if len(token.text) == 1 or (whole_words and not never_a_word):
+        raise UnsupportedError(f"tokenizers would give the id of {token.text!r} where it is plain text too")
+
+
+def _added(token: AddedToken) -> Fields:
+    flags = ("single_word", "lstrip", "rstrip", "normalized", "special")
+    return {"id": token.id, "content": token.text, **{flag: getattr(token, flag) for flag in flags}}
+
+
+def _sequence(key: str, members: list[Fields]) -> Fields | None:
+    if len(members) > 1:
+        return {"type": "Sequence", key: members}
+    return members[0] if members else None
+
+
+def _in_tokenizers_dialect(split: steps.Split) -> steps.Split:
+    if split.dialect == "tokenizers":
+        return split
+    if scanner_of(split) is not None:
+        return steps.Split(_RESPELLED.get(split.pattern, split.pattern))
+    from fastbpe._encoding.regex_syntax import translate
+
+    with contextlib.suppress(VocabularyError):
+        if translate(split.pattern, "tiktoken") == translate(split.pattern, "tokenizers"):
+            return split
+    raise UnsupportedError(f"the regex {split.pattern!r} means something else in a tokenizer.json")
+
+
+def _step(step: steps.Normalizer | steps.PreTokenizer | steps.Decoder) -> Fields:
+    options: Fields = step._asdict()
+    match step:
+        case steps.Normalize(form):
+            return {"type": form}
+        case steps.Prepend(text):
+            options = {"prepend": text}
+        case steps.Replace(pattern, content, regex):
+            options = {"pattern": {"Regex" if regex else "String": pattern}, "content": content}
+        case steps.Split():
+            pattern, behavior, invert, regex, _ = _in_tokenizers_dialect(step)
+            options = {"pattern": {"Regex" if regex else "String": pattern}, "behavior": behavior, "invert": invert}
+        case steps.Digits(individual):
+            options = {"individual_digits": individual}
+        case steps.ByteLevel():
+            options["trim_offsets"] = True
+        case steps.Metaspace():
+            options["replacement"] = options.pop("mark")
+    return {"type": type(step).__name__, **options}
+
+
+def _post_processor(vocabulary: Vocabulary, names: dict[int, str]) -> Fields | None:
+    before, after = vocabulary.before, vocabulary.after
+    trimming = {"trim_offsets": True, "add_prefix_space": vocabulary.trim_keeps_prefix}
+    if vocabulary.trim_offsets and (before, after) == ((vocabulary.bos_id,), (vocabulary.eos_id,)):
+        ends = {"sep": [names[after[0]], after[0]], "cls": [names[before[0]], before[0]]}
+        return {"type": "RobertaProcessing", **ends, **trimming}
+
+    def around(text: str, type_id: int) -> list[Fields]:
+        left, right = ([{"SpecialToken": {"id": names[i], "type_id": type_id}} for i in ids] for ids in (before, after))
+        return [*left, {"Sequence": {"id": text, "type_id": type_id}}, *right]
+
+    members: list[Fields] = [{"type": "ByteLevel", **trimming}] if vocabulary.trim_offsets else []
+    if before or after:
+        specials = {names[i]: {"id": names[i], "ids": [i], "tokens": [names[i]]} for i in before + after}
+        templates = {"single": around("A", 0), "pair": around("A", 0) + around("B", 1)}
+        members.append({"type": "TemplateProcessing", **templates, "special_tokens": specials})
+    return _sequence("processors", members)
