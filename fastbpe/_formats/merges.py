@@ -47,7 +47,9 @@ def canonical_merges(model: Model) -> tuple[list[tuple[bytes, bytes]], list[byte
 def _ranking(model: Model, ids: dict[bytes, int]) -> Callable[[bytes, bytes], int]:
     if model.merges is not None:
         text = {i: token for token, i in ids.items()}
-        pairs = {(text[left], text[right]): rank for rank, (left, right, _) in enumerate(model.merges.tolist())}
+        pairs = {
+            (text[left], text[right]): rank for rank, (left, right, _) in enumerate(model.merges.tolist())
+        }
         return lambda left, right: pairs.get((left, right), _NEVER)
     if model.ranks is not None:
         ranks = model.ranks.tolist()

@@ -26,5 +26,5 @@ def require_every_byte(tokens: Tokens) -> None:
     """tiktoken fails on a byte that has no rank, so there are no ids to reproduce."""
     if missing := missing_bytes(tokens):
         raise VocabularyError(
-            f"{len(missing)} of the 256 bytes have no token, from 0x{missing[0]:02X} on: is the file cut short?"
+            f"{len(missing)} of the 256 bytes have no token, from 0x{missing[0]:02X} on: is it cut short?"
         )

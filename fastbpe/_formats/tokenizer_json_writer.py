@@ -65,7 +65,9 @@ def _from_sentencepiece(vocabulary: Vocabulary) -> Vocabulary:
         raise UnsupportedError("a tokenizer.json has nothing like SentencePiece's remove_extra_whitespaces")
     for token in vocabulary.added:
         if prefix and token.normalized:
-            raise UnsupportedError(f"tokenizers would want the dummy prefix before the piece {token.text!r} too")
+            raise UnsupportedError(
+                f"tokenizers would want the dummy prefix before the piece {token.text!r} too"
+            )
     decoder = (steps.Replace("▁", " "), steps.ByteFallback(), steps.Fuse(), steps.Strip(" ", int(prefix)))
     return vocabulary._replace(decoder=decoder)
 
@@ -120,7 +122,9 @@ def _misnumbered(added: tuple[AddedToken, ...], names: dict[int, str]) -> list[A
     owners = dict(names)
     for token in added:
         if (owner := owners.setdefault(token.id, token.text)) != token.text:
-            raise UnsupportedError(f"{owner!r} and {token.text!r} share id {token.id}, and tokenizers allows one")
+            raise UnsupportedError(
+                f"{owner!r} and {token.text!r} share id {token.id}, and tokenizers allows one"
+            )
     outside = sorted((token for token in added if token.id not in names), key=lambda token: token.id)
     while outside and outside[-1].id == len(names) + len(outside) - 1:
         outside.pop()
@@ -175,7 +179,11 @@ def _step(step: steps.Normalizer | steps.PreTokenizer | steps.Decoder) -> Fields
             options = {"pattern": {"Regex" if regex else "String": pattern}, "content": content}
         case steps.Split():
             pattern, behavior, invert, regex, _ = _in_tokenizers_dialect(step)
-            options = {"pattern": {"Regex" if regex else "String": pattern}, "behavior": behavior, "invert": invert}
+            options = {
+                "pattern": {"Regex" if regex else "String": pattern},
+                "behavior": behavior,
+                "invert": invert,
+            }
         case steps.Digits(individual):
             options = {"individual_digits": individual}
         case steps.ByteLevel():
@@ -193,7 +201,9 @@ def _post_processor(vocabulary: Vocabulary, names: dict[int, str]) -> Fields | N
         return {"type": "RobertaProcessing", **ends, **trimming}
 
     def around(text: str, type_id: int) -> list[Fields]:
-        left, right = ([{"SpecialToken": {"id": names[i], "type_id": type_id}} for i in ids] for ids in (before, after))
+        left, right = (
+            [{"SpecialToken": {"id": names[i], "type_id": type_id}} for i in ids] for ids in (before, after)
+        )
         return [*left, {"Sequence": {"id": text, "type_id": type_id}}, *right]
 
     members: list[Fields] = [{"type": "ByteLevel", **trimming}] if vocabulary.trim_offsets else []

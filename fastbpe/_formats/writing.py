@@ -28,7 +28,9 @@ def _require_order_by_id(model: Model) -> None:
         return
     merges, unreachable = canonical_merges(model)
     if unreachable and not model.whole_words:
-        raise UnsupportedError(f"no merge makes {unreachable[0]!r}, but a rank file would give it for that word")
+        raise UnsupportedError(
+            f"no merge makes {unreachable[0]!r}, but a rank file would give it for that word"
+        )
     if merges != canonical_merges(Model(model.tokens))[0]:
         raise UnsupportedError("a rank file merges in the order of the ids, and this vocabulary does not")
 
@@ -40,7 +42,9 @@ def rank_file(vocabulary: Vocabulary) -> bytes:
     if vocabulary.normalizer:
         raise UnsupportedError("a rank file has no normalizer")
     if not _one_pattern(vocabulary):
-        raise UnsupportedError("a rank file is split by one regex, which cannot do as these pre-tokenizers do")
+        raise UnsupportedError(
+            "a rank file is split by one regex, which cannot do as these pre-tokenizers do"
+        )
     if vocabulary.family != "tiktoken" and (missing := missing_bytes(model.tokens)):
         raise UnsupportedError(f"a rank file needs a token for every byte, and 0x{missing[0]:02X} has none")
     for token in vocabulary.added:

@@ -18,7 +18,8 @@ _MODELS = {
 _PREFIXES = {
     "o200k_harmony": "gpt-oss-",
     "o200k_base": "o1- o3- o4-mini- gpt-5 gpt-4.5- gpt-4.1- gpt-4o- chatgpt-4o- ft:gpt-4o",
-    "cl100k_base": "gpt-4- gpt-3.5-turbo- gpt-35-turbo- ft:gpt-4 ft:gpt-3.5-turbo ft:davinci-002 ft:babbage-002",
+    "cl100k_base": "gpt-4- gpt-3.5-turbo- gpt-35-turbo- "
+    "ft:gpt-4 ft:gpt-3.5-turbo ft:davinci-002 ft:babbage-002",
 }
 BY_MODEL = {model: encoding for encoding, models in _MODELS.items() for model in models.split()}
 BY_PREFIX = {prefix: encoding for encoding, prefixes in _PREFIXES.items() for prefix in prefixes.split()}

@@ -47,7 +47,7 @@ def _steps(rng, byte_level):
         scheme = rng.choice(["always", "first", "never"])
         metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme}
         return forms, [*splits, metaspace | {"split": rng.random() < 0.5}], decoder
-    marking = [{"type": "Prepend", "prepend": "▁"}][: rng.randint(0, 1)] + [_replace(" ", "▁")]
+    marking = [{"type": "Prepend", "prepend": "▁"}, _replace(" ", "▁")][rng.randint(0, 1) :]
     return rng.choice([forms + marking, forms + marking, marking + forms, forms]), splits, decoder
 
 
@@ -84,7 +84,12 @@ def sentencepiece(rng, *, ties=True):
     model.normalizer_spec.add_dummy_prefix = rng.random() < 0.5
     model.normalizer_spec.remove_extra_whitespaces = rng.random() < 0.3
     own = rng.sample(["<b>", "\n", "▁▁", "z▁", "▁▁▁"], rng.choice([0, 0, 1, 3]))
-    pieces = [("<unk>", kinds.UNKNOWN), ("<s>", kinds.CONTROL), ("</s>", kinds.CONTROL), ("<a>", kinds.CONTROL)]
+    pieces = [
+        ("<unk>", kinds.UNKNOWN),
+        ("<s>", kinds.CONTROL),
+        ("</s>", kinds.CONTROL),
+        ("<a>", kinds.CONTROL),
+    ]
     pieces += [(text, kinds.USER_DEFINED) for text in own] + [("[unused]", kinds.UNUSED)]
     pieces += [(text, kinds.BYTE) for text in BYTE_TOKENS if model.trainer_spec.byte_fallback]
     tokens = [*_merges(rng, [*LETTERS, "▁"])[0], "a b"]

@@ -34,7 +34,9 @@ def tokenizer_json(model=(), **parts):
 
 
 def tekken_json(**config):
-    vocab = [{"rank": i, "token_bytes": base64.b64encode(t).decode(), "token_str": None} for t, i in RANKS.items()]
+    vocab = [
+        {"rank": i, "token_bytes": base64.b64encode(t).decode(), "token_str": None} for t, i in RANKS.items()
+    ]
     usual = {"pattern": vocabularies.PATTERNS["llama3"], "num_vocab_tokens": 260, "version": "v3"}
     sizes = {"default_vocab_size": 289, "default_num_special_tokens": 30}
     return {"config": {**usual, **sizes, **config}, "vocab": vocab}
@@ -76,4 +78,6 @@ def texts():
     """Some real text in every script, and some that is aimed at corners."""
     rng = random.Random(0)
     real = (samples.english(), samples.code(), samples.chinese(), samples.multilingual())
-    return [text for kind in real for text in rng.sample(kind, 8)] + [samples.tricky_text(rng) for _ in range(300)]
+    return [text for kind in real for text in rng.sample(kind, 8)] + [
+        samples.tricky_text(rng) for _ in range(300)
+    ]

@@ -49,7 +49,11 @@ def test_ends_and_template(name, bos, eos, template):
 @pytest.mark.parametrize(
     ("name", "count", "some"),
     [
-        ("llama3", 256, {"<|eot_id|>": 128009, "<|image|>": 128011, "<|reserved_special_token_245|>": 128255}),
+        (
+            "llama3",
+            256,
+            {"<|eot_id|>": 128009, "<|image|>": 128011, "<|reserved_special_token_245|>": 128255},
+        ),
         ("llama4", 2048, {"<|eot|>": 200008, "<|patch|>": 200092, "<|reasoning_thinking_end|>": 201143}),
         ("qwen2", 208, {"<|im_end|>": 151645, "<|extra_204|>": 151850}),
         ("tekken", 1000, {"[INST]": 3, "[TOOL_CONTENT]": 19, "<SPECIAL_999>": 999}),

@@ -49,7 +49,9 @@ def test_random_tokens_and_ids_are_read_back():
         ranks = dict(zip(tokens, rng.sample(range(1000), len(tokens)), strict=True))
         table = parse_ranks(small.rank_file(ranks))
         assert table.lay_out()[0].to_ids() == ranks
-        assert all(table.get(t) == i and table.get(t + b"\0") == ranks.get(t + b"\0") for t, i in ranks.items())
+        assert all(
+            table.get(t) == i and table.get(t + b"\0") == ranks.get(t + b"\0") for t, i in ranks.items()
+        )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,9 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 def test_tekken_with_its_own_special_tokens(load, tmp_path):
     document = small.tekken_json(version="v11")
     texts = ["<unk>", "<s>", "</s>", "[THINK]"]
-    document["special_tokens"] = [{"rank": i, "token_str": t, "is_control": True} for i, t in enumerate(texts)]
+    document["special_tokens"] = [
+        {"rank": i, "token_str": t, "is_control": True} for i, t in enumerate(texts)
+    ]
     (tmp_path / "tekken.json").write_text(json.dumps(document, indent=2, sort_keys=True))
     encoding, oracle = fastbpe.load(tmp_path), Tekkenizer.from_file(tmp_path / "tekken.json")
     # The last token lies past default_vocab_size.

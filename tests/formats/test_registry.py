@@ -110,7 +110,12 @@ def plugin(tmp_path, monkeypatch):
 
 
 def test_a_plugin(plugin):
-    options = {"name": "mine", "pat_str": r"\S+", "mergeable_ranks": small.RANKS, "special_tokens": {"<a>": 260}}
+    options = {
+        "name": "mine",
+        "pat_str": r"\S+",
+        "mergeable_ranks": small.RANKS,
+        "special_tokens": {"<a>": 260},
+    }
     plugin(f"ENCODING_CONSTRUCTORS = {{'mine': lambda: {options | {'explicit_n_vocab': 261}!r}}}")
     assert fastbpe.list_encoding_names()[-1] == "mine"
     for encoding in (fastbpe.get_encoding("mine"), fastbpe.load("mine")):
@@ -189,7 +194,9 @@ def test_a_failed_download_says_which_file_to_put_where(fault, server, cache, mo
     if fault == "timed out":
         monkeypatch.setattr(download, "TIMEOUT", 0.1)
     url = f"{server.url}/encodings/p50k_base.tiktoken"
-    with pytest.raises(OSError, match=f"cannot download {url}: .*{fault}.* save it as {cache / cache_name(url)}"):
+    with pytest.raises(
+        OSError, match=f"cannot download {url}: .*{fault}.* save it as {cache / cache_name(url)}"
+    ):
         fastbpe.get_encoding("p50k_base")
     over.set()
     assert not cache.exists()

@@ -32,11 +32,17 @@ def assert_same_ids(encoding, tokenizer, reloaded, texts):
 def test_real_vocabularies_as_tokenizer_json(name, tmp_path):
     encoding = fastbpe.load(vocabularies.path(name))
     tokenizer, reloaded = saved_json(encoding, tmp_path)
-    texts = [*small.texts(), " a ".join(encoding.special_tokens_set), *("a" + " " * n + "b" for n in range(40))]
+    texts = [
+        *small.texts(),
+        " a ".join(encoding.special_tokens_set),
+        *("a" + " " * n + "b" for n in range(40)),
+    ]
     assert_same_ids(encoding, tokenizer, reloaded, texts)
     assert reloaded.path == "fast"
     for ids in map(encoding.encode_ordinary, texts[::5]):
-        assert tokenizer.decode(ids, skip_special_tokens=False) == encoding.decode(ids) == reloaded.decode(ids)
+        assert (
+            tokenizer.decode(ids, skip_special_tokens=False) == encoding.decode(ids) == reloaded.decode(ids)
+        )
 
 
 def test_rank_files_come_out_as_published(tmp_path):
@@ -51,7 +57,10 @@ def test_random_ranks_keep_their_ids_in_tokenizer_json(tmp_path):
     for _ in range(40):
         words = {"".join(rng.choices("ab ", k=rng.randint(2, 5))).encode() for _ in range(40)}
         tokens = [*(bytes([i]) for i in range(256)), *rng.sample(sorted(words), len(words))]
-        options = {"pat_str": rng.choice(list(vocabularies.PATTERNS.values())), "special_tokens": {"<a>": 400}}
+        options = {
+            "pat_str": rng.choice(list(vocabularies.PATTERNS.values())),
+            "special_tokens": {"<a>": 400},
+        }
         encoding = fastbpe.Encoding("", mergeable_ranks={t: i for i, t in enumerate(tokens)}, **options)
         texts = ["".join(rng.choices(["a", "b", " ", "<a>"], [5, 5, 3, 1], k=20)) for _ in range(20)]
         assert_same_ids(encoding, *saved_json(encoding, tmp_path), texts)
@@ -72,7 +81,11 @@ def test_random_merges_become_a_rank_file_only_with_the_same_ids(load, tmp_path)
             merges.append(rng.choices(["a", "b", *tokens[256:]], k=2))
             tokens = list(dict.fromkeys([*tokens, "".join(merges[-1])]))
         merges.insert(rng.randrange(len(merges)), merges.pop())
-        model = {"vocab": {t: i for i, t in enumerate(tokens)}, "merges": merges, "ignore_merges": rng.random() < 0.5}
+        model = {
+            "vocab": {t: i for i, t in enumerate(tokens)},
+            "merges": merges,
+            "ignore_merges": rng.random() < 0.5,
+        }
         document = small.tokenizer_json(model, added_tokens=[])
         try:
             load(document).save(tmp_path / "a.tiktoken")
@@ -105,7 +118,12 @@ def test_sentencepiece_becomes_tokenizer_json_only_with_the_same_ids(load, tmp_p
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("pythia", "normalizer"), ("smollm2", "pre-tokenizers"), ("mistral_sp", "characters"), ("roberta", "<mask>")],
+    [
+        ("pythia", "normalizer"),
+        ("smollm2", "pre-tokenizers"),
+        ("mistral_sp", "characters"),
+        ("roberta", "<mask>"),
+    ],
 )
 def test_a_rank_file_is_refused_and_nothing_is_overwritten(name, cause, tmp_path):
     (tmp_path / "a.tiktoken").write_text("kept")

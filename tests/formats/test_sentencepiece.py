@@ -25,7 +25,9 @@ def trained(**options):
     model = io.BytesIO()
     lines = iter("".join(samples.english()[:10]).splitlines())
     options = {"model_type": "bpe", "normalization_rule_name": "identity", "vocab_size": 500, **options}
-    SentencePieceTrainer.train(sentence_iterator=lines, model_writer=model, minloglevel=2, num_threads=1, **options)
+    SentencePieceTrainer.train(
+        sentence_iterator=lines, model_writer=model, minloglevel=2, num_threads=1, **options
+    )
     return model.getvalue()
 
 

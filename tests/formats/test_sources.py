@@ -28,7 +28,10 @@ def write(folder, files):
 def pair(name=None):
     """A vocab.json and merges.txt: the small ones, or those of a real vocabulary."""
     model = (json.loads(vocabularies.path(name).read_bytes()) if name else small.tokenizer_json())["model"]
-    return {"vocab.json": model["vocab"], "merges.txt": "\n".join(["#version: 0.2", *model["merges"], ""]).encode()}
+    return {
+        "vocab.json": model["vocab"],
+        "merges.txt": "\n".join(["#version: 0.2", *model["merges"], ""]).encode(),
+    }
 
 
 def test_patterns(load):
@@ -47,13 +50,18 @@ def test_special_tokens_replace_a_rank_files_and_extend_others(load):
     assert (encoding.special_tokens_set, encoding.eos_id) == ({"<a>", "<b>"}, None)
     encoding = load(small.tokenizer_json(), special_tokens={"<a>": 300})
     assert encoding.encode("<a><|end|>", allowed_special="all") == [300, 260]
-    for specials, message in [({"<a>": 256}, "which is b'he'"), ({"<|end|>": 270}, "has id 260"), ({"": 300}, "empty")]:
+    for specials, message in [
+        ({"<a>": 256}, "which is b'he'"),
+        ({"<|end|>": 270}, "has id 260"),
+        ({"": 300}, "empty"),
+    ]:
         with pytest.raises(VocabularyError, match=message):
             load(small.tokenizer_json(), special_tokens=specials)
 
 
 @pytest.mark.parametrize(
-    "options", [{"pattern": 5}, {"special_tokens": ["<a>"]}, {"special_tokens": {"<a>": "1"}}, {"revision": 1}]
+    "options",
+    [{"pattern": 5}, {"special_tokens": ["<a>"]}, {"special_tokens": {"<a>": "1"}}, {"revision": 1}],
 )
 def test_wrong_types(load, options):
     with pytest.raises(TypeError):
@@ -77,7 +85,9 @@ def test_sources_that_are_not_there(tmp_path):
 
 def test_loading_a_file_imports_nothing_heavy():
     code = "import fastbpe, sys; fastbpe.load(sys.argv[1]).encode('a'); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code, vocabularies.path("gpt2")], text=True).split()
+    modules = subprocess.check_output(
+        [sys.executable, "-c", code, vocabularies.path("gpt2")], text=True
+    ).split()
     assert not {"huggingface_hub", "urllib.request", "regex", "tiktoken", "tokenizers"} & set(modules)
 
 
@@ -110,28 +120,39 @@ def test_settings_beside_a_tokenizer_json(tmp_path):
 )
 def test_damaged_settings(tmp_path, config, message):
     with pytest.raises(VocabularyError, match=message):
-        fastbpe.load(write(tmp_path, {"tokenizer.json": small.tokenizer_json(), "tokenizer_config.json": config}))
+        fastbpe.load(
+            write(tmp_path, {"tokenizer.json": small.tokenizer_json(), "tokenizer_config.json": config})
+        )
 
 
 def test_settings_beside_a_sentencepiece_model(tmp_path):
     config = {"add_bos_token": False, "add_eos_token": True, "eos_token": "<|im_end|>"}
     config["added_tokens_decoder"] = {"32000": {"content": "<|im_end|>", "special": True}}
-    write(tmp_path, {"tokenizer.model": vocabularies.path("mistral_sp").read_bytes(), "tokenizer_config.json": config})
+    write(
+        tmp_path,
+        {"tokenizer.model": vocabularies.path("mistral_sp").read_bytes(), "tokenizer_config.json": config},
+    )
     assert fastbpe.load(tmp_path).encode("a", add_special_tokens=True) == [264, 32000]
 
 
-@pytest.mark.parametrize(("name", "config"), [("gpt2", {}), ("roberta", {"tokenizer_class": "RobertaTokenizer"})])
+@pytest.mark.parametrize(
+    ("name", "config"), [("gpt2", {}), ("roberta", {"tokenizer_class": "RobertaTokenizer"})]
+)
 def test_vocab_and_merges_equal_the_tokenizer_json(name, config, tmp_path):
     encoding = fastbpe.load(write(tmp_path, {**pair(name), "tokenizer_config.json": config}))
     oracle = Tokenizer.from_file(str(vocabularies.path(name)))
     for text in [*small.texts()[::4], "a <mask> <s><|endoftext|>"]:
-        assert encoding.encode(text, allowed_special="all", add_special_tokens=True) == oracle.encode(text).ids
+        assert (
+            encoding.encode(text, allowed_special="all", add_special_tokens=True) == oracle.encode(text).ids
+        )
     lines = (tmp_path / "merges.txt").read_bytes().splitlines(keepends=True)
     with pytest.raises(VocabularyError, match="cut short"):
         fastbpe.load(write(tmp_path, {"merges.txt": b"".join(lines[:40000])}))
 
 
-@pytest.mark.parametrize("names", [("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"), ("a-vocab.json", "a-merges.txt")])
+@pytest.mark.parametrize(
+    "names", [("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"), ("a-vocab.json", "a-merges.txt")]
+)
 def test_either_file_of_a_pair_finds_the_other(names, tmp_path):
     vocab, merges = pair().values()
     write(tmp_path, {names[0]: vocab, names[1]: b"\xef\xbb\xbf" + merges.replace(b"\n", b" \r\n\r\n")})
@@ -192,7 +213,10 @@ def hub(server, monkeypatch, tmp_path):
 
 
 def test_hub_revisions_and_offline_mode(hub, server, monkeypatch):
-    hub("org/new", {"tokenizer.json": small.tokenizer_json(), "tokenizer_config.json": {"eos_token": "<|end|>"}})
+    hub(
+        "org/new",
+        {"tokenizer.json": small.tokenizer_json(), "tokenizer_config.json": {"eos_token": "<|end|>"}},
+    )
     hub("org/new", {"tokenizer.json": small.tokenizer_json({"merges": []})}, "v2", "b" * 40)
     hub("org/old", pair())
     for offline in (False, True):
@@ -213,7 +237,9 @@ def test_hub_errors(hub):
         fastbpe.load("org/weights")
     with pytest.raises(FileNotFoundError, match="no revision 'v9'"):
         fastbpe.load("org/weights", revision="v9")
-    with pytest.raises(FileNotFoundError, match="'cl100k' is not a file, a folder or the name of an encoding"):
+    with pytest.raises(
+        FileNotFoundError, match="'cl100k' is not a file, a folder or the name of an encoding"
+    ):
         fastbpe.load("cl100k")
     with pytest.raises(PermissionError, match="gated"):
         fastbpe.load("org/gated")
@@ -227,7 +253,9 @@ def test_a_real_model_by_id_and_as_a_transformers_object():
     for source in (model, tokenizer):
         encoding = fastbpe.load(source)
         assert encoding.encode(text, allowed_special="all") == tokenizer.encode(text)
-        assert (encoding.bos_id, encoding.eos_id) == (tokenizer.bos_token_id, tokenizer.eos_token_id) == (1, 2)
+        assert (
+            (encoding.bos_id, encoding.eos_id) == (tokenizer.bos_token_id, tokenizer.eos_token_id) == (1, 2)
+        )
     tokenizer.add_tokens(["<new>"])
     assert fastbpe.load(tokenizer).encode("<new>") == tokenizer.encode("<new>") == [49152]
 

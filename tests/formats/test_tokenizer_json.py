@@ -46,7 +46,10 @@ def test_strings_are_read_as_json_reads_them(escaped):
 
 @pytest.mark.parametrize(
     "string",
-    [b"\x80", b"\xc1\xbf", b"\xe0\x9f\xbf", b"\xed\xa0\x80", b"\xf0\x8f\xbf\xbf", b"\xf4\x90\x80\x80", b"\xe2\x96", b"\n", b"\\x", b"\\u12", b"\\ud800", b"\\udc00\\ud800"],
+    [
+        b"\x80", b"\xc1\xbf", b"\xe0\x9f\xbf", b"\xed\xa0\x80", b"\xf0\x8f\xbf\xbf", b"\xf4\x90\x80\x80",
+        b"\xe2\x96", b"\n", b"\\x", b"\\u12", b"\\ud800", b"\\udc00\\ud800",
+    ],
 )  # fmt: skip
 def test_bad_strings_are_refused_with_their_place(string):
     with pytest.raises(VocabularyError, match="at line 2, column"):
@@ -67,7 +70,9 @@ def test_damage_after_the_vocab_is_placed_in_the_whole_file(load):
 
 
 def template(*pieces, ids=(260,)):
-    single = [{"Sequence" if piece in "AB" else "SpecialToken": {"id": piece, "type_id": 0}} for piece in pieces]
+    single = [
+        {"Sequence" if piece in "AB" else "SpecialToken": {"id": piece, "type_id": 0}} for piece in pieces
+    ]
     specials = {"E": {"id": "E", "ids": list(ids), "tokens": ["E"] * len(ids)}}
     return {"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": specials}
 
@@ -82,7 +87,10 @@ def template(*pieces, ids=(260,)):
         (tokenizer_json({"dropout": 0.1}), "dropout"),
         (tokenizer_json({"end_of_word_suffix": "</w>"}), "end_of_word_suffix"),
         (tokenizer_json({"continuing_subword_prefix": "##"}), "continuing_subword_prefix"),
-        (tokenizer_json(normalizer={"type": "Sequence", "normalizers": [{"type": "Lowercase"}]}), "Lowercase"),
+        (
+            tokenizer_json(normalizer={"type": "Sequence", "normalizers": [{"type": "Lowercase"}]}),
+            "Lowercase",
+        ),
         (tokenizer_json(pre_tokenizer={"type": "Whitespace"}), "Whitespace"),
         (tokenizer_json(post_processor={"type": "Novel"}), "Novel"),
         (tokenizer_json(post_processor=template("A", "E", "A")), "2 times"),
@@ -110,7 +118,10 @@ def test_refusals_name_what_is_unsupported(load, document, name):
         (tokenizer_json({"vocab": {"a": 0, "b": 0}, "merges": []}), "share id 0"),
         (tokenizer_json({"vocab": {"a": -1}}), "expected an id"),
         (tokenizer_json({"vocab": {}, "merges": []}, added_tokens=[]), "the vocab is empty"),
-        (tokenizer_json({"vocab": {"a": 1}, "merges": []}, added_tokens=[added("b", 1)]), "the vocab uses too"),
+        (
+            tokenizer_json({"vocab": {"a": 1}, "merges": []}, added_tokens=[added("b", 1)]),
+            "the vocab uses too",
+        ),
         (tokenizer_json({"ignore_merges": "yes"}), "'ignore_merges' of the model must be true or false"),
         (tokenizer_json({"unk_token": "<unk>"}, pre_tokenizer=None), "unk_token '<unk>' is not in the vocab"),
         (tokenizer_json(added_tokens=[added("", 260)]), "special token 260 is empty"),
