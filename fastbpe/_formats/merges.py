@@ -8,11 +8,13 @@ that lists just those pairs, in the same order, gives the same ids.
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 from fastbpe._errors import UnsupportedError
 from fastbpe._vocabulary import Model
+
+Ranking = Callable[[bytes, bytes], int]
 
 _NEVER = 1 << 62
 
@@ -34,17 +36,17 @@ def canonical_merges(model: Model) -> tuple[list[tuple[bytes, bytes]], list[byte
         else:
             symbols = [token[i : i + 1] for i in range(len(token))]
         if len(symbols) > 1:
-            last = _last_merge(symbols, rank_of) if all(map(ids.__contains__, symbols)) else None
+            last = _merge(symbols, rank_of) if all(map(ids.__contains__, symbols)) else None
             if last is None:
                 unreachable.append(token)
             else:
                 merges.append(last)
-    merges.sort(key=lambda merge: (merge.rank, -len(merge.left), merge.left))
+    merges.sort(key=lambda merge: (merge.rank, -len(merge.left + merge.right)))
     _require_harmless_ties(merges)
     return [(left, right) for _, left, right in merges], unreachable
 
 
-def _ranking(model: Model, ids: dict[bytes, int]) -> Callable[[bytes, bytes], int]:
+def _ranking(model: Model, ids: dict[bytes, int]) -> Ranking:
     if model.merges is not None:
         text = {i: token for token, i in ids.items()}
         pairs = {
@@ -57,12 +59,13 @@ def _ranking(model: Model, ids: dict[bytes, int]) -> Callable[[bytes, bytes], in
     return lambda left, right: ids.get(left + right, _NEVER)
 
 
-def _last_merge(parts: list[bytes], rank_of: Callable[[bytes, bytes], int]) -> Merge | None:
-    """The merge that leaves one part, if merging gets that far."""
+def _merge(parts: list[bytes], rank_of: Ranking) -> Merge | None:
+    """Merges the parts in place. Returns the merge that leaves one part, if it gets that far."""
     ranks = list(map(rank_of, parts, parts[1:]))
-    while (rank := min(ranks)) != _NEVER:
+    last = None
+    while ranks and (rank := min(ranks)) != _NEVER:
         if len(ranks) == 1:
-            return Merge(rank, *parts)
+            last = Merge(rank, *parts)
         i = ranks.index(rank)
         parts[i] += parts.pop(i + 1)
         del ranks[i]
@@ -70,20 +73,34 @@ def _last_merge(parts: list[bytes], rank_of: Callable[[bytes, bytes], int]) -> M
             ranks[i - 1] = rank_of(parts[i - 1], parts[i])
         if i < len(ranks):
             ranks[i] = rank_of(parts[i], parts[i + 1])
-    return None
+    return last
 
 
 def _require_harmless_ties(merges: list[Merge]) -> None:
-    """Of tied merges the leftmost goes first, which a list of merges cannot say.
-
-    Longest first does the same for a chain, where each merge extends the result of the one before and no
-    other merge uses those results. SentencePiece's runs of spaces are such a chain.
-    """
+    """Of tied merges the leftmost goes first, which a list of merges cannot say."""
     for _, group in groupby(merges, lambda merge: merge.rank):
-        tied = list(group)
-        if len(tied) > 1:
-            results = {left + right for _, left, right in tied}
-            uses = sum((left in results) + (right in results) for _, left, right in merges)
-            if uses != len(tied) - 1 or any(a.left != b.left + b.right for a, b in pairwise(tied)):
-                first, second = (merge.left + merge.right for merge in tied[:2])
-                raise UnsupportedError(f"{first!r} and {second!r} have the same rank, and merges cannot tie")
+        tied = [(left, right) for _, left, right in group]
+        if len(tied) > 1 and not _are_runs_in_order(tied, merges):
+            first, second = map(b"".join, tied[:2])
+            raise UnsupportedError(f"{first!r} and {second!r} have the same rank, and merges cannot tie")
+
+
+def _are_runs_in_order(tied: list[tuple[bytes, bytes]], merges: list[Merge]) -> bool:
+    """Whether tied merges only build runs of one symbol, and build the same ones when taken in this order.
+
+    That holds for SentencePiece's runs of spaces. A long run starts with the longest token either way, and
+    the rest is a shorter run, so a few lengths settle them all.
+    """
+    results, order = set(map(b"".join, tied)), {pair: rank for rank, pair in enumerate(tied)}
+    symbol, longest = tied[-1][0], max(results, key=len)
+    if len(symbol.decode(errors="replace")) > 1 or any(result.replace(symbol, b"") for result in results):
+        return False
+    if any((left, right) not in order and not results.isdisjoint((left, right)) for _, left, right in merges):
+        return False
+    for length in range(2, 4 * len(longest) // len(symbol)):
+        leftmost, ordered = [symbol] * length, [symbol] * length
+        _merge(leftmost, lambda *pair: 0 if pair in order else _NEVER)
+        _merge(ordered, lambda *pair: order.get(pair, _NEVER))
+        if leftmost != ordered:
+            return False
+    return ordered[0] == longest

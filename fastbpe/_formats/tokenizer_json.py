@@ -135,8 +135,11 @@ def _byte_tokens(table: TokenTable) -> tuple[int, ...] | None:
         return None
     ids = []
     for byte, token_id in enumerate(found):
-        # An ASCII character that is a token needs no fallback: Gemma has none for the tab.
-        if token_id is None and (byte >= 128 or (token_id := table.get(bytes([byte]))) is None):
+        # An ASCII character that is a token needs no fallback: Gemma has none for the tab. Its entry,
+        # never used, repeats the last one; an id stands for the last byte that has it.
+        if token_id is None and byte < 128 and table.get(bytes([byte])) is not None:
+            token_id = found[255]
+        if token_id is None:
             raise UnsupportedError(f"byte_fallback is not supported without the token <0x{byte:02X}>")
         ids.append(token_id)
     return tuple(ids)

@@ -88,8 +88,7 @@ def _model(vocabulary: Vocabulary) -> Fields:
         whole_words = whole_words and bool(unreachable)
     else:
         merges = [[names[left], names[right]] for left, right, _ in model.merges.tolist()]
-    for byte, i in enumerate(model.byte_fallback or ()):
-        names.setdefault(i, f"<0x{byte:02X}>")
+    names |= {i: f"<0x{byte:02X}>" for byte, i in enumerate(model.byte_fallback or ())}
     added = {token.id: token.text for token in vocabulary.added}
     for i, token in vocabulary.gaps.items():
         names.setdefault(i, added.get(i) or token.decode())

@@ -10,8 +10,8 @@ from fastbpe._formats.tokenizer_json import build_model
 from fastbpe._steps import ByteLevel, Vocabulary
 from fastbpe._vocabulary import AddedToken
 
-# The files mark no token as special. These are the ones that GPT-2's and RoBERTa's tokenizers assume.
-_CUSTOMARY = ("<|endoftext|>", "<s>", "<pad>", "</s>", "<unk>", "<mask>")
+# The files mark no token as special. These are the ones that RoBERTa's and GPT-2's tokenizers assume.
+_CUSTOMARY = (("<s>", "<pad>", "</s>", "<unk>", "<mask>"), ("<|endoftext|>",))
 
 
 def read(vocab: bytes, merges_text: bytes, name: str) -> Vocabulary:
@@ -27,12 +27,11 @@ def read(vocab: bytes, merges_text: bytes, name: str) -> Vocabulary:
     table = parse_vocab(vocab, 0)
     merges = parse_merges(json.dumps(lines).encode(), 0, table)
     made = set(merges[:, 2].tolist())
-    ids = {text: table.get(text.encode()) for text in _CUSTOMARY}
-    added = tuple(
-        AddedToken(text, i, lstrip=text == "<mask>")
-        for text, i in ids.items()
-        if i is not None and i not in made
-    )
+    added: tuple[AddedToken, ...] = ()
+    for texts in _CUSTOMARY:
+        ids = {text: i for text in texts if (i := table.get(text.encode())) is not None and i not in made}
+        if not added and len(ids) == len(texts):
+            added = tuple(AddedToken(text, i, lstrip=text == "<mask>") for text, i in ids.items())
     model, gaps = build_model(table, merges, {}, added, byte_level=True)
     if model.merges is not merges or table.get("Ġ".encode()) is None:
         raise UnsupportedError("the vocab is not in GPT-2's byte alphabet: use the model's tokenizer.json")

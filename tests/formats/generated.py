@@ -63,7 +63,10 @@ def tokenizer_json(rng):
     tokens = list(dict.fromkeys([*tokens, "<unk>", "<a>", "a b"]))
     rng.shuffle(tokens)
     vocab = {token: i for i, token in enumerate(tokens)}
-    extra = [added("<a>", vocab["<a>"]), added("<b>", len(vocab), special=rng.random() < 0.5)]
+    extra = [
+        added("<a>", vocab["<a>"]),
+        added("<b>", vocab.get("<b>", len(vocab)), special=rng.random() < 0.5),
+    ]
     normalizers, pre_tokenizers, decoders = _steps(rng, byte_level)
     model = {"type": "BPE", "vocab": vocab, "merges": merges, "byte_fallback": fallback}
     model |= {"unk_token": rng.choice([None, "<unk>"]), "fuse_unk": rng.random() < 0.5}

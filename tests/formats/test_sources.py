@@ -16,7 +16,9 @@ from fastbpe import UnsupportedError, VocabularyError
 from tests import vocabularies
 from tests.formats import small
 
-COMMIT = "a" * 40
+
+def commit_of(revision):
+    return hashlib.sha1(revision.encode()).hexdigest()
 
 
 def write(folder, files):
@@ -189,10 +191,10 @@ def test_pairs_of_other_kinds(tmp_path, vocab, merges, message):
 def hub(server, monkeypatch, tmp_path):
     """Points huggingface_hub at the local server and an empty cache; gives a function that adds a model."""
 
-    def publish(model, files, revision="main", commit=COMMIT):
+    def publish(model, files, revision="main"):
         for name, content in files.items():
             data = content if isinstance(content, bytes) else json.dumps(content).encode()
-            headers = {"ETag": hashlib.sha256(data).hexdigest(), "X-Repo-Commit": commit}
+            headers = {"ETag": hashlib.sha256(data).hexdigest(), "X-Repo-Commit": commit_of(revision)}
             answer = partial(server.RequestHandlerClass.answer, status=200, body=data, headers=headers)
             server.routes[f"/{model}/resolve/{revision}/{name}"] = answer
 
@@ -202,7 +204,7 @@ def hub(server, monkeypatch, tmp_path):
             code = "GatedRepo" if "gated" in model else "RepoNotFound"
         else:
             code = "EntryNotFound" if rest.startswith(("main/", "v2/")) else "RevisionNotFound"
-        handler.answer(404, headers={"X-Error-Code": code, "X-Repo-Commit": COMMIT})
+        handler.answer(404, headers={"X-Error-Code": code, "X-Repo-Commit": commit_of(rest.split("/")[0])})
 
     server.otherwise = otherwise
     download = partial(huggingface_hub.hf_hub_download, endpoint=server.url, token=False)
@@ -217,7 +219,7 @@ def test_hub_revisions_and_offline_mode(hub, server, monkeypatch):
         "org/new",
         {"tokenizer.json": small.tokenizer_json(), "tokenizer_config.json": {"eos_token": "<|end|>"}},
     )
-    hub("org/new", {"tokenizer.json": small.tokenizer_json({"merges": []})}, "v2", "b" * 40)
+    hub("org/new", {"tokenizer.json": small.tokenizer_json({"merges": []})}, "v2")
     hub("org/old", pair())
     for offline in (False, True):
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)

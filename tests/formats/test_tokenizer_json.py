@@ -115,7 +115,7 @@ def test_refusals_name_what_is_unsupported(load, document, name):
         (tokenizer_json({"merges": ["h e l"]}), "merge 1 is not two tokens"),
         (tokenizer_json({"merges": [["h"]]}), "expected ','"),
         (tokenizer_json({"merges": None}), "the model has no 'merges'"),
-        (tokenizer_json({"vocab": {"a": 0, "b": 0}, "merges": []}), "share id 0"),
+        (tokenizer_json({"vocab": {"a": 0, "b": 0}, "merges": []}, added_tokens=[]), "share id 0"),
         (tokenizer_json({"vocab": {"a": -1}}), "expected an id"),
         (tokenizer_json({"vocab": {}, "merges": []}, added_tokens=[]), "the vocab is empty"),
         (
