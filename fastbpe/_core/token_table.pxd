@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
+from fastbpe._core.pages cimport Pages
+
 
 cdef enum:
     SLACK = 8  # readable bytes that must follow any key: keys are hashed eight bytes at a time
@@ -14,6 +16,8 @@ cdef struct Entry:
 
 @cython.final
 cdef class TokenTable:
+    cdef Pages token_pages  # owns `entries` and `arena`
+    cdef Pages slot_pages
     cdef uint8_t* arena  # the tokens' bytes, in file order
     cdef Py_ssize_t used  # of the arena: a parser writes the next token here, then calls `commit`
     cdef Entry* entries

@@ -1,9 +1,10 @@
 """The tokens of a file as it spells them, with their ids, held without a Python object each."""
 
 cimport cython
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
+
+from fastbpe._core.pages cimport Pages
 
 import numpy as np
 
@@ -133,14 +134,11 @@ cdef class TokenTable:
         """`room` is the size of the text to be parsed, which no decoding makes longer."""
         if not 0 <= room < 2**31:
             raise UnsupportedError("a vocabulary of 2 GiB or more is too large")
-        self.arena = <uint8_t*>PyMem_Malloc(room + SLACK)
-        if self.arena == NULL:
-            raise MemoryError()
-
-    def __dealloc__(self):
-        PyMem_Free(self.arena)
-        PyMem_Free(self.entries)
-        PyMem_Free(self.slots)
+        # No entry takes under 4 bytes of a file. Faults on small pages would cost as much as the parsing.
+        self.capacity = min(room // 4 + 1, LARGEST_ID + 1)
+        self.token_pages = Pages(room + SLACK + self.capacity * sizeof(Entry), True)
+        self.entries = <Entry*>self.token_pages.data
+        self.arena = <uint8_t*>(self.entries + self.capacity)
 
     def __len__(self):
         return self.count
@@ -150,15 +148,9 @@ cdef class TokenTable:
 
     cdef int commit(self, Py_ssize_t size, int64_t token_id) except -1:
         """Takes the `size` bytes at the arena's end as a token."""
-        cdef Entry* grown
-        if token_id > LARGEST_ID or self.count > LARGEST_ID:
+        if token_id > LARGEST_ID or self.count == self.capacity:
             token = (self.arena + self.used)[:min(size, 60)]
             raise UnsupportedError(f"the id of token {token!r} is above the limit of {MAX_ID}")
-        if self.count == self.capacity:
-            grown = <Entry*>PyMem_Realloc(self.entries, (2 * self.capacity + 32768) * sizeof(Entry))
-            if grown == NULL:
-                raise MemoryError()
-            self.entries, self.capacity = grown, 2 * self.capacity + 32768
         self.entries[self.count].start = <uint32_t>self.used
         self.entries[self.count].size = <uint32_t>size
         self.entries[self.count].id = <uint32_t>token_id
@@ -186,10 +178,8 @@ cdef class TokenTable:
         cdef const Entry* entry
         cdef Py_ssize_t i
         self.mask = (1 << (2 * self.count + 1).bit_length()) - 1
-        self.slots = <uint32_t*>PyMem_Calloc(self.mask + 1, sizeof(uint32_t))
-        if self.slots == NULL:
-            raise MemoryError()
-        memset(self.arena + self.used, 0, SLACK)
+        self.slot_pages = Pages((self.mask + 1) * sizeof(uint32_t), True)
+        self.slots = <uint32_t*>self.slot_pages.data
         for i in range(self.count + AHEAD):
             if i >= AHEAD:
                 entry = &self.entries[i - AHEAD]
@@ -217,7 +207,8 @@ cdef class TokenTable:
 
     def lay_out(self, *, bint byte_level=False, bytes space_mark not None=b"", omit=()):
         cdef uint32_t[::1] order = np.zeros(self.id_limit + 1, np.uint32)  # by id: entry's index plus one
-        cdef uint8_t[::1] data = np.empty(self.used + 1, np.uint8)
+        cdef Pages pages = Pages(self.used, True)
+        cdef uint8_t* data = pages.data
         cdef const Entry* entry
         cdef Py_ssize_t i, size, used = 0
         cdef bint marked = len(space_mark)
@@ -248,4 +239,4 @@ cdef class TokenTable:
                     size = 0
             order[i] = <uint32_t>used
             used += size
-        return Tokens((&data[0])[:used], order.base), strays
+        return Tokens(data[:used], order.base), strays

@@ -51,9 +51,9 @@ def loads(data: bytes) -> dict[str, Any]:
 def checked(value: object, kind: type[T], what: str) -> T:
     if type(value) is not kind:
         raise VocabularyError(f"{what} must be {_KINDS[kind]}, not {reprlib.repr(value)}")
-    if isinstance(value, str) and not value.isascii():
+    if kind is str:
         try:
-            value.encode()
+            str(value).encode()
         except UnicodeEncodeError:
             raise VocabularyError(f"{what} holds half of a surrogate pair: {value!r}") from None
     return value

@@ -12,6 +12,7 @@ from fastbpe import _steps as steps
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
+from fastbpe._regex.syntax import translate
 from fastbpe._steps import Vocabulary
 from fastbpe._vocabulary import AddedToken, Model
 
@@ -90,8 +91,8 @@ def _model(vocabulary: Vocabulary) -> Fields:
         merges = [[names[left], names[right]] for left, right, _ in model.merges.tolist()]
     names |= {i: f"<0x{byte:02X}>" for byte, i in enumerate(model.byte_fallback or ())}
     added = {token.id: token.text for token in vocabulary.added}
-    for i, token in vocabulary.gaps.items():
-        names.setdefault(i, added.get(i) or token.decode())
+    for i, gap in vocabulary.gaps.items():
+        names.setdefault(i, added.get(i) or gap.decode())
     if model.unk is not None:
         names.setdefault(model.unk, added.get(model.unk, ""))
     for token in _misnumbered(vocabulary.added, names):
@@ -159,8 +160,6 @@ def _in_tokenizers_dialect(split: steps.Split) -> steps.Split:
         return split
     if scanner_of(split) is not None:
         return steps.Split(_RESPELLED.get(split.pattern, split.pattern))
-    from fastbpe._encoding.regex_syntax import translate
-
     with contextlib.suppress(VocabularyError):
         if translate(split.pattern, "tiktoken") == translate(split.pattern, "tokenizers"):
             return split
