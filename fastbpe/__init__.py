@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 _EXPORTS = {
     "Corpus": "_corpus.corpus",
     "Encoding": "_encoding",
+    "Packer": "_packing.packer",
     "UnsupportedError": "_errors",
     "VocabularyError": "_errors",
     "encoding_for_model": "_loading.registry",
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from fastbpe._loading.registry import get_encoding as get_encoding
     from fastbpe._loading.registry import list_encoding_names as list_encoding_names
     from fastbpe._loading.registry import load_tiktoken_bpe as load_tiktoken_bpe
+    from fastbpe._packing.packer import Packer as Packer
 else:
 
     def __getattr__(name: str) -> object:

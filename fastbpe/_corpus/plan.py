@@ -36,6 +36,11 @@ class Seat(NamedTuple):
     def total(self) -> int:
         return self.world_size * self.workers
 
+    @property
+    def patience(self) -> int:
+        """After so many epochs with nothing for it, there never will be: it has had each share many times."""
+        return 32 * self.total
+
     def turn(self, epoch: int) -> int:
         """Its share of an epoch. The shares go round, so that nobody is left with an empty one for ever."""
         return (self.worker * self.world_size + self.rank + epoch) % self.total

@@ -99,7 +99,7 @@ def epochs(
     place, idle = None, 0
     if cursor:
         epoch, place = cursor["epoch"], cursor["place"]
-    while idle <= 4 * seat.total:
+    while idle <= seat.patience:
         idle += 1
         for position, block in read(epoch, place):
             idle = 0 if len(block) else idle
@@ -107,6 +107,13 @@ def epochs(
         if not endless:
             return
         epoch, place = epoch + 1, None
+
+
+def epoch_of(cursor: Cursor) -> int:
+    """The epoch that a cursor lies in; in a mix, that of the source furthest behind."""
+    if "sources" not in cursor:
+        return int(cursor["epoch"])
+    return min(epoch_of(source["at"]) if source["at"] else 0 for source in cursor["sources"])
 
 
 class _Ingredient:

@@ -1,0 +1,209 @@
+"""The Packer class."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Literal
+
+from fastbpe._corpus.corpus import Corpus, check_integer
+from fastbpe._corpus.plan import Seat
+from fastbpe._packing import state as states
+from fastbpe._packing.ahead import ahead
+from fastbpe._packing.layout import Batch, Layout
+from fastbpe._packing.pieces import Pieces, plan
+from fastbpe._packing.run import Run
+from fastbpe._packing.sources import source_of
+from fastbpe._packing.state import Place
+from fastbpe._packing.tokens import Tokenizer, specials, token_id
+
+if TYPE_CHECKING:
+    from fastbpe._encoding import Encoding
+
+
+class Packer:
+    """Packs documents into training batches: dicts of NumPy arrays.
+
+    Each `iter()` starts the epoch anew, or goes on from a state that was just loaded. A source that can
+    be read only once goes on from where it was.
+
+    Args:
+        source: A Corpus, a `datasets` dataset, or an iterable of texts, id sequences or mappings.
+        encoding: Encodes the texts, and checks ids.
+        batch_size, seq_len: A batch's rows, and their length.
+        max_tokens: A batch's positions, if not batch_size * seq_len.
+        field: The key of a mapping that holds the text or ids.
+        bos, eos: An id, or a special token's text, to put around each document.
+        mask_documents: Add position_ids and document_ids.
+        flatten: Give one row, with the bounds of its pieces.
+        labels: "shifted" labels are the next ids; "unshifted" is the layout of transformers' models.
+        strategy: "concat" cuts documents where rows end; "best_fit" keeps them whole, and pads.
+        overlong: What happens to a document that is longer than a row.
+        mask_field: The key that says what to train on: a 0 or 1 for each id, or spans of characters.
+        drop_last: Drop the last, partial batch instead of padding it.
+        pad: The id of padding: by default the EOS, or 0.
+        steps: Give exactly so many batches, running on into later epochs.
+        max_pieces: Give flattened batches at most so many pieces, and their bounds a fixed shape.
+        prefetch: How many batches a background thread keeps encoded, at least. 0 uses no thread.
+        num_threads, allowed_special, add_special_tokens: As for `Encoding.encode_flat`.
+    """
+
+    def __init__(
+        self,
+        source: Iterable[Any],
+        *,
+        encoding: Encoding | None = None,
+        batch_size: int | None = None,
+        seq_len: int | None = None,
+        max_tokens: int | None = None,
+        field: str = "input_ids",
+        bos: int | str | None = None,
+        eos: int | str | None = None,
+        mask_documents: bool = False,
+        flatten: bool = False,
+        labels: Literal["shifted", "unshifted"] = "shifted",
+        strategy: Literal["concat", "best_fit"] = "concat",
+        overlong: Literal["split", "truncate", "drop", "raise"] = "split",
+        mask_field: str | None = None,
+        drop_last: bool = True,
+        pad: int | str | None = None,
+        steps: int | None = None,
+        max_pieces: int | None = None,
+        prefetch: int = 2,
+        num_threads: int | None = None,
+        allowed_special: Literal["all"] | Collection[str] = (),
+        add_special_tokens: bool = False,
+    ) -> None:
+        if encoding is not None and not hasattr(encoding, "encode_flat"):
+            raise TypeError(f"encoding must be what fastbpe.load returns, not {type(encoding).__name__}")
+        self._tokenizer = Tokenizer(
+            encoding,
+            token_id("bos", bos, encoding),
+            token_id("eos", eos, encoding),
+            specials(allowed_special),
+            bool(add_special_tokens),
+            None if num_threads is None else check_integer("num_threads", num_threads, 1),
+        )
+        pads = (token_id("pad", pad, encoding), self._tokenizer.eos, getattr(encoding, "eos_id", None), 0)
+        self._layout = Layout(
+            batch_size=batch_size,
+            seq_len=seq_len,
+            max_tokens=max_tokens,
+            max_pieces=max_pieces,
+            mask_documents=bool(mask_documents),
+            flatten=bool(flatten),
+            labels=labels,
+            strategy=strategy,
+            overlong=overlong,
+            drop_last=bool(drop_last),
+            pad=next(token for token in pads if token is not None),
+        )
+        self._source = source_of(source, field, mask_field)
+        self._corpus = source if isinstance(source, Corpus) else None
+        if self._corpus is not None:
+            _check_corpus(self._corpus, encoding)
+        self._steps = None if steps is None else check_integer("steps", steps, 0)
+        self._prefetch = check_integer("prefetch", prefetch, 0)
+        self._epoch: int | None = None  # None follows the source
+        self._loaded: tuple[Place, Seat] | None = None  # where the next iteration starts
+        self._latest: tuple[Run, Seat] | None = None
+        self._only_pass: Iterator[Batch] | None = None  # over a source that can be read once
+        self._identity: dict[str, Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_only_pass": None}
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._only_pass is not None:
+            return self._only_pass
+        seat = self._seat()
+        place, saved_seat = self._loaded or (Place.start(self._chosen_epoch()), seat)
+        if saved_seat != seat:
+            states.compare(self._settings(saved_seat), self._settings(seat))
+        run, steps = Run(place), self._steps
+        self._loaded, self._latest = None, (run, seat)
+        if steps is not None:  # the workers of a data loader share them
+            steps = len(range(seat.worker, steps, seat.workers))
+        chunks = self._source.chunks(seat, place.epoch, place.cursor, steps is not None)
+        stretches = plan(chunks, self._tokenizer, self._layout, seat)
+        # Ids in memory are packed faster than a thread can hand them over.
+        if self._prefetch and (self._corpus is not None or self._tokenizer.encoding is not None):
+            stretches = ahead(stretches, _weight, self._prefetch * self._layout.size)
+        batches = run.batches(stretches, self._layout, steps)
+        if isinstance(self._source.documents, Iterator):
+            self._only_pass = batches
+        return batches
+
+    @property
+    def stats(self) -> dict[str, int]:
+        """Counts of what went into this pass's batches, and of what did not."""
+        return dict(self._place()[0].stats)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the epoch of the next iteration. A loaded state holds on if it is of that epoch."""
+        self._epoch = check_integer("epoch", epoch, 0)
+        if self._loaded and self._loaded[0].epoch != self._epoch:
+            self._loaded = None
+        if self._only_pass is None:
+            self._latest = None
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was given out, as plain data that JSON can hold."""
+        place, seat = self._place()
+        return states.save(place, self._settings(seat))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next iteration go on from a saved place. A state of any other run is a ValueError."""
+        if self._only_pass is not None:
+            raise ValueError("this Packer has begun on a source that can be read only once: make a new one")
+        seat, self._identity = self._seat(), None
+        self._loaded = states.load(state, self._settings(seat)), seat
+        self._epoch = self._loaded[0].epoch
+
+    def _seat(self) -> Seat:
+        return Seat() if self._corpus is None else self._corpus._seat()
+
+    def _chosen_epoch(self) -> int:
+        if self._epoch is not None:
+            return self._epoch
+        if self._corpus is not None:
+            return self._corpus._epoch
+        # A streaming dataset may have been given its epoch. With steps, we move that on ourselves.
+        source = self._source.documents
+        epoch = getattr(source, "epoch", 0) if hasattr(source, "set_epoch") and self._steps is None else 0
+        return epoch if isinstance(epoch, int) else 0
+
+    def _place(self) -> tuple[Place, Seat]:
+        if self._loaded:
+            return self._loaded
+        if self._latest:
+            return self._latest[0].place, self._latest[1]
+        return Place.start(self._chosen_epoch()), self._seat()
+
+    def _settings(self, seat: Seat) -> dict[str, Any]:
+        """All that decides the batches. The number of steps does not: a run may be extended."""
+        if self._identity is None:
+            self._identity = {
+                **self._source.identity(),
+                **self._tokenizer.identity(),
+                **asdict(self._layout),
+                "mask_field": self._source.mask_field,
+                "use of steps": self._steps is not None,
+            }
+        return {**self._identity, **seat._asdict()}
+
+
+def _weight(pieces: Pieces) -> int:
+    """Its positions; but ids that were dropped take up memory too, and so does an empty stretch."""
+    return max(pieces.positions, len(pieces.ids) // 2, 64)
+
+
+def _check_corpus(corpus: Corpus, encoding: Encoding | None) -> None:
+    if encoding is None and not corpus._holds_ids:
+        raise TypeError("the corpus holds text: give the Packer an encoding")
+    files = {reader.vocabulary: reader.file for reader in corpus._readers if reader.vocabulary}
+    wanted = encoding._fingerprint if encoding is not None and files else next(iter(files), None)
+    for vocabulary, file in files.items():
+        if vocabulary != wanted:
+            other = f"that of {files[wanted]}" if wanted in files else "the Packer's encoding"
+            raise ValueError(f"{file} was written with another vocabulary than {other}")

@@ -1,0 +1,141 @@
+"""Decides which ids go into batches, and in what order."""
+
+from __future__ import annotations
+
+import zlib
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastbpe._core.batches import fit_rows
+from fastbpe._core.records import gather
+from fastbpe._corpus.block import offsets_of
+from fastbpe._corpus.plan import Seat
+from fastbpe._corpus.stream import Cursor, epoch_of
+from fastbpe._packing.layout import Layout
+from fastbpe._packing.sources import Chunk, Chunks
+from fastbpe._packing.tokens import Tokenizer, Tokens
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+START, LENGTH, POSITION = range(3)  # the columns of a table of pieces
+PADDING = -1  # as a start
+# Each look-ahead of best fit ends in a row that is half empty, so it spans many; fewer if they are huge.
+LOOK_AHEAD_ROWS = 512
+LEAST_LOOK_AHEAD = 1 << 18  # positions
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """A stretch of the output. It follows from its cursor alone, so a place within it can be saved."""
+
+    cursor: Cursor
+    ids: NDArray[np.uint32]
+    mask: NDArray[np.uint8] | None
+    table: NDArray[np.int64]
+    losses: Counter[str]
+
+    @cached_property
+    def positions(self) -> int:
+        return int(self.table[:, LENGTH].sum())
+
+    @cached_property
+    def checksum(self) -> int:
+        """Of the pieces' lengths and a sample of their ids."""
+        sample = self.ids[:: len(self.ids) // 256 + 1]
+        return zlib.crc32(sample.tobytes(), zlib.crc32(self.table[:, LENGTH].tobytes()))
+
+
+def plan(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat) -> Generator[Pieces, None, None]:
+    stretches = _stretches(chunks, tokenizer, layout, seat)
+    if layout.strategy == "concat":
+        yield from stretches
+        return
+    wanted = max(min(LOOK_AHEAD_ROWS * layout.row, 1 << 26), 32 * layout.row, LEAST_LOOK_AHEAD)
+    window, held = [], 0
+    for stretch in stretches:
+        window.append(_compact(stretch, layout.shifted))
+        held += max(stretch.positions, 64)
+        if held >= wanted:
+            yield _best_fit(window, layout)
+            window, held = [], 0
+    if window:
+        yield _best_fit(window, layout)
+
+
+def _stretches(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat) -> Iterator[Pieces]:
+    """Whole documents. An endless source ends here if, epoch after epoch, they all come to nothing."""
+    fruitful = None
+    for cursor, chunk in chunks:
+        pieces = _whole_documents(cursor, chunk, tokenizer(chunk), layout)
+        if fruitful is None or pieces.positions:
+            fruitful = epoch_of(cursor)
+        elif epoch_of(cursor) > fruitful + seat.patience:
+            return
+        yield pieces
+
+
+def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: Tokens, layout: Layout) -> Pieces:
+    table = np.zeros((len(chunk), 3), np.int64)
+    table[:, START] = tokens.offsets[:-1]
+    table[:, LENGTH] = tokens.offsets[1:] - tokens.offsets[:-1] - layout.shifted
+    lengths = table[:, LENGTH]
+    losses = Counter(skipped_records=chunk.block.skipped, empty_documents=int(np.count_nonzero(lengths <= 0)))
+    overlong = np.flatnonzero(lengths > layout.row)
+    if layout.overlong == "raise" and len(overlong):
+        raise ValueError(
+            f"{chunk.name(int(overlong[0]))} needs {lengths[overlong[0]]} positions, "
+            f'but a row has {layout.row}: pass overlong="split", "truncate" or "drop"'
+        )
+    if layout.overlong == "split":
+        losses["split_documents"] = len(overlong)
+    elif len(overlong):
+        loss, kept = ("truncated", layout.row) if layout.overlong == "truncate" else ("dropped", 0)
+        losses[f"{loss}_documents"] = len(overlong)
+        losses[f"{loss}_tokens"] = int((lengths[overlong] - kept).sum())
+        lengths[overlong] = kept
+    return Pieces(cursor, tokens.ids, tokens.mask, table[lengths > 0], losses)
+
+
+def _compact(pieces: Pieces, shift: int) -> Pieces:
+    """Lets go of ids that were cut or dropped, which would otherwise swell the look-ahead."""
+    if 2 * pieces.positions >= len(pieces.ids):
+        return pieces
+    table = pieces.table.copy()
+    starts, stops = table[:, START], table[:, START] + table[:, LENGTH] + shift
+    mask = None if pieces.mask is None else gather(pieces.mask, starts, stops)[0]
+    ids, offsets = gather(pieces.ids, starts, stops)
+    table[:, START] = offsets[:-1]
+    return replace(pieces, ids=ids, mask=mask, table=table)
+
+
+def _best_fit(window: Sequence[Pieces], layout: Layout) -> Pieces:
+    """Whole rows, each made up with padding."""
+    row = layout.row
+    bases = offsets_of(np.array([len(pieces.ids) for pieces in window]))
+    table = np.concatenate(
+        [pieces.table + np.array([base, 0, 0]) for pieces, base in zip(window, bases, strict=False)]
+    )
+
+    parts = -(-table[:, LENGTH] // row)
+    table = table.repeat(parts, axis=0)
+    table[:, POSITION] = (np.arange(len(table)) - offsets_of(parts)[:-1].repeat(parts)) * row
+    table[:, START] += table[:, POSITION]
+    table[:, LENGTH] = np.minimum(table[:, LENGTH] - table[:, POSITION], row)
+
+    # A row comes where its longest piece came, so that batches do not run from long documents to short.
+    owners = fit_rows(table[:, LENGTH], row, layout.documents_per_row)
+    used = np.bincount(owners, table[:, LENGTH]).astype(np.int64)
+    short = np.flatnonzero((used > 0) & (used < row))
+    padding = np.stack([np.full_like(short, PADDING), row - used[short], np.zeros_like(short)], axis=1)
+    table = np.concatenate([table, padding])[np.argsort(np.concatenate([owners, short]), kind="stable")]
+
+    masks = [pieces.mask for pieces in window if pieces.mask is not None]
+    ids = np.concatenate([pieces.ids for pieces in window])
+    losses = sum((pieces.losses for pieces in window), Counter[str]())
+    return Pieces(window[0].cursor, ids, np.concatenate(masks) if masks else None, table, losses)
