@@ -45,6 +45,14 @@ def test_random_neighbours_at_every_place_in_a_block(form):
         assert failing == [0, 1] or (failing == [] and text == expected), ascii(text)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_utf8_and_str_get_the_same_answer_for_every_character(form):
+    texts = [f"a{chr(code)}" + " " * 40 for code in range(0x1D200) if code >> 11 != 0x1B]
+    texts += [f"\u0345{chr(code)}" + " " * 40 for code in range(0x3100)]
+    check = normal_check(form)
+    assert check.failing(Texts(map(str.encode, texts))) == check.failing(Texts(texts)) != []
+
+
 def test_normalized_text_in_most_scripts_passes():
     documents = [unicodedata.normalize("NFC", text) for text in samples.multilingual() + samples.chinese()]
     assert len(normal_check("NFC").failing(Texts(documents))) < len(documents) / 10

@@ -21,7 +21,8 @@ cdef extern from "Python.h":
     PyObject* new_bytes "PyBytes_FromStringAndSize"(const char*, Py_ssize_t) except NULL
     int _PyBytes_Resize(PyObject**, Py_ssize_t) except -1
     bint is_int "PyLong_CheckExact"(PyObject*)
-    long long int_value "PyLong_AsLongLongAndOverflow"(PyObject*, int*)
+    bint is_compact "__Pyx_PyLong_IsCompact"(PyObject*)
+    Py_ssize_t compact_value "__Pyx_PyLong_CompactValue"(PyObject*)
     void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
@@ -29,7 +30,7 @@ cdef enum:
     LONG = 16  # a slot's count for a longer token
     UNKNOWN = 255  # and for an id with no token
     CHUNK = 1024  # ids are copied out of the caller's object this many at a time, then checked and used
-    AHEAD = 16  # how far ahead of their use the int objects of a list are fetched
+    AHEAD = 32  # how far ahead of their use the int objects of a list are fetched
 
 cdef struct Slot:
     char data[INLINE]
@@ -184,15 +185,14 @@ cdef class TokenTable:
         cdef uint32_t ids[CHUNK]
         cdef Py_ssize_t i = 0, count = 0
         cdef PyObject* item
-        cdef long long value
-        cdef int overflow
+        cdef Py_ssize_t value
         self.start(out, PySequence_Fast_GET_SIZE(items))
         while i < PySequence_Fast_GET_SIZE(items):
             if i + AHEAD < PySequence_Fast_GET_SIZE(items):
                 prefetch(PySequence_Fast_GET_ITEM(items, i + AHEAD))
             item = PySequence_Fast_GET_ITEM(items, i)
-            value = int_value(item, &overflow) if is_int(item) else -1
-            ids[count] = <uint32_t>value if 0 <= value <= UINT32_MAX else as_id(<object>item)
+            value = compact_value(item) if is_int(item) and is_compact(item) else -1
+            ids[count] = <uint32_t>value if value >= 0 else as_id(<object>item)
             i += 1
             count += 1
             if count == CHUNK:

@@ -98,21 +98,48 @@ cdef bint scan(const Table* table, const Char* text, Py_ssize_t length, Stretch*
     return False
 
 
+cdef inline bint is_ascii(const uint8_t* block) noexcept nogil:
+    cdef uint8_t bits = 0
+    cdef int i
+    for i in range(BLOCK):
+        bits |= block[i]
+    return bits < 0x80
+
+
+cdef inline uint8_t within(uint8_t byte, uint8_t first, uint8_t last) noexcept nogil:
+    return <uint8_t>(byte - first) <= <uint8_t>(last - first)
+
+
+cdef inline bint is_common_nfc(const uint8_t* block) noexcept nogil:
+    """Whether each character that starts in the block is in a common range that NFC leaves alone.
+
+    It reads two bytes beyond the block, and has no branch, so that the compiler vectorizes it.
+    """
+    cdef uint8_t common = 1, lead, second, third
+    cdef int i
+    for i in range(BLOCK):
+        lead, second, third = block[i], block[i + 1], block[i + 2]
+        common &= (
+            within(lead, 0, 0xCB)  # up to U+02FF, and the later bytes of any character
+            | within(lead, 0xD0, 0xD1)  # Cyrillic
+            | within(lead, 0xE4, 0xE9)  # Han
+            | within(lead, 0xE2, 0xE2) & within(second, 0x80, 0x80) & within(third, 0x82, 0xBF)  # quotes
+            | within(lead, 0xE3, 0xE3) & within(second, 0x80, 0x80) & within(third, 0x80, 0xA9)  # CJK stops
+            | within(lead, 0xEF, 0xEF) & within(second, 0xBC, 0xBD)  # full-width forms
+        )
+    return common
+
+
 cdef bint utf8_is_calm(const Table* table, const uint8_t* data, Py_ssize_t length) noexcept nogil:
     """Whether no character is suspect. Broken UTF-8 gives any answer; the engine reports it."""
     cdef Py_ssize_t i = 0, stop
-    cdef uint8_t bits, lead
+    cdef uint8_t lead
     cdef uint32_t code
     cdef uint16_t flags = 0
-    cdef int j
     while i < length and not flags & SUSPECT:
         stop = min(i + BLOCK, length)
-        if stop - i == BLOCK:
-            bits = 0
-            for j in range(BLOCK):
-                bits |= data[i + j]
-            if bits < 0x80:
-                i = stop
+        if stop + 2 <= length and (is_ascii(data + i) or (table.calm > 0xFF and is_common_nfc(data + i))):
+            i = stop
         while i < stop:
             lead = data[i]
             i += 1

@@ -53,6 +53,7 @@ class Decoding:
         if self._sentencepiece and any(isinstance(s, (Prepend, Squeeze)) for s in vocabulary.normalizer):
             self._strips = 1
         self._trims = self._strips > 0 or self._bares_first
+        self._joins = self._tabular and not self._trims
 
     def to_bytes(self, ids: TokenIds) -> bytes:
         data = self.table.join(ids)
@@ -70,7 +71,7 @@ class Decoding:
         return b"".join([*head, memoryview(data)[length:]])
 
     def to_text(self, ids: TokenIds, errors: str) -> str:
-        data = self.to_bytes(ids)
+        data = self.table.join(ids) if self._joins else self.to_bytes(ids)
         if errors != "replace" or not self._fallback:
             return data.decode("utf-8", errors)
         try:
