@@ -4,8 +4,6 @@ Steps carry the names and meanings of tokenizer.json's components, with sequence
 tuples, so tell them apart with isinstance, not with ==.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -52,7 +50,7 @@ class Split(NamedTuple):
     dialect: Dialect = "tokenizers"
 
     @classmethod
-    def tiktoken(cls, pattern: str) -> Split:
+    def tiktoken(cls, pattern: str) -> "Split":
         """tiktoken's way: the matches are the words, and anything between them is dropped."""
         return cls(pattern, "Removed", invert=True, dialect="tiktoken")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fastbpe._encoding.base import DEFAULT_CACHE_BYTES, Specials, at_least, not_text, thread_count
 from fastbpe._encoding.flat import FlatIds
+from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.tiktoken_api import TiktokenApi
 from fastbpe._texts import as_texts
 
@@ -39,7 +40,6 @@ class Encoding(TiktokenApi):
     """
 
     __module__ = "fastbpe"  # the name that pickles store
-    _locator: Locator | None = None
 
     def encode_flat(
         self,
@@ -122,7 +122,7 @@ class Encoding(TiktokenApi):
         if not isinstance(text, str):
             raise not_text(text)
         template = self._template(add_special_tokens)
-        return self._get_locator().report(text, self._select(allowed_special), *template)
+        return self._locator.report(text, self._select(allowed_special), *template)
 
     def decode_stream(self) -> DecodeStream:
         """A decoder for ids that arrive one by one: `push(id)` gives the new text, `flush()` the rest."""
@@ -138,12 +138,11 @@ class Encoding(TiktokenApi):
 
         save(self._vocabulary, path)
 
-    def _get_locator(self) -> Locator:
-        if self._locator is None:
-            from fastbpe._encoding.offsets import Locator
+    @cached_property
+    def _locator(self) -> Locator:
+        from fastbpe._encoding.offsets import Locator
 
-            self._locator = Locator(self._pipeline.stages)
-        return self._locator
+        return Locator(self._pipeline.stages)
 
     def _budget(self, text: str, max_tokens: int, least: int, allowed: Specials, template: bool) -> Budget:
         from fastbpe._encoding.budget import Budget
@@ -152,4 +151,4 @@ class Encoding(TiktokenApi):
             raise not_text(text)
         extra = sum(map(len, self._template(template)))
         tokens = min(at_least(least + extra, max_tokens, "max_tokens") - extra, sys.maxsize - 1)
-        return Budget(self._pipeline, self._get_locator(), self._select(allowed), text, tokens)
+        return Budget(self._pipeline, self._locator, self._select(allowed), text, tokens)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
+from fastbpe._encoding.lazy import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from fastbpe import _patterns

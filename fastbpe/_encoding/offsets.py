@@ -6,7 +6,7 @@ those characters each covers.
 
 from __future__ import annotations
 
-from functools import cached_property
+from fastbpe._encoding.lazy import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 

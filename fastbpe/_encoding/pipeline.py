@@ -8,7 +8,7 @@ taken through the steps one by one in Python.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
+from fastbpe._encoding.lazy import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from fastbpe._encoding.lazy import cached_property
 
 from fastbpe._core.rules import RefusedToken, Rules
 from fastbpe._encoding.plan import Plan
-from fastbpe._steps import Vocabulary
+from fastbpe._steps import Normalize, Vocabulary
 from fastbpe._vocabulary import AddedToken
 
 
@@ -77,7 +77,8 @@ class Selection:
     def _spelled(self, tokens: list[AddedToken], unmark: bool = False) -> list[AddedToken]:
         """The tokens as they appear in the text that is searched for them."""
         vocabulary = self._vocabulary
-        if not vocabulary.normalizer or not any(token.normalized for token in tokens):
+        keeps_ascii = all(isinstance(step, Normalize) for step in vocabulary.normalizer)
+        if all(not token.normalized or (keeps_ascii and token.text.isascii()) for token in tokens):
             return tokens
         from fastbpe._encoding.normalizers import normalize_text
 

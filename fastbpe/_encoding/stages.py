@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from fastbpe._encoding.lazy import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from fastbpe._encoding.lazy import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
+from fastbpe._encoding.lazy import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from fastbpe._encoding.pipeline import Pipeline
 from fastbpe._encoding.selection import Selection
 from fastbpe._errors import UnsupportedError
 from fastbpe._unicode import WHITE_SPACE
+from fastbpe._vocabulary import Model
 
 
 class Unstable:
@@ -91,7 +91,9 @@ class Unstable:
 
     @cached_property
     def _merger(self) -> Engine:
-        return Engine(dataclasses.replace(self._model, whole_words=False), "none", 1 << 20)
+        old = self._model
+        model = Model(old.tokens, old.merges, old.ranks, whole_words=False, unk=old.unk, fuse_unk=old.fuse_unk)
+        return Engine(model, "none", 1 << 20)
 
     @cached_property
     def _sorted_tokens(self) -> list[tuple[bytes, int]]:

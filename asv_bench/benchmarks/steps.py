@@ -1,0 +1,65 @@
+"""What the steps around the kernel cost. Each class has a case without its step, to compare with."""
+
+import fastbpe
+from tests import samples, vocabularies
+
+
+class AddedTokenSearch:
+    """DeepSeek has over a thousand added tokens; pythia's are runs of spaces, which code is full of."""
+
+    params = (["deepseek", "pythia"], ["english", "code", "chinese"], [False, True])
+    param_names = ("vocabulary", "corpus", "search")
+
+    def setup(self, name, corpus, search):
+        vocabulary = fastbpe.load(vocabularies.path(name))._vocabulary
+        self.encoding = fastbpe.Encoding._from_vocabulary(vocabulary if search else vocabulary._replace(added=()))
+        self.texts = getattr(samples, corpus)()
+        self.time_encode()
+
+    def time_encode(self, *_):
+        self.encoding.encode_flat(self.texts, num_threads=1, allowed_special="all")
+
+
+class NormalizationCheck:
+    params = (["english", "chinese", "multilingual"], ["str", "bytes"], [False, True])
+    param_names = ("corpus", "form", "nfc")
+
+    def setup(self, corpus, form, nfc):
+        vocabulary = fastbpe.load(vocabularies.path("pythia"))._vocabulary
+        self.encoding = fastbpe.Encoding._from_vocabulary(vocabulary if nfc else vocabulary._replace(normalizer=()))
+        self.texts = [text if form == "str" else text.encode() for text in getattr(samples, corpus)()]
+        self.time_encode()
+
+    def time_encode(self, *_):
+        self.encoding.encode_flat(self.texts, num_threads=1)
+
+
+class GeneralPath:
+    params = (["english", "chinese"], ["fast", "general"])
+    param_names = ("corpus", "path")
+
+    def setup(self, corpus, path):
+        # An alternative that never matches makes the pattern an unknown one.
+        pattern = vocabularies.PATTERNS["cl100k_base"] + ("|x" if path == "general" else "")
+        self.encoding = fastbpe.load(vocabularies.path("cl100k_base"), pattern=pattern)
+        self.texts = getattr(samples, corpus)()
+        self.time_encode()
+
+    def time_encode(self, *_):
+        self.encoding.encode_flat(self.texts, num_threads=1)
+
+
+class TextInPieces:
+    def setup(self):
+        self.encoding = fastbpe.load(vocabularies.path("cl100k_base"))
+        self.text = "".join(samples.english())
+        self.encoding.encode_with_offsets(self.text)
+
+    def time_offsets(self):
+        self.encoding.encode_with_offsets(self.text)
+
+    def time_truncate(self):
+        self.encoding.truncate(self.text, 4096)
+
+    def time_split(self):
+        self.encoding.split(self.text, 512, overlap=64)
