@@ -107,8 +107,17 @@ def test_a_pickle_of_a_later_format_is_refused():
 def test_the_fingerprint_follows_the_ids_and_not_the_name():
     base = small(b"ab", specials={"<a>": 300, "<b>": 301})
     renamed = fastbpe.Encoding._from_vocabulary(base._vocabulary._replace(name="other"))
-    assert base._fingerprint == renamed._fingerprint == small(b"ab", specials={"<b>": 301, "<a>": 300})._fingerprint
-    others = [small(b"ab"), small(b"ba"), small(b"ab", pattern="."), small(b"ab", specials={"<a>": 301, "<b>": 300})]
+    assert (
+        base._fingerprint
+        == renamed._fingerprint
+        == small(b"ab", specials={"<b>": 301, "<a>": 300})._fingerprint
+    )
+    others = [
+        small(b"ab"),
+        small(b"ba"),
+        small(b"ab", pattern="."),
+        small(b"ab", specials={"<a>": 301, "<b>": 300}),
+    ]
     assert len({encoding._fingerprint for encoding in [base, *others]}) == 5
 
 

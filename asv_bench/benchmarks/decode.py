@@ -11,7 +11,9 @@ class Decode:
     def setup(self, corpus, given):
         encoding = fastbpe.load(vocabularies.path("cl100k_base"))
         flat = encoding.encode_flat(getattr(samples, corpus)())
-        self.decode = vocabularies.tiktoken_oracle("cl100k_base").decode if given == "tiktoken" else encoding.decode
+        self.decode = (
+            vocabularies.tiktoken_oracle("cl100k_base").decode if given == "tiktoken" else encoding.decode
+        )
         self.whole = flat.ids if given == "array" else flat.ids.tolist()
         self.documents = [ids if given == "array" else ids.tolist() for ids in flat]
         self.decode([0])

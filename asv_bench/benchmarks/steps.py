@@ -12,7 +12,9 @@ class AddedTokenSearch:
 
     def setup(self, name, corpus, search):
         vocabulary = fastbpe.load(vocabularies.path(name))._vocabulary
-        self.encoding = fastbpe.Encoding._from_vocabulary(vocabulary if search else vocabulary._replace(added=()))
+        self.encoding = fastbpe.Encoding._from_vocabulary(
+            vocabulary if search else vocabulary._replace(added=())
+        )
         self.texts = getattr(samples, corpus)()
         self.time_encode()
 
@@ -26,7 +28,9 @@ class NormalizationCheck:
 
     def setup(self, corpus, form, nfc):
         vocabulary = fastbpe.load(vocabularies.path("pythia"))._vocabulary
-        self.encoding = fastbpe.Encoding._from_vocabulary(vocabulary if nfc else vocabulary._replace(normalizer=()))
+        self.encoding = fastbpe.Encoding._from_vocabulary(
+            vocabulary if nfc else vocabulary._replace(normalizer=())
+        )
         self.texts = [text if form == "str" else text.encode() for text in getattr(samples, corpus)()]
         self.time_encode()
 

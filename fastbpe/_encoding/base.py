@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Mapping
-from fastbpe._encoding.lazy import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from fastbpe import _patterns
+from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.pipeline import Pipeline
 from fastbpe._encoding.selection import Selection
 from fastbpe._errors import UnsupportedError, VocabularyError
@@ -121,8 +121,10 @@ class Base:
     def _pat_str(self) -> str:
         splits = [step for step in self._vocabulary.pre_tokenizer if isinstance(step, Split)]
         scanner = self._pipeline.plan.scanner
-        if len(splits) == 1 and (scanner is not None or splits[0].dialect == "tiktoken"):
-            return splits[0].pattern
+        if len(splits) == 1:
+            pattern, dialect = splits[0].pattern, splits[0].dialect
+            if dialect == "tiktoken" or (scanner and scanner == _patterns.scanner_for(pattern, "tiktoken")):
+                return pattern
         if scanner == "gpt2":
             return _patterns.NAMED[scanner]
         raise AttributeError(f"{self.name} has no _pat_str: no one regex of tiktoken's splits as it does")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fastbpe._encoding.selection import Selection
 
 _MARGIN = 8  # tokens beyond the budget that a window must hold, since those at its edge are not the text's
+_PART_OF_TOKEN = 256  # bounds the search inside one token, which may have swallowed any amount of space
 
 
 class Budget:
@@ -47,7 +48,7 @@ class Budget:
                     return start + end, spans[:kept] + start
             kept -= 1
         # A first token may fit in part only: with a prefix, say, or with bytes of the next character.
-        for end in range(int(spans[0, 1]), 0, -1):
+        for end in range(min(int(spans[0, 1]), _PART_OF_TOKEN), 0, -1):
             if not _splits_pair(window, end) and self._fits(window[:end]):
                 return start + end, spans[:0]
         return start, spans[:0]

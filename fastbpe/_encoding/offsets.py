@@ -6,13 +6,13 @@ those characters each covers.
 
 from __future__ import annotations
 
-from fastbpe._encoding.lazy import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastbpe._alphabet import ALPHABET
+from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.pieces import Piece, character_starts
 from fastbpe._encoding.selection import Selection
 from fastbpe._encoding.stages import Encoded, Stages

@@ -8,13 +8,13 @@ taken through the steps one by one in Python.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from fastbpe._encoding.lazy import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastbpe._core.engine import Engine
 from fastbpe._core.texts import Texts
+from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.plan import make_plan
 from fastbpe._encoding.selection import Selection
 from fastbpe._steps import Normalize, Replace, Vocabulary

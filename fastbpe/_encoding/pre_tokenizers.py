@@ -9,8 +9,8 @@ import numpy as np
 
 from fastbpe._alphabet import spell
 from fastbpe._encoding.pieces import Piece, character_starts, cut_up
-from fastbpe._regex import Regex, compiled
 from fastbpe._patterns import GPT2
+from fastbpe._regex import Regex, compiled
 from fastbpe._steps import Behavior, ByteLevel, Digits, Metaspace, PreTokenizer, Split
 from fastbpe._unicode import NEWER_NUMBERS
 

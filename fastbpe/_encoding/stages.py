@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from fastbpe._encoding.lazy import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,12 +12,13 @@ from fastbpe._alphabet import unspell
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
+from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.normalizers import normalize, normalize_text
 from fastbpe._encoding.pieces import Piece, character_starts, first_piece, repaired
 from fastbpe._encoding.plan import Plan, lacks_bytes
 from fastbpe._encoding.pre_tokenizers import as_split, pre_tokenize, regex_of, spells_bytes
-from fastbpe._regex import compiled
 from fastbpe._encoding.selection import Selection
+from fastbpe._regex import compiled
 from fastbpe._steps import ByteLevel, Metaspace, PreTokenizer, Replace, Vocabulary
 
 if TYPE_CHECKING:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from fastbpe._encoding.lazy import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +11,7 @@ from fastbpe._core.rules import RefusedToken
 from fastbpe._core.texts import Texts
 from fastbpe._encoding.base import Base, Specials, not_text, thread_count
 from fastbpe._encoding.flat import FlatIds
+from fastbpe._encoding.lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from fastbpe._encoding.lazy import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from fastbpe._core.decoder import TokenTable
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
+from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.pipeline import Pipeline
 from fastbpe._encoding.selection import Selection
 from fastbpe._errors import UnsupportedError
@@ -92,7 +92,9 @@ class Unstable:
     @cached_property
     def _merger(self) -> Engine:
         old = self._model
-        model = Model(old.tokens, old.merges, old.ranks, whole_words=False, unk=old.unk, fuse_unk=old.fuse_unk)
+        model = Model(
+            old.tokens, old.merges, old.ranks, whole_words=False, unk=old.unk, fuse_unk=old.fuse_unk
+        )
         return Engine(model, "none", 1 << 20)
 
     @cached_property

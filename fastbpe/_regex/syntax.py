@@ -10,9 +10,9 @@ import re
 import sys
 from typing import NamedTuple, NoReturn
 
+from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._regex import charsets
 from fastbpe._regex.charsets import EVERYTHING, CharSet
-from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._steps import Dialect
 
 NATIVE_ATOMIC = sys.version_info >= (3, 11, 5)  # earlier releases lack atomic groups, or get them wrong
