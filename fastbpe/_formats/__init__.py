@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Partner = Callable[[str], bytes | None]
 
 _FORMATS = "a tokenizer.json, rank file, vocab.json with merges.txt, tekken.json or SentencePiece model"
+_RANK_LINE = rb"(?m)^[ \t]*[A-Za-z0-9+/][A-Za-z0-9+/=]{3,}[ \t]+[0-9]"
 _IMPOSTORS = {
     b"version https://git-lfs": "a Git LFS pointer, not the file itself: run `git lfs pull`",
     b"<!doctype html": "a web page, not a vocabulary: download the raw file",
@@ -49,7 +50,8 @@ def read(data: bytes, name: str, partner: Partner = lambda role: None) -> Vocabu
     for start, what in _IMPOSTORS.items():
         if head[:32].lower().startswith(start):
             raise UnsupportedError(f"the file is {what}")
-    if not head or re.match(rb"[A-Za-z0-9+/=]+[ \t]+[0-9]", head) or re.search(rb"=[ \t]+[0-9]", head):
+    # Any early line will do, so that a rank file with a damaged first line is reported as one.
+    if not head or (not head.startswith(b"#version") and re.search(_RANK_LINE, head)):
         from fastbpe._formats import ranks
 
         return ranks.read(data, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -45,9 +46,9 @@ def from_file(path: str, pattern: str | None) -> Vocabulary:
     folder, file = os.path.split(path)
     find = partial(_find_in, folder)
     if file in _USUAL_FILES or file in dict(_PAIRS).values():
-        return _read(path, os.path.basename(os.path.abspath(folder)), find, find, pattern)
+        return _read(path, os.path.basename(os.path.abspath(folder)), find, pattern)
     # Settings in the same folder describe the file that has the usual name, not this one.
-    return _read(path, os.path.splitext(file)[0], find, None, pattern)
+    return _read(path, os.path.splitext(file)[0], find, pattern, with_settings=False)
 
 
 def from_folder(folder: str, pattern: str | None) -> Vocabulary:
@@ -60,18 +61,26 @@ def from_folder(folder: str, pattern: str | None) -> Vocabulary:
         if not others:
             raise _no_vocabulary(find, folder)
         path = os.path.join(folder, others[0])
-    return _read(path, os.path.basename(os.path.abspath(folder)), find, find, pattern)
+    return _read(path, os.path.basename(os.path.abspath(folder)), find, pattern)
 
 
 def from_hub(model: str, revision: str | None, pattern: str | None) -> Vocabulary:
-    from fastbpe._loading import hub
+    from fastbpe._loading.hub import Repository
 
-    find = partial(hub.find, model, revision)
-    path = next(filter(None, map(find, _USUAL_FILES)), None)
+    hub = Repository(model, revision)
+    path = next(filter(None, map(hub.find, _USUAL_FILES)), None)
+    if path is None and hub.unknown:
+        raise hub.not_found(
+            f"and the Hub is out of reach or refuses it, with no {hub.unknown[0]} of it in the cache. To work "
+            "offline, copy the model's vocabulary and tokenizer_config.json to a folder, and load the folder"
+        ) from hub.cause
     if path is None:
-        raise _no_vocabulary(partial(find, optional=True), f"the Hub's {model!r}")
-    # Only a tokenizer.json is sure to give the right ids without its settings.
-    return _read(path, model, find, partial(find, optional=path.endswith("tokenizer.json")), pattern)
+        raise _no_vocabulary(hub.find, f"the Hub's {model!r}")
+    if "tokenizer.json" in hub.unknown:
+        file = os.path.basename(path)
+        message = f"the Hub is out of reach: using the cached {file} of {model!r}, not any tokenizer.json it has"
+        warnings.warn(message, stacklevel=5)
+    return _read(path, model, hub.find, pattern)
 
 
 def _partner(find: Find, file: str, role: str) -> bytes | None:
@@ -83,7 +92,7 @@ def _partner(find: Find, file: str, role: str) -> bytes | None:
     return None
 
 
-def _read(path: str, name: str, find: Find, find_settings: Find | None, pattern: str | None) -> Vocabulary:
+def _read(path: str, name: str, find: Find, pattern: str | None, *, with_settings: bool = True) -> Vocabulary:
     data = read_file(path)
     paired = []
 
@@ -93,11 +102,11 @@ def _read(path: str, name: str, find: Find, find_settings: Find | None, pattern:
 
     try:
         vocabulary = completed(_formats.read(data, name, partner))
-        if find_settings or paired:
+        if with_settings or paired:
             from fastbpe._loading import config
 
             complete = vocabulary.family == "tokenizers" and not paired
-            settings = config.read(find_settings, complete=complete) if find_settings else {}
+            settings = config.read(find, complete=complete) if with_settings else {}
             vocabulary = config.apply(vocabulary, settings, bare=bool(paired), pattern=pattern)
     except VocabularyError as error:
         raise type(error)(f"{path}: {error}") from None

@@ -85,15 +85,17 @@ def _gpt2_tokens(url: str, sha256: str) -> Tokens:
         from fastbpe._core.json_parser import parse_vocab
 
         return parse_vocab(data, 0).lay_out(byte_level=True, omit=[50256])[0]
+    repository, path = hub.Repository(GPT2_ON_THE_HUB), None
     try:
-        path = hub.find(GPT2_ON_THE_HUB, None, "tokenizer.json")
+        path = repository.find("tokenizer.json")
     except OSError as error:
+        repository.cause = error
+    if path is None:
         advice = f"save {url} as {download.cache_path(url) or 'a file in TIKTOKEN_CACHE_DIR'}"
-        raise OSError(
-            f"cannot get gpt2 from the Hub's {GPT2_ON_THE_HUB}. To work offline, {advice}"
-        ) from error
-    tokens = read(read_file(path), "gpt2").model.tokens if path else None
-    if tokens is None or known.recognise(tokens) != "r50k_base":
+        message = f"cannot get gpt2 from the Hub's {GPT2_ON_THE_HUB}. To work offline, {advice}"
+        raise OSError(message) from repository.cause
+    tokens = read(read_file(path), "gpt2").model.tokens
+    if known.recognise(tokens) != "r50k_base":
         raise VocabularyError(f"Hash mismatch: the tokenizer.json of {GPT2_ON_THE_HUB} is not GPT-2's")
     return tokens
 

@@ -55,7 +55,7 @@ def test_each_encoding_is_tiktokens(name, server, monkeypatch):
 
     monkeypatch.setattr(openai_public, "load_tiktoken_bpe", ranks_at)
     monkeypatch.setattr(openai_public, "data_gym_to_mergeable_bpe_ranks", ranks_of_gpt2)
-    monkeypatch.setattr(hub, "find", lambda *arguments: str(vocabularies.path("gpt2")))
+    monkeypatch.setattr(hub.Repository, "find", lambda *arguments: str(vocabularies.path("gpt2")))
     expected = openai_public.ENCODING_CONSTRUCTORS[name]()
     encoding = fastbpe.get_encoding(name)
     assert files == [(f"{CANONICAL_HOST}/{registry.FILES[name][0]}", registry.FILES[name][1])]
@@ -71,7 +71,7 @@ def test_gpt2_comes_from_tiktokens_cache_before_the_hub(server, cache, monkeypat
     def unreachable(*arguments):
         raise FileNotFoundError
 
-    monkeypatch.setattr(hub, "find", unreachable)
+    monkeypatch.setattr(hub.Repository, "find", unreachable)
     path = cache / cache_name(f"{server.url}/gpt-2/encodings/main/encoder.json")
     with pytest.raises(OSError, match=f"To work offline, save .*encoder.json as {path}"):
         fastbpe.get_encoding("gpt2")

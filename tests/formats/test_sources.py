@@ -233,6 +233,15 @@ def test_hub_revisions_and_offline_mode(hub, server, monkeypatch):
         fastbpe.load("org/other")
 
 
+def test_offline_with_a_cache_that_another_tool_filled(hub, monkeypatch):
+    hub("org/old", pair())
+    for file in pair():
+        huggingface_hub.hf_hub_download("org/old", file)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    with pytest.warns(UserWarning, match="using the cached vocab.json"):
+        assert fastbpe.load("org/old").encode("he") == [256]
+
+
 def test_hub_errors(hub):
     hub("org/weights", {"config.json": {}})
     with pytest.raises(FileNotFoundError, match="holds no vocabulary"):
