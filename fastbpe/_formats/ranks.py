@@ -11,9 +11,11 @@ from fastbpe._vocabulary import Model, Tokens
 
 
 def read(data: bytes, name: str) -> Vocabulary:
-    tokens, _ = parse_ranks(data).lay_out()
+    table = parse_ranks(data)
+    tokens, _ = table.lay_out()
     require_every_byte(tokens)
-    return Vocabulary(name, Model(tokens))
+    empty = table.get(b"")  # Whisper's file has one
+    return Vocabulary(name, Model(tokens), gaps={} if empty is None else {empty: b""})
 
 
 def missing_bytes(tokens: Tokens) -> list[int]:

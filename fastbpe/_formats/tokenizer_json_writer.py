@@ -135,6 +135,11 @@ def _require_unreachable(token: AddedToken, vocabulary: Vocabulary, whole_words:
     """Once in the vocab, an added token must not become the id of plain text."""
     if vocabulary.family == "sentencepiece" and not token.special:
         return  # it is found before the model sees the text
+    model = vocabulary.model
+    if model.space_mark and " " in token.text:
+        return  # the model sees no space
+    if not model.characters and any(ord(c) in _HIDDEN or ord(c) > max(_HIDDEN.values()) for c in token.text):
+        return  # nor anything outside the byte alphabet
     first = vocabulary.pre_tokenizer[0] if vocabulary.pre_tokenizer else None
     known = isinstance(first, steps.ByteLevel) and first.use_regex
     known = known or (isinstance(first, steps.Split) and scanner_of(first) is not None)

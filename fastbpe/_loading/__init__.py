@@ -108,7 +108,8 @@ def _with_special_tokens(vocabulary: Vocabulary, special_tokens: Mapping[str, in
         raise TypeError("special_tokens must be a mapping of str to int")
     given = {text: AddedToken(text, operator.index(i)) for text, i in special_tokens.items()}
     own = {} if vocabulary.family == "tiktoken" else {token.text: token for token in vocabulary.added}
-    taken = {token.id: token.text.encode() for token in own.values()}
+    taken = {i: b"<0x%02X>" % byte for byte, i in enumerate(vocabulary.model.byte_fallback or ())}
+    taken |= {**vocabulary.gaps, **{token.id: token.text.encode() for token in own.values()}}
     for text, token in given.items():
         holder = taken.get(token.id) or vocabulary.model.tokens.get(token.id)
         if holder not in (b"", text.encode()):

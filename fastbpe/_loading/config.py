@@ -16,10 +16,11 @@ from fastbpe._vocabulary import MAX_ID, AddedToken
 
 Config = dict[str, Any]
 
+_FILE = "tokenizer_config.json"
 _ROLES = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
 # A vocab.json says nothing of splitting: the tokenizer's class in transformers does.
 _LIKE_ROBERTA = ("Roberta", "Bart", "Longformer", "LED", "Mvp")
-_LIKE_GPT2 = ("GPT2", "CodeGen", "Whisper", *_LIKE_ROBERTA)
+_LIKE_GPT2 = ("GPT2", "CodeGen", *_LIKE_ROBERTA)
 
 
 def read(find: Callable[[str], str | None], *, complete: bool) -> Config:
@@ -33,7 +34,7 @@ def read(find: Callable[[str], str | None], *, complete: bool) -> Config:
         except VocabularyError as error:
             raise VocabularyError(f"{name} beside it: {error}") from None
 
-    config = settings("tokenizer_config.json")
+    config = settings(_FILE)
     if "added_tokens_decoder" not in config:  # written before transformers kept everything there
         config |= settings("special_tokens_map.json")
         if not complete:
@@ -50,7 +51,7 @@ def _text(token: object) -> str:
 
 
 def _special(config: Config) -> list[object]:
-    more = field(config, "additional_special_tokens", list, "tokenizer_config.json", [])
+    more = field(config, "additional_special_tokens", list, _FILE, [])
     return [token for token in [*map(config.get, _ROLES), *more] if token]
 
 
@@ -65,7 +66,7 @@ def _id_of(text: str, vocabulary: Vocabulary) -> int | None:
 
 def _listed(config: Config) -> list[AddedToken]:
     tokens = []
-    for key, entry in field(config, "added_tokens_decoder", dict, "tokenizer_config.json", {}).items():
+    for key, entry in field(config, "added_tokens_decoder", dict, _FILE, {}).items():
         if not key.isdecimal() or len(key) > 10 or int(key) > MAX_ID:
             raise VocabularyError(f"an added token's id must be from 0 to {MAX_ID}, not {key!r}")
         tokens.append(added_token(entry, int(key), f"added token {key} of tokenizer_config.json"))
@@ -74,15 +75,16 @@ def _listed(config: Config) -> list[AddedToken]:
 
 def _with_listed(vocabulary: Vocabulary, config: Config, bare: bool) -> Vocabulary:
     """Adds the tokens that only the settings list. Those of a `bare` vocabulary take their flags too."""
-    added = {token.text: token for token in vocabulary.added}
-    owners = {token.id: token.text for token in vocabulary.added}
-    for token in _listed(config):
+    listed = _listed(config)
+    # A model may have names of its own for a well-known rank file's reserved tokens.
+    renamed = {key for token in listed for key in token[:2]} if vocabulary.family == "tiktoken" else set()
+    added = {token.text: token for token in vocabulary.added if renamed.isdisjoint(token[:2])}
+    owners = {token.id: text for text, token in added.items()}
+    for token in listed:
         if token.text in added:
             if bare and added[token.text].id == token.id:
                 added[token.text] = token
             continue
-        if token.id in owners and vocabulary.family == "tiktoken":
-            del added[owners.pop(token.id)]  # a fine-tuned model's name for a reserved token
         held = owners.get(token.id, "").encode() or vocabulary.model.tokens.get(token.id)
         if held not in (b"", token.text.replace(vocabulary.model.space_mark or " ", " ").encode()):
             raise VocabularyError(
@@ -103,9 +105,11 @@ def _with_listed(vocabulary: Vocabulary, config: Config, bare: bool) -> Vocabula
 
 
 def _with_splitting(vocabulary: Vocabulary, config: Config, pattern: str | None) -> Vocabulary:
-    kind = field(config, "tokenizer_class", str, "tokenizer_config.json", "GPT2Tokenizer")
+    like_roberta = {"<s>", "</s>", "<mask>"} <= {token.text for token in vocabulary.added}
+    guess = "RobertaTokenizer" if like_roberta else "GPT2Tokenizer"
+    kind = field(config, "tokenizer_class", str, _FILE, guess)
     family = kind.removesuffix("Fast").removesuffix("Tokenizer")
-    prefix = field(config, "add_prefix_space", bool, "tokenizer_config.json", False)
+    prefix = field(config, "add_prefix_space", bool, _FILE, False)
     if family in _LIKE_ROBERTA:
         vocabulary = _with_ends(vocabulary, {"bos_token": "<s>", "eos_token": "</s>"})
         vocabulary = _with_template(vocabulary, {"add_bos_token": True, "add_eos_token": True})
@@ -119,7 +123,7 @@ def _with_splitting(vocabulary: Vocabulary, config: Config, pattern: str | None)
         )
     if family not in _LIKE_GPT2 and pattern is None:
         raise UnsupportedError(
-            f"how {kind} splits text is not known: use its tokenizer.json, or give pattern="
+            f"what {kind} does to text is not known: use its tokenizer.json, or give pattern="
         )
     return vocabulary._replace(pre_tokenizer=(ByteLevel(prefix),))
 
@@ -137,11 +141,8 @@ def _with_ends(vocabulary: Vocabulary, config: Config) -> Vocabulary:
 
 def _with_template(vocabulary: Vocabulary, config: Config) -> Vocabulary:
     def side(key: str, token_id: int | None, default: tuple[int, ...]) -> tuple[int, ...]:
-        if config.get(key) is None:
-            return default
-        return (
-            (token_id,) if field(config, key, bool, "tokenizer_config.json") and token_id is not None else ()
-        )
+        wanted = field(config, key, bool, _FILE, bool(default))
+        return (token_id,) if wanted and token_id is not None else ()
 
     return vocabulary._replace(
         before=side("add_bos_token", vocabulary.bos_id, vocabulary.before),

@@ -71,14 +71,16 @@ def from_hub(model: str, revision: str | None, pattern: str | None) -> Vocabular
     path = next(filter(None, map(hub.find, _USUAL_FILES)), None)
     if path is None and hub.unknown:
         raise hub.not_found(
-            f"and the Hub is out of reach or refuses it, with no {hub.unknown[0]} of it in the cache. To work "
-            "offline, copy the model's vocabulary and tokenizer_config.json to a folder, and load the folder"
+            f"and the Hub is out of reach or refuses it, with no {hub.unknown[0]} of it in the cache. "
+            "To work offline, copy its vocabulary and tokenizer_config.json to a folder, and load the folder"
         ) from hub.cause
     if path is None:
         raise _no_vocabulary(hub.find, f"the Hub's {model!r}")
     if "tokenizer.json" in hub.unknown:
         file = os.path.basename(path)
-        message = f"the Hub is out of reach: using the cached {file} of {model!r}, not any tokenizer.json it has"
+        message = (
+            f"the Hub is out of reach: using the cached {file} of {model!r}, not any tokenizer.json it has"
+        )
         warnings.warn(message, stacklevel=5)
     return _read(path, model, hub.find, pattern)
 

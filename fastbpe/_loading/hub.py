@@ -54,4 +54,6 @@ class Repository:
             raise OSError(f"cannot get {file} of {model!r} from the Hub: {reason}") from error
 
     def not_found(self, reason: str) -> FileNotFoundError:
-        return FileNotFoundError(f"{self.model!r} is not a file, a folder or the name of an encoding, {reason}")
+        return FileNotFoundError(
+            f"{self.model!r} is not a file, a folder or the name of an encoding, {reason}"
+        )

@@ -67,6 +67,10 @@ def tokenizer_json(rng):
         added("<a>", vocab["<a>"]),
         added("<b>", vocab.get("<b>", len(vocab)), special=rng.random() < 0.5),
     ]
+    if not byte_level:  # Gemma lists ordinary tokens, runs of spaces among them, as added ones
+        extra.append(
+            added(text := max(tokens, key=lambda token: token.count("▁")), vocab[text], special=False)
+        )
     normalizers, pre_tokenizers, decoders = _steps(rng, byte_level)
     model = {"type": "BPE", "vocab": vocab, "merges": merges, "byte_fallback": fallback}
     model |= {"unk_token": rng.choice([None, "<unk>"]), "fuse_unk": rng.random() < 0.5}

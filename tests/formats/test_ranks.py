@@ -42,6 +42,11 @@ def test_a_changed_file_is_not_the_known_one(load):
     assert load(swapped, pattern="gpt2").encode("!") == [1]
 
 
+def test_an_empty_token_keeps_its_id(load):
+    encoding = load(FILE + b"= 260\n", pattern="gpt2")
+    assert (encoding.n_vocab, encoding.decode([256, 260])) == (261, "he")
+
+
 def test_random_tokens_and_ids_are_read_back():
     rng = random.Random(1)
     for _ in range(50):

@@ -137,11 +137,20 @@ def test_settings_beside_a_sentencepiece_model(tmp_path):
     assert fastbpe.load(tmp_path).encode("a", add_special_tokens=True) == [264, 32000]
 
 
-@pytest.mark.parametrize(
-    ("name", "config"), [("gpt2", {}), ("roberta", {"tokenizer_class": "RobertaTokenizer"})]
-)
-def test_vocab_and_merges_equal_the_tokenizer_json(name, config, tmp_path):
-    encoding = fastbpe.load(write(tmp_path, {**pair(name), "tokenizer_config.json": config}))
+def test_settings_rename_the_special_tokens_of_a_known_rank_file(tmp_path):
+    listed = {"128004": "<|reserved_special_token_2|>", "128005": "<think>"}
+    config = {"added_tokens_decoder": {i: {"content": text, "special": True} for i, text in listed.items()}}
+    ranks = vocabularies.path("llama3").read_bytes()
+    specials = fastbpe.load(
+        write(tmp_path, {"tokenizer.model": ranks, "tokenizer_config.json": config})
+    )._special_tokens
+    assert [specials[text] for text in [*listed.values(), "<|eot_id|>"]] == [128004, 128005, 128009]
+    assert "<|step_id|>" not in specials
+
+
+@pytest.mark.parametrize("name", ["gpt2", "roberta"])
+def test_vocab_and_merges_equal_the_tokenizer_json(name, tmp_path):
+    encoding = fastbpe.load(write(tmp_path, pair(name)))
     oracle = Tokenizer.from_file(str(vocabularies.path(name)))
     for text in [*small.texts()[::4], "a <mask> <s><|endoftext|>"]:
         assert (
@@ -168,7 +177,7 @@ def test_the_tokenizer_class_decides_how_a_pair_splits(tmp_path):
     write(tmp_path, {"added_tokens.json": {"<x>": 260}})
     assert load({"add_prefix_space": True}).encode("hell<x>") == [259, 260]
     assert load({"tokenizer_class": "Qwen2Tokenizer"}).encode("e\u0301") == [195, 169]
-    with pytest.raises(UnsupportedError, match="how NovelTokenizer splits text is not known"):
+    with pytest.raises(UnsupportedError, match="what NovelTokenizer does to text is not known"):
         load({"tokenizer_class": "NovelTokenizer"})
     assert load({"tokenizer_class": "NovelTokenizer"}, pattern=r"\S+|\s").encode(" hell") == [32, 258]
 
