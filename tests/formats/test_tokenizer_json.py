@@ -4,9 +4,9 @@ import random
 import pytest
 from tokenizers import Tokenizer
 
-from fastbpe import UnsupportedError, VocabularyError
+from fastbpe import UnsupportedError, VocabularyError, _patterns
 from fastbpe._core.json_parser import parse_vocab
-from tests import samples
+from tests import samples, vocabularies
 from tests.formats import generated, small
 from tests.formats.small import added, tokenizer_json
 
@@ -174,3 +174,50 @@ def test_generated_files_agree_with_tokenizers(load, seed):
             assert encoding.encode_ordinary(text) == ids, (text, document)
             assert encoding.decode(ids) == plain.decode(ids, skip_special_tokens=False), (text, document)
             assert encoding.encode(text, allowed_special="all") == matching.encode(text).ids, (text, document)
+
+
+@pytest.mark.parametrize("pattern", [_patterns.LLAMA3, _patterns.QWEN2, _patterns.QWEN35])
+def test_the_layout_of_llama3_glm_and_qwen_is_fast(load, pattern):
+    document = json.loads(vocabularies.path("pythia").read_bytes())
+    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+    steps = [split, small.BYTE_LEVEL | {"use_regex": False}]
+    document["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
+    document["model"]["ignore_merges"] = True
+    encoding, oracle = load(document), small.plain_tokenizer(document)
+    assert encoding.path == "fast"
+    for text in small.texts()[::2]:
+        assert encoding.encode_ordinary(text) == oracle.encode(text).ids, text
+
+
+def test_the_layout_of_gemma_is_fast(load):
+    tokens = [
+        "<unk>",
+        *(t for t in generated.BYTE_TOKENS if t != "<0x09>"),
+        *"\t▁ab",
+        "\t\t",
+        "▁▁",
+        "▁a",
+        "\n",
+    ]
+    vocab = {token: i for i, token in enumerate(tokens)}
+    model = {"vocab": vocab, "merges": ["\t \t", "▁ ▁", "▁ a"], "byte_fallback": True, "unk_token": "<unk>"}
+    unmark = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    document = tokenizer_json(
+        model,
+        added_tokens=[added(text, vocab[text], special=False) for text in ("▁▁", "\n")],
+        normalizer={"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+        pre_tokenizer={
+            "type": "Split",
+            "pattern": {"String": " "},
+            "behavior": "MergedWithPrevious",
+            "invert": False,
+        },
+        decoder={"type": "Sequence", "decoders": [unmark, {"type": "ByteFallback"}, {"type": "Fuse"}]},
+    )
+    encoding, oracle = load(document), small.plain_tokenizer(document)
+    assert encoding.path == "fast"
+    for text in generated.texts(random.Random(0), 200):
+        ids = oracle.encode(text).ids
+        assert (encoding.encode(text), encoding.decode(ids)) == (ids, oracle.decode(ids)), text
+    assert encoding.decode_bytes([vocab["<0xFF>"]]) == b"\xff"
+    assert encoding.encode_single_token("\t") == vocab["\t"]
