@@ -62,14 +62,14 @@ class Digits(NamedTuple):
 
 
 class ByteLevel(NamedTuple):
-    """Pre-tokenizer: GPT-2's regex if asked for, then a printable character per byte. Decoder: the way back."""
+    """Pre-tokenizer: GPT-2's regex if asked, then a printable character per byte. Decoder: the reverse."""
 
     add_prefix_space: bool = False
     use_regex: bool = True
 
 
 class Metaspace(NamedTuple):
-    """Pre-tokenizer: writes `mark` for each space, and may start a word there. Decoder: the way back."""
+    """Pre-tokenizer: writes `mark` for each space, and may start a word there. Decoder: the reverse."""
 
     mark: str = "▁"
     prepend_scheme: Literal["always", "first", "never"] = "always"

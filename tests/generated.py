@@ -118,6 +118,8 @@ def tokenizer_json(rng):
     normalizers, steps, decoders = _byte_steps(rng) if byte_level else _character_steps(rng, fallback)
     model = _model(rng, byte_level, fallback)
     contents = [token for token in rng.sample(ADDED, rng.randint(0, 4)) if token not in model["vocab"]]
+    if "  " in contents and "▁▁" in contents:  # of two that normalize alike, tokenizers picks at random
+        contents.remove("▁▁")
     chances = {"special": 0.5, "normalized": 0.35, "lstrip": 0.15, "rstrip": 0.15, "single_word": 0.15}
     added = [
         {"id": i, "content": content, **{flag: rng.random() < chance for flag, chance in chances.items()}}

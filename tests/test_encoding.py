@@ -202,3 +202,10 @@ def test_count_with_a_limit(make, template):
         assert encoding.count(text, limit=limit, add_special_tokens=template) == min(count, limit + 1)
     with pytest.raises(ValueError, match="limit"):
         encoding.count(text, limit=-1)
+
+
+@pytest.mark.parametrize("pattern", [vocabularies.PATTERNS["gpt2"], GENERAL])
+def test_count_stops_early(pattern):
+    encoding = small(pattern=pattern)
+    assert encoding.count(" word" * 200_000, limit=10) == 11
+    assert sum(encoding.cache_info()[:2]) < 20_000

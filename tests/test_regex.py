@@ -45,7 +45,7 @@ def test_matches_as_tokenizers_does(pattern):
 
 @pytest.mark.parametrize("pattern", [*PATTERNS, r"(?s:a.)|..", r"\pL+|\pN"])
 def test_matches_as_tiktoken_does(pattern):
-    """With a token for each word that we find, tiktoken gives those tokens only if it finds the same words."""
+    """Given a token for each word that we find, tiktoken gives those only if it finds the same words."""
     words = {text: [text[a:b].encode() for a, b in ours(pattern, "tiktoken", text)] for text in texts(150)}
     tokens = sorted({word for found in words.values() for word in found if len(word) > 1})
     oracle, encoding = (encodings.small(*tokens, pattern=pattern, library=it) for it in (tiktoken, fastbpe))

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     Ids = NDArray[np.uint32]
     Offsets = NDArray[np.int64]
 
+_LIKELY_OVER = 6  # characters per token of a limit, above which it pays to count a little at a time
+
 
 class Pipeline:
     def __init__(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
@@ -67,6 +69,8 @@ class Pipeline:
         ready = self._ready(text, selection)
         if ready is not None:
             return self.engine.count(ready, selection.rules, limit)
+        if 0 <= limit < len(text) // _LIKELY_OVER:
+            return self.stages.count(text, selection, limit)
         count = len(self.stages.encode([text], selection)[0])
         return count if limit < 0 else min(count, limit + 1)
 

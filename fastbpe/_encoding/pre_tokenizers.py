@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
@@ -41,6 +41,8 @@ def spells_bytes(steps: Sequence[PreTokenizer]) -> bool:
 
 def pre_tokenize(steps: Sequence[PreTokenizer], piece: Piece) -> Piece:
     for i, step in enumerate(steps):
+        if not piece.text:
+            break
         if isinstance(step, Metaspace):
             piece = piece._replace(text=piece.text.replace(" ", step.mark))
             if step.prepend_scheme != "never":
@@ -51,9 +53,25 @@ def pre_tokenize(steps: Sequence[PreTokenizer], piece: Piece) -> Piece:
             piece = _split(piece, split)
         if isinstance(step, ByteLevel) and i < len(steps) - 1:
             piece = _spell_bytes(piece)
-        if not piece.text:
-            break
     return piece
+
+
+def pre_tokenize_gradually(steps: Sequence[PreTokenizer], piece: Piece, batch: int) -> Iterator[Piece]:
+    """The same words, `batch` matches of the first step at a time if it can, for a caller who may stop."""
+    first = steps[0] if steps else None
+    if not (isinstance(first, Split) and first.behavior in ("Isolated", "Removed")):
+        yield pre_tokenize(steps, piece)
+        return
+    regex = regex_of(first)
+    matches = regex.spans(regex.subject(piece.text))
+    done = 0
+    while done < len(piece.text):
+        found = [(start - done, end - done) for start, end in islice(matches, batch)]
+        length = found[-1][1] if len(found) == batch else len(piece.text) - done
+        cutter = _Cutter(first)
+        cutter.add(found, length)
+        yield pre_tokenize(steps[1:], cutter.cut(piece.cut(done, done + length)))
+        done += length
 
 
 def _prefix_words(piece: Piece, mark: str, only_first: bool) -> Piece:
@@ -81,23 +99,40 @@ def _split(piece: Piece, split: Split) -> Piece:
     regex = regex_of(split)
     subject = regex.subject(piece.text)
     keeps_matches = split.behavior == "Isolated" or (split.behavior == "Removed" and split.invert)
-    lengths: list[int] = []
-    removed: list[tuple[int, int]] = []
-    position = 0
+    cutter = _Cutter(split)
     for word in [subject] if piece.lengths is None else cut_up(subject, piece.lengths):
-        tiles = regex.tiles(word) if keeps_matches else None
-        if tiles is not None:
-            lengths += tiles
+        if keeps_matches and (tiles := regex.tiles(word)) is not None:
+            cutter.lengths += tiles
+            cutter.position += len(word)
         else:
-            for start, end, match in _merge(
-                _segments(regex.spans(word), len(word), split.invert), split.behavior
-            ):
-                if match and split.behavior == "Removed":
-                    removed.append((position + start, position + end))
-                elif start < end:
-                    lengths.append(end - start)
-        position += len(word)
-    return _without(piece, removed)._replace(lengths=lengths)
+            cutter.add(regex.spans(word), len(word))
+    return cutter.cut(piece)
+
+
+class _Cutter:
+    """Gathers the words that a Split makes of a piece, and the parts that it removes."""
+
+    def __init__(self, split: Split) -> None:
+        self.lengths: list[int] = []
+        self.position = 0
+        self._split = split
+        self._kept = [0]  # starts and ends of what is not removed
+
+    def add(self, matches: Iterable[tuple[int, int]], length: int) -> None:
+        """Takes the next `length` characters, given the matches in them."""
+        behavior = self._split.behavior
+        for start, end, match in _merge(_segments(matches, length, self._split.invert), behavior):
+            if match and behavior == "Removed":
+                self._kept += self.position + start, self.position + end
+            elif start < end:
+                self.lengths.append(end - start)
+        self.position += length
+
+    def cut(self, piece: Piece) -> Piece:
+        bounds = [*self._kept, len(piece.text)]
+        kept = [slice(start, end) for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
+        spans = None if piece.spans is None else np.concatenate([piece.spans[part] for part in kept])
+        return Piece("".join([piece.text[part] for part in kept]), spans, self.lengths)
 
 
 def _segments(matches: Iterable[tuple[int, int]], length: int, invert: bool) -> list[Segment]:
@@ -124,12 +159,3 @@ def _merge(segments: list[Segment], behavior: Behavior) -> list[Segment]:
             start = merged.pop()[0]
         merged.append((start, end, match))
     return merged
-
-
-def _without(piece: Piece, removed: list[tuple[int, int]]) -> Piece:
-    if not removed:
-        return piece
-    bounds = [0, *(bound for span in removed for bound in span), len(piece.text)]
-    kept = [slice(start, end) for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
-    spans = None if piece.spans is None else np.concatenate([piece.spans[part] for part in kept])
-    return Piece("".join([piece.text[part] for part in kept]), spans)

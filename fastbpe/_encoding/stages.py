@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,7 +16,13 @@ from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.normalizers import normalize, normalize_text
 from fastbpe._encoding.pieces import Piece, character_starts, first_piece, repaired
 from fastbpe._encoding.plan import Plan, lacks_bytes
-from fastbpe._encoding.pre_tokenizers import as_split, pre_tokenize, regex_of, spells_bytes
+from fastbpe._encoding.pre_tokenizers import (
+    as_split,
+    pre_tokenize,
+    pre_tokenize_gradually,
+    regex_of,
+    spells_bytes,
+)
 from fastbpe._encoding.selection import Selection
 from fastbpe._regex import compiled
 from fastbpe._steps import ByteLevel, Metaspace, PreTokenizer, Replace, Vocabulary
@@ -45,7 +51,8 @@ class Stages:
         self._rewrite = plan.rewrite
         self._steps = tuple(_prefixing(vocabulary.pre_tokenizer)) if self.scans else vocabulary.pre_tokenizer
         self.spelled = spells_bytes(self._steps)
-        self._rules = Rules(words=not self.scans)
+        self._word_rules = Rules(words=True)
+        self._rules = Rules() if self.scans else self._word_rules
         self._needs_spans = any(isinstance(s, Metaspace) and s.prepend_scheme == "first" for s in self._steps)
 
     def compile(self) -> None:
@@ -67,17 +74,35 @@ class Stages:
 
     def pieces(self, text: str, selection: Selection, aligned: bool = False) -> Iterator[Piece]:
         """The added tokens of a text, and the stretches between them, ready for the model."""
+        for piece in self._normalized(text, selection, aligned):
+            yield piece if piece.token is not None else pre_tokenize(self._steps, piece)
+
+    def count(self, text: str, selection: Selection, limit: int) -> int:
+        """The number of ids, or limit + 1 as soon as that is passed."""
+        count = 0
+        for piece in self._normalized(text, selection, aligned=False):
+            if piece.token is not None:
+                count += 1
+            elif self.scans:
+                count += self.engine.count(pre_tokenize(self._steps, piece).text, self._rules, limit - count)
+            else:
+                for part in pre_tokenize_gradually(self._steps, piece, limit + 1 - count):
+                    count += len(self.encode_pieces([part]).ids)
+                    if count > limit:
+                        break
+            if count > limit:
+                return limit + 1
+        return count
+
+    def _normalized(self, text: str, selection: Selection, aligned: bool) -> Iterator[Piece]:
         whole = first_piece(text, aligned or self._needs_spans)
         selection.refuse(whole.text)
-        sentencepiece = self.vocabulary.family == "sentencepiece"
+        steps, sentencepiece = self.vocabulary.normalizer, self.vocabulary.family == "sentencepiece"
         for raw in _cut_at_tokens(whole, selection.early):
             if raw.token is not None:
                 yield raw
-                continue
-            for piece in _cut_at_tokens(
-                normalize(self.vocabulary.normalizer, raw, sentencepiece), selection.late
-            ):
-                yield piece if piece.token is not None else pre_tokenize(self._steps, piece)
+            else:
+                yield from _cut_at_tokens(normalize(steps, raw, sentencepiece), selection.late)
 
     def encode(
         self, texts: Iterable[str], selection: Selection, threads: int = 0
@@ -115,11 +140,7 @@ class Stages:
         bounds = np.fromiter(accumulate(lengths), np.int64, len(lengths))
         if len(data) > len(text):
             bounds = character_starts(data)[bounds]
-        if self._known_bytes is not None:
-            self._check_bytes(data, bounds)
-        units = Texts()
-        units.add_buffer(data, bounds)
-        ids, offsets = self.engine.encode_flat(units, self._rules, threads)
+        ids, offsets = self._encode_units(data, bounds, self._rules, threads)
         return Encoded(data, bounds, ids, offsets, offsets[firsts])
 
     def words(self, encoded: Encoded, unit: int) -> list[bytes]:
@@ -133,11 +154,16 @@ class Stages:
     def encode_words(self, words: list[bytes]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         """The ids of words of any bytes, and the offsets of each word's."""
         data, bounds = b"".join(words), np.fromiter(accumulate(map(len, words), initial=0), np.int64)
+        return self._encode_units(data, bounds, self._word_rules, 1)
+
+    def _encode_units(
+        self, data: bytes, bounds: NDArray[np.int64], rules: Rules, threads: int
+    ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         if self._known_bytes is not None:
-            self._check_bytes(data, bounds)
+            _check_bytes(data, bounds, *self._known_bytes)
         units = Texts()
         units.add_buffer(data, bounds)
-        return self.engine.encode_flat(units, Rules(words=True), 1)
+        return self.engine.encode_flat(units, rules, threads)
 
     @cached_property
     def _known_bytes(self) -> tuple[bytes, frozenset[bytes]] | None:
@@ -147,14 +173,13 @@ class Stages:
         tokens = frozenset(self.vocabulary.model.tokens.to_ids())
         return b"".join(token for token in tokens if len(token) == 1), tokens
 
-    def _check_bytes(self, data: bytes, bounds: NDArray[np.int64]) -> None:
-        assert self._known_bytes is not None
-        known, tokens = self._known_bytes
-        if data.translate(None, known):
-            for i in range(len(bounds) - 1):
-                word = data[bounds[i] : bounds[i + 1]]
-                if word not in tokens and (missing := word.translate(None, known)):
-                    raise ValueError(f"cannot encode {word[:40]!r}: no token for the byte {missing[:1]!r}")
+
+def _check_bytes(data: bytes, bounds: NDArray[np.int64], known: bytes, tokens: frozenset[bytes]) -> None:
+    if data.translate(None, known):
+        for start, end in pairwise(bounds.tolist()):
+            word = data[start:end]
+            if word not in tokens and (missing := word.translate(None, known)):
+                raise ValueError(f"cannot encode {word[:40]!r}: no token for the byte {missing[:1]!r}")
 
 
 def _prefixing(steps: Iterable[PreTokenizer]) -> Iterator[PreTokenizer]:

@@ -91,13 +91,13 @@ class _Parser:
                 self.refuse("a repeat of a repeat")
             if node.nullable and match[0] != "?":
                 self.refuse("a repeat of something that may be empty")
-            if match[2] and match[3] and int(match[2]) > int(match[3]):
-                self.refuse("a repeat whose bounds are reversed")
+            least = int(match[1] or match[2] or 0) if counted else match[0] == "+"
+            if (most := match[1] or match[3]) and int(most) < max(least, 1):
+                self.refuse(f"the repeat {match[0]}")
             # For Oniguruma, the + of {n,m}+ and the ? of {n}? are repeats of their own.
             lazy = not (self.oniguruma and exact) and self.take(r"\?")
             possessive = not lazy and not (self.oniguruma and counted) and self.take(r"\+")
             parts = node.parts if len(node.parts) == 1 else ["(?:", *node.parts, ")"]
-            least = int(match[1] or match[2] or 0) if counted else match[0] == "+"
             node = Node([*parts, match[0] + ("?" if lazy else "")], node.nullable or not least)
             node, first = self.atomic(node) if possessive else node, False
         return node
