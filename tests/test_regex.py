@@ -8,7 +8,7 @@ from tokenizers import Regex, normalizers, pre_tokenizers
 
 import fastbpe
 from fastbpe import _patterns, _regex
-from fastbpe._regex import charsets, syntax
+from fastbpe._regex import syntax
 from fastbpe._unicode_tables import SCRIPTS
 from tests import encodings, samples
 
@@ -90,12 +90,11 @@ def test_classes_are_the_oracles(members):
     assert found == others.normalize_str(CHARACTERS)
 
 
-def test_classes_are_tiktokens():
-    pattern = r"[\w" + "".join(rf"\p{{{name}}}" for name in SCRIPTS) + "]"
-    oracle = encodings.small(pattern=pattern, library=tiktoken)
-    found = "".join(CHARACTERS[a] for a, _ in ours(pattern, "tiktoken", CHARACTERS))
+@pytest.mark.parametrize("members", [r"\w", r"\p{L}", *(rf"\p{{{name}}}" for name in SCRIPTS)])
+def test_classes_are_tiktokens(members):
+    oracle = encodings.small(pattern=members, library=tiktoken)
+    found = "".join(CHARACTERS[start:end] for start, end in ours(f"{members}+", "tiktoken", CHARACTERS))
     assert found == oracle.decode(oracle.encode(CHARACTERS))
-    assert not charsets.named("L") & charsets.single("\U000323b0")  # a letter since Unicode 17
 
 
 @pytest.mark.parametrize(
