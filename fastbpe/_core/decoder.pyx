@@ -61,7 +61,7 @@ cdef int read_items(
     cdef Py_ssize_t i
     for i in range(count):
         memcpy(&item, data + i * stride, sizeof(Item))
-        if <uint64_t><int64_t>item > UINT32_MAX:
+        if <uint64_t><int64_t>item >> 32:
             as_id(item)
         ids[i] = <uint32_t>item
     return 0
