@@ -6,7 +6,7 @@ from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 from fastbpe._core.classes cimport class_table
 from fastbpe._core.dispatch cimport active_kernel
 from fastbpe._core.rules cimport ALWAYS, FIRST, NEVER, Match, find_tokens, first_refused
-from fastbpe._core.texts cimport ASCII, UTF8, most_bytes, unit_of
+from fastbpe._core.texts cimport ASCII, UCS2, UCS4, UTF8, most_bytes, unit_of
 from fastbpe._kernels.layout cimport (
     BAD_UTF8, BARRIER, GIVEN, LETTER, MARK, METASPACE, NO_MEMORY, NUMBER, OK, PADDING, REFUSED, TOO_LONG,
     UNSPLIT, WHITE, Marker, release, reserve, utf8_point, utf8_size,
@@ -129,6 +129,7 @@ cdef inline Status append_utf8(Feed* feed, Buffer* out, const Span* span, size_t
     if not reserve(out, most_bytes(span.form, size)):
         return NO_MEMORY
     cdef uint8_t* place = out.data + out.size
+    feed.window.upcoming = <const uint8_t*>span.data + end * (span.form if span.form in (UCS2, UCS4) else 1)
     if span.form in (ASCII, UTF8):
         memcpy(place, <const uint8_t*>span.data + start, size)
     else:

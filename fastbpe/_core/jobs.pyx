@@ -9,6 +9,7 @@ import threading
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 from posix.time cimport CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime, timespec
@@ -124,6 +125,7 @@ cdef Status encode_task(Job* job, Worker* worker, const Task* task) noexcept nog
         whole = at.document < task.end.document
         worker.document = at.document
         if at.unit == 0:
+            worker.feed.window.upcoming = <const uint8_t*>job.spans[at.document].data
             status = add_ids(worker, job.frame, job.before)
         if status == OK:
             status = encode_span(

@@ -29,7 +29,7 @@ pthread_atfork(NULL, NULL, note_fork)
 
 
 cdef inline size_t table_size(const Cache* cache) noexcept nogil:
-    return (<size_t>cache.line_mask + 1) * sizeof(Line)
+    return <size_t>cache.line_mask + sizeof(Line)
 
 
 cdef inline size_t cache_size(const Worker* worker) noexcept nogil:
@@ -66,7 +66,7 @@ cdef void drop_cache(Worker* worker) noexcept nogil:
     repay(worker, cache.lines, table_size(cache))
     repay(worker, cache.ring, cache.ring_size)
     memset(worker.least_lines, 0, sizeof(worker.least_lines))
-    cache.lines, cache.line_mask, cache.used = worker.least_lines, 1, 0
+    cache.lines, cache.line_mask, cache.used = worker.least_lines, sizeof(Line), 0
     cache.ring, cache.ring_size, cache.ring_head = worker.least_ring, LEAST_RING, 0
 
 
@@ -75,12 +75,12 @@ cdef void grow_table(Worker* worker, size_t wanted) noexcept nogil:
     cdef Cache* cache = &worker.scratch.cache
     cdef size_t old_size = table_size(cache), size = old_size
     cdef Line* old = cache.lines
-    wanted = min(wanted, share(worker) // 2, <size_t>1 << 37)
+    wanted = min(wanted, share(worker) // 2, <size_t>1 << 32)  # a hash has 32 bits
     while 2 * size <= wanted:
         size *= 2
     cdef Line* lines = <Line*>draw(worker, size) if size > old_size else NULL
     if lines != NULL:
-        cache.lines, cache.line_mask, cache.used = lines, size // sizeof(Line) - 1, 0
+        cache.lines, cache.line_mask, cache.used = lines, size - sizeof(Line), 0
         worker.feed.splitter.kernel.rehash(cache, old, old_size // sizeof(Line))
         repay(worker, old, old_size)
 

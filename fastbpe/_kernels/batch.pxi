@@ -7,7 +7,7 @@ cdef inline bint cacheable(const Word* word) noexcept nogil:
     return word.size <= MAX_CACHED and word.text[0] != BARRIER
 
 
-cdef inline void locate(Cache* cache, Word* words, size_t count) noexcept nogil:
+cdef void locate(Cache* cache, Word* words, size_t count) noexcept nogil:
     cdef size_t i
     cdef Word* word
     for i in range(count):
@@ -15,8 +15,8 @@ cdef inline void locate(Cache* cache, Word* words, size_t count) noexcept nogil:
         if 15 < word.size <= MAX_CACHED:
             pack_long_key(&word.key, word.text, word.size)
         word.hash = key_hash(&word.key)
-        prefetch(cache.lines + (word.hash & cache.line_mask))
-        prefetch(cache.lines + ((word.hash & cache.line_mask) ^ 1))
+        prefetch(home_of(cache, word.hash))
+        prefetch(other_line(home_of(cache, word.hash)))
     for i in range(count):
         word = words + i
         word.source = word
@@ -39,7 +39,7 @@ cdef inline uint32_t stray_token(const Tables* tables, const Word* word) noexcep
         place += 1
 
 
-cdef inline size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
+cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
     """Gives each deferred word its room, and its ids if no merge is needed. Lists the others."""
     cdef Window* window = &scratch.window
     cdef const Marker* marker = window.next_marker
@@ -86,18 +86,16 @@ cdef inline size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil
 
 cdef inline uint32_t* unstage(uint32_t* out, const uint32_t* staged, size_t count) noexcept nogil:
     """Copies ids without the slots' spare bytes, running over the end."""
-    cdef uint32_t step[16]
     cdef size_t i = 0, j
     while True:
-        for j in range(16):
-            step[j] = staged[i + j] & ID_MASK
-        memcpy(out + i, step, 64)
-        i += 16
+        for j in range(4):
+            copy8(out + i + 8 * j, staged + i + 8 * j, ID_MASK)
+        i += 32
         if i >= count:
             return out + count
 
 
-cdef inline size_t splice(Scratch* scratch, size_t count, size_t staged) noexcept nogil:
+cdef size_t splice(Scratch* scratch, size_t count, size_t staged) noexcept nogil:
     """Appends the batch to the output, and returns the count of barriers in it."""
     cdef uint32_t* first = <uint32_t*>scratch.output.data
     cdef uint32_t* out = first + scratch.output.size // 4
@@ -130,7 +128,7 @@ cdef Status encode_batch(Scratch* scratch) noexcept nogil:
         return NO_MEMORY
     cache.batches += 1
     cdef bint heating = cache.batches % HEAT_PERIOD == 0
-    deferred = probe(scratch, words, True, &staged) if heating else probe(scratch, words, False, &staged)
+    deferred = probe(scratch, words, heating, &staged)
     locate(cache, scratch.deferred, deferred)
     misses = collect_misses(scratch, deferred)
     if heating:

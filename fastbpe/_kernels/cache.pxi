@@ -32,6 +32,10 @@ cdef inline uint32_t key_hash(const Key* key) noexcept nogil:
     return crc(crc(0, key.low), key.high)
 
 
+cdef inline Line* home_of(const Cache* cache, uint32_t hash) noexcept nogil:
+    return <Line*>(<uint8_t*>cache.lines + (hash & cache.line_mask))
+
+
 cdef inline void pack_long_key(Key* key, const uint8_t* text, uint32_t size) noexcept nogil:
     cdef uint32_t even = crc(size, load64(text)), odd = crc(size, load64(text + 8)), i = 16
     while i + 16 < size:
@@ -56,9 +60,9 @@ cdef inline bint same_long(const uint8_t* a, const uint8_t* b, uint32_t size) no
 cdef inline void copy_wide(void* out, const void* source, size_t size) noexcept nogil:
     """Copies in steps of 32 bytes, so it runs over the end of both."""
     cdef size_t i = 32
-    memcpy(out, source, 32)
+    copy8(out, source, ~0U)
     while i < size:
-        memcpy(<uint8_t*>out + i, <const uint8_t*>source + i, 32)
+        copy8(<uint8_t*>out + i, <const uint8_t*>source + i, ~0U)
         i += 32
 
 
@@ -84,7 +88,7 @@ cdef inline Line* other_line(const Line* line) noexcept nogil:
 
 cdef inline uint32_t* find_slot(const Cache* cache, const Key* key, uint32_t hash) noexcept nogil:
     """The ids of the slot with this key, in either of its forms, or NULL."""
-    cdef Line* home = cache.lines + (hash & cache.line_mask)
+    cdef Line* home = home_of(cache, hash)
     cdef Line* line = home
     cdef int i
     for _ in range(2):
@@ -122,7 +126,7 @@ cdef inline bint read_slot(const Cache* cache, Word* word) noexcept nogil:
 
 cdef inline void promote(Cache* cache, const Word* word) noexcept nogil:
     """Moves a word home, where the probe looks, once it is hotter than one that lives there."""
-    cdef Line* home = cache.lines + (word.hash & cache.line_mask)
+    cdef Line* home = home_of(cache, word.hash)
     cdef uint32_t* slot = find_slot(cache, &word.key, word.hash)
     cdef uint32_t* colder = home.ids[heat(home.ids[1])[0] < heat(home.ids[0])[0]]
     warm(slot)
@@ -132,7 +136,7 @@ cdef inline void promote(Cache* cache, const Word* word) noexcept nogil:
 
 
 cdef inline uint32_t* claim_slot(Cache* cache, uint32_t hash) noexcept nogil:
-    cdef Line* home = cache.lines + (hash & cache.line_mask)
+    cdef Line* home = home_of(cache, hash)
     cdef Line* other = other_line(home)
     cdef uint32_t* slots[4]
     cdef uint32_t* slot

@@ -63,7 +63,7 @@ cdef inline void classify_wide(
     c.ideograph = (mask_flag(flags, IDEOGRAPH) & rest) | han
 
 
-cdef inline void classify(Classes* c, const uint8_t* p, const uint8_t* table, uint32_t* open_flags) noexcept nogil:
+cdef inline void classify_ascii(Classes* c, const uint8_t* p) noexcept nogil:
     """Inlined into each scanner, so the masks that one does not read cost it nothing."""
     c.upper = mask_within(p, b"A", b"Z")
     c.lower = mask_within(p, b"a", b"z")
@@ -73,11 +73,13 @@ cdef inline void classify(Classes* c, const uint8_t* p, const uint8_t* table, ui
     c.white = c.space | mask_within(p, b"\t", b"\r")
     c.newline = mask_equal(p, b"\n") | mask_equal(p, b"\r")
     c.symbol = mask_within(p, b"!", b"~") & ~c.letter & ~c.number
-    c.mark = c.ideograph = c.inner = c.barrier = 0
-    c.wide = mask_flag(p, 0x80)
-    if unlikely(c.wide != 0):
-        c.barrier = mask_equal(p, BARRIER)
-        c.wide ^= c.barrier
-        if c.wide:
-            c.inner = mask_within(p, 0x80, 0xBF)
-            classify_wide(c, p, table, open_flags)
+    c.mark = c.ideograph = c.inner = c.barrier = c.wide = 0
+
+
+cdef inline void classify(Classes* c, const uint8_t* p, const uint8_t* table, uint32_t* open_flags) noexcept nogil:
+    classify_ascii(c, p)
+    c.barrier = mask_equal(p, BARRIER)
+    c.wide = mask_flag(p, 0x80) ^ c.barrier
+    if c.wide:
+        c.inner = mask_within(p, 0x80, 0xBF)
+        classify_wide(c, p, table, open_flags)

@@ -94,7 +94,7 @@ cdef struct Line:
 
 cdef struct Cache:
     Line* lines
-    uint32_t line_mask  # the count of lines, less one
+    uint32_t line_mask  # takes a line's offset in bytes out of a hash
     size_t used  # slots
     uint8_t* ring  # what does not fit a slot
     size_t ring_size  # a power of two, with PADDING inside it
@@ -121,6 +121,7 @@ cdef struct Window:
     size_t position  # the bytes before it are encoded
     size_t next_block  # the first 64 bytes whose bits are not yet read
     Marker* next_marker
+    const uint8_t* upcoming  # text that will probably come next; the scanner has time to prefetch it
 
 # A word that the probe left for later.
 cdef struct Word:

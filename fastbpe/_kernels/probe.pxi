@@ -1,7 +1,12 @@
 # Stage 5: a batch of words is looked up in the cache. Whatever is not a plain hit is deferred.
 
 cdef enum:
-    AHEAD = 32  # words between a line's prefetch and its use; a power of two
+    ROUND = 256  # words whose lines are fetched together, and then still are in L1
+    STEP = 4  # loops are unrolled so far
+
+cdef struct Skip:
+    size_t index
+    uint8_t* place
 
 cdef uint8_t BIT_PLACES[256][8]  # the positions of a byte's set bits
 
@@ -14,7 +19,7 @@ cdef void prepare_edges() noexcept nogil:
                 BIT_PLACES[byte][count_bits(byte & ((1 << place) - 1))] = place
 
 
-cdef inline size_t read_edges(Window* window, uint32_t* edges) noexcept nogil:
+cdef size_t read_edges(Window* window, uint32_t* edges) noexcept nogil:
     """Lists the edges of the next batch's words, and returns the count of words."""
     cdef size_t block = window.next_block, last = window.text.size >> 6
     cdef uint32_t* out = edges + (block != 0)  # the first block has the first edge as a bit
@@ -24,7 +29,7 @@ cdef inline size_t read_edges(Window* window, uint32_t* edges) noexcept nogil:
     while block <= last and out - edges <= BATCH_WORDS:
         bits = window.starts[block] | window.cuts[block]
         for i in range(8):
-            widen8(out, BIT_PLACES[bits & 255], 64 * block + 8 * i)
+            widen8(out, BIT_PLACES[bits & 255], 64 * block, 8 * i)
             out += count_bits(bits & 255)
             bits >>= 8
         block += 1
@@ -32,42 +37,87 @@ cdef inline size_t read_edges(Window* window, uint32_t* edges) noexcept nogil:
     return out - edges - 1
 
 
-cdef inline Line* aim(const Cache* cache, const uint8_t* text, const uint32_t* edge, Key* key) noexcept nogil:
-    key_pack(key, text + edge[0], KEY_MASKS[min(edge[1] - edge[0], 16U)])
-    cdef Line* line = cache.lines + (key_hash(key) & cache.line_mask)
-    prefetch(line)
-    return line
+cdef void pack_keys(Key* keys, const uint8_t* text, const uint32_t* edges, size_t count) noexcept nogil:
+    cdef uint32_t masks[ROUND]
+    cdef size_t i, j
+    for i in range((count + 7) & ~7ULL):
+        masks[i] = 16 * min(edges[i + 1] - edges[i], 16U)
+    for i in range((count + STEP - 1) // STEP):
+        for j in range(<size_t>STEP):
+            key_pack(keys + STEP * i + j, text + edges[STEP * i + j], KEY_MASKS[0] + masks[STEP * i + j])
 
 
-cdef inline size_t probe(Scratch* scratch, size_t count, bint heating, size_t* staged) noexcept nogil:
-    """Writes the hits' ids to `scratch.staged`, and returns the count of deferred words."""
-    cdef Key keys[AHEAD]
-    cdef Line* lines[AHEAD]
-    cdef Cache cache = scratch.cache
-    cdef const uint8_t* text = scratch.window.text.data
-    cdef const uint32_t* edges = scratch.edges
-    cdef uint8_t* out = <uint8_t*>scratch.staged
-    cdef Word* deferred = scratch.deferred
-    cdef uint32_t* slot
-    cdef size_t i, turn
-    cdef unsigned match
-    for i in range(min(count, <size_t>AHEAD)):
-        lines[i] = aim(&cache, text, edges + i, keys + i)
+cdef void fetch_lines(Line** lines, const Cache* shared, const Key* keys, size_t count) noexcept nogil:
+    cdef Cache cache = shared[0]
+    cdef Line* line
+    cdef size_t i, j
+    for i in range((count + STEP - 1) // STEP):
+        for j in range(<size_t>STEP):
+            line = lines[STEP * i + j] = home_of(&cache, key_hash(keys + STEP * i + j))
+            prefetch(line)
+
+
+cdef inline uint8_t* emit(Line** lines, const Key* keys, size_t i, uint8_t* out, Skip** skips) noexcept nogil:
+    cdef size_t offset = key_match(lines[i].keys, keys + i)
+    cdef const uint8_t* slot = <const uint8_t*>lines[i] + offset
+    if unlikely(offset == 0):
+        skips[0][0] = Skip(i, out)
+        skips[0] += 1
+        return out
+    offset = slot[COUNT_BYTE]
+    memcpy(out, slot, 16)
+    return out + offset
+
+
+cdef Skip* emit_hits(Line** lines, const Key* keys, size_t count, uint8_t** staged, Skip* skips) noexcept nogil:
+    cdef uint8_t* out = staged[0]
+    cdef size_t i = 0, j
+    while i + STEP <= count:
+        for j in range(<size_t>STEP):
+            out = emit(lines, keys, i + j, out, &skips)
+        i += STEP
+    for j in range(i, count):
+        out = emit(lines, keys, j, out, &skips)
+    staged[0] = out
+    return skips
+
+
+cdef void warm_hits(Line** lines, const Key* keys, size_t count) noexcept nogil:
+    cdef size_t i, offset
     for i in range(count):
-        turn = i & (AHEAD - 1)
-        match = key_match(lines[turn].keys, keys + turn)
-        if likely(match != 0):
-            slot = lines[turn].ids[0] + (match & 4)
-            memcpy(out, slot, 16)
-            out += (<const uint8_t*>slot)[COUNT_BYTE]
-            if heating:
-                warm(slot)
-        else:
-            prefetch(other_line(lines[turn]))
-            deferred.key, deferred.text, deferred.size = keys[turn], text + edges[i], edges[i + 1] - edges[i]
-            deferred.place = <uint32_t*>out - scratch.staged
-            deferred += 1
-        if likely(i + AHEAD < count):
-            lines[turn] = aim(&cache, text, edges + i + AHEAD, keys + turn)
+        offset = key_match(lines[i].keys, keys + i)
+        if offset:
+            warm(<uint32_t*>(<uint8_t*>lines[i] + offset))
+
+
+cdef size_t probe(Scratch* scratch, size_t words, bint heating, size_t* staged) noexcept nogil:
+    """Writes the hits' ids to `scratch.staged`, and returns the count of deferred words.
+
+    Three short loops beat one long one, whose chain from text to ids would clog the CPU's schedulers.
+    """
+    cdef Key keys[ROUND]
+    cdef Line* lines[ROUND]
+    cdef Skip skips[ROUND]
+    cdef const uint8_t* text = scratch.window.text.data
+    cdef uint32_t* edges = scratch.edges
+    cdef uint8_t* out = <uint8_t*>scratch.staged
+    cdef Word* word = scratch.deferred
+    cdef size_t count, i
+    cdef Skip skipped
+    for i in range(8):  # empty words fill the last step
+        edges[words + 1 + i] = edges[words]
+    while words:
+        count = min(words, <size_t>ROUND)
+        pack_keys(keys, text, edges, count)
+        fetch_lines(lines, &scratch.cache, keys, count)
+        for skipped in skips[: emit_hits(lines, keys, count, &out, skips) - skips]:
+            i = skipped.index
+            word.key, word.text, word.size = keys[i], text + edges[i], edges[i + 1] - edges[i]
+            word.place = <uint32_t*>skipped.place - scratch.staged
+            word += 1
+        if heating:
+            warm_hits(lines, keys, count)
+        edges += count
+        words -= count
     staged[0] = <uint32_t*>out - scratch.staged
-    return deferred - scratch.deferred
+    return word - scratch.deferred

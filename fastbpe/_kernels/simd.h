@@ -12,7 +12,10 @@
 
 #define PRIMITIVE static inline __attribute__((always_inline, unused))
 
+typedef uint32_t Eight __attribute__((vector_size(32), aligned(1), may_alias));
+
 PRIMITIVE uint64_t load64(const void *p) { uint64_t v; memcpy(&v, p, 8); return v; }
+PRIMITIVE void copy8(void *out, const void *p, uint32_t mask) { *(Eight *)out = *(const Eight *)p & mask; }
 
 #if !defined(FASTBPE_SCALAR) && defined(__AVX2__) /* ------------------------------ AVX2 and AVX-512 */
 #include <immintrin.h>
@@ -61,15 +64,15 @@ PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
 }
 #endif
 
-PRIMITIVE uint32_t crc(uint32_t seed, uint64_t v) { return (uint32_t)_mm_crc32_u64(seed, v); }
+PRIMITIVE uint64_t crc(uint64_t seed, uint64_t v) { return _mm_crc32_u64(seed, v); }
 PRIMITIVE void key_pack(void *key, const uint8_t *p, const uint8_t *mask) {
     __m128i last = _mm_set_epi64x((int64_t)(0xFFULL << 56), 0);
     _mm_storeu_si128((__m128i *)key, (LOAD128(p) | last) & LOAD128(mask));
 }
-PRIMITIVE unsigned key_match(const void *keys, const void *key) {
+PRIMITIVE size_t key_match(const void *keys, const void *key) {
     __m256i same = _mm256_cmpeq_epi64(LOAD256(keys), _mm256_broadcastsi128_si256(LOAD128(key)));
-    unsigned halves = (unsigned)_mm256_movemask_pd(_mm256_castsi256_pd(same));
-    return halves & halves >> 1 & 5;
+    static const uint8_t by_halves[16] = {0, 0, 0, 32, 0, 0, 0, 32, 0, 0, 0, 32, 48, 48, 48, 32};
+    return by_halves[(unsigned)_mm256_movemask_pd(_mm256_castsi256_pd(same))];
 }
 PRIMITIVE unsigned find8(const uint32_t *p, uint32_t v) {
     __m256i same = _mm256_cmpeq_epi32(LOAD256(p), _mm256_set1_epi32((int)v));
@@ -83,18 +86,25 @@ PRIMITIVE uint32_t least(const uint32_t *p, size_t n) {
     v = _mm_min_epu32(v, _mm_shuffle_epi32(v, 0x4E));
     return (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(v, _mm_shuffle_epi32(v, 0xB1)));
 }
-PRIMITIVE void widen8(uint32_t *out, const uint8_t *p, uint32_t base) {
+PRIMITIVE void widen8(uint32_t *out, const uint8_t *p, uint32_t base, uint32_t more) {
     __m256i v = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p));
-    _mm256_storeu_si256((__m256i *)out, _mm256_add_epi32(v, _mm256_set1_epi32((int)base)));
+    *(Eight *)out = ((Eight)v + base) | more;
 }
-PRIMITIVE void shuffle16(uint8_t *out, const void *p, const uint8_t *order) {
-    _mm_storeu_si128((__m128i *)out, _mm_shuffle_epi8(LOAD128(p), LOAD128(order)));
+PRIMITIVE size_t spell8(uint8_t *out, const uint16_t *units, const uint8_t *gapless) {
+#define ALL(n) _mm256_set1_epi32(n)
+    __m256i v = _mm256_cvtepu16_epi32(LOAD128(units));
+    __m256i two = _mm256_cmpgt_epi32(v, ALL(0x7F)), three = _mm256_cmpgt_epi32(v, ALL(0x7FF));
+    __m256i parts = _mm256_srli_epi32(v, 12) | (_mm256_slli_epi32(v, 2) & ALL(0x3F00))
+                    | (_mm256_slli_epi32(v, 16) & ALL(0x3F0000)) | (ALL(0x80C0E0) ^ (three & ALL(0x4000)));
+    v = _mm256_blendv_epi8(_mm256_slli_epi32(v, 16), parts, two);
+    unsigned sizes = (unsigned)_mm256_movemask_epi8(_mm256_packs_epi16(_mm256_packs_epi32(two, three), ALL(0)));
+    unsigned first = sizes & 0xFF, second = sizes >> 16, middle = 4 + (unsigned)__builtin_popcount(first);
+    v = _mm256_shuffle_epi8(v, _mm256_set_m128i(LOAD128(gapless + 16 * second), LOAD128(gapless + 16 * first)));
+    _mm_storeu_si128((__m128i *)out, _mm256_castsi256_si128(v));
+    _mm_storeu_si128((__m128i *)(out + middle), _mm256_extracti128_si256(v, 1));
+    return 8 + (size_t)__builtin_popcount(sizes);
 }
-PRIMITIVE unsigned above8(const uint32_t *p, uint32_t v) {
-    __m256i above = _mm256_cmpgt_epi32(LOAD256(p), _mm256_set1_epi32((int)v));
-    return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(above));
-}
-#define HAS_SHUFFLE 1
+#define HAS_SPELL8 1
 
 #elif !defined(FASTBPE_SCALAR) && defined(__ARM_FEATURE_CRC32) /* ------------------------------- NEON */
 #include <arm_acle.h>
@@ -120,7 +130,7 @@ PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
     return ALL_QUARTERS(vtstq_u8(vqtbl1q_u8(vld1q_u8(table), vandq_u8(v, vdupq_n_u8(15))),
                                  vqtbl1q_u8(vld1q_u8(table + 16), vshrq_n_u8(v, 4))));
 }
-PRIMITIVE uint32_t crc(uint32_t seed, uint64_t v) { return __crc32cd(seed, v); }
+PRIMITIVE uint64_t crc(uint64_t seed, uint64_t v) { return __crc32cd((uint32_t)seed, v); }
 PRIMITIVE unsigned find8(const uint32_t *p, uint32_t v) {
     return (unsigned)__builtin_ctz(BOTH_HALVES(vceqq_u32(w, vdupq_n_u32(v))) | 0x80);
 }
@@ -129,11 +139,20 @@ PRIMITIVE uint32_t least(const uint32_t *p, size_t n) {
     for (size_t i = 4; i < n; i += 4) v = vminq_u32(v, vld1q_u32(p + i));
     return vminvq_u32(v);
 }
-PRIMITIVE void shuffle16(uint8_t *out, const void *p, const uint8_t *order) {
-    vst1q_u8(out, vqtbl1q_u8(vld1q_u8((const uint8_t *)p), vld1q_u8(order)));
+PRIMITIVE size_t spell8(uint8_t *out, const uint16_t *units, const uint8_t *gapless) {
+    size_t size = 0;
+    for (int half = 0; half < 8; half += 4) {
+        uint32x4_t v = vmovl_u16(vld1_u16(units + half)), bits = {1, 2, 4, 8};
+        uint32x4_t two = vcgtq_u32(v, vdupq_n_u32(0x7F)), three = vcgtq_u32(v, vdupq_n_u32(0x7FF));
+        uint32x4_t parts = v >> 12 | (v << 2 & 0x3F00) | (v << 16 & 0x3F0000) | (0x80C0E0 ^ (three & 0x4000));
+        unsigned sizes = vaddvq_u32((two & bits) | (three & bits << 4));
+        v = vbslq_u32(two, parts, v << 16);
+        vst1q_u8(out + size, vqtbl1q_u8(vreinterpretq_u8_u32(v), vld1q_u8(gapless + 16 * sizes)));
+        size += 4 + (size_t)__builtin_popcount(sizes);
+    }
+    return size;
 }
-PRIMITIVE unsigned above8(const uint32_t *p, uint32_t v) { return BOTH_HALVES(vcgtq_u32(w, vdupq_n_u32(v))); }
-#define HAS_SHUFFLE 1
+#define HAS_SPELL8 1
 #define PORTABLE_KEYS
 
 #else /* ---------------------------------------------------- Any CPU: eight bytes at a time in a register */
@@ -156,9 +175,9 @@ PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
     for (int i = 0; i < 64; i++) mask |= (uint64_t)((table[p[i] & 15] & table[16 + (p[i] >> 4)]) != 0) << i;
     return mask;
 }
-PRIMITIVE uint32_t crc(uint32_t seed, uint64_t v) { /* a multiplicative hash stands in */
-    v = (v ^ (v >> 29) ^ ((uint64_t)seed << 13)) * 0x9E3779B97F4A7C15ULL;
-    return (uint32_t)((v ^ v >> 32) * 0xD6E8FEB86659FD93ULL >> 32);
+PRIMITIVE uint64_t crc(uint64_t seed, uint64_t v) { /* a multiplicative hash stands in */
+    v = (v ^ (v >> 29) ^ seed << 13) * 0x9E3779B97F4A7C15ULL;
+    return (v ^ v >> 32) * 0xD6E8FEB86659FD93ULL >> 32;
 }
 PRIMITIVE unsigned find8(const uint32_t *p, uint32_t v) {
     unsigned same = 0x80;
@@ -170,9 +189,8 @@ PRIMITIVE uint32_t least(const uint32_t *p, size_t n) {
     for (size_t i = 1; i < n; i++) v = p[i] < v ? p[i] : v;
     return v;
 }
-#define HAS_SHUFFLE 0
-#define shuffle16(out, p, order) ((void)(out), (void)(p), (void)(order))
-#define above8(p, v) 0
+#define HAS_SPELL8 0
+#define spell8(out, units, gapless) ((void)(units), 0)
 #define PORTABLE_KEYS
 #endif
 
@@ -181,12 +199,12 @@ PRIMITIVE void key_pack(void *key, const uint8_t *p, const uint8_t *mask) {
     uint64_t halves[2] = {load64(p) & load64(mask), (load64(p + 8) | 0xFFULL << 56) & load64(mask + 8)};
     memcpy(key, halves, 16);
 }
-PRIMITIVE unsigned key_match(const void *keys, const void *key) {
+PRIMITIVE size_t key_match(const void *keys, const void *key) {
     const uint64_t *a = (const uint64_t *)keys, *b = (const uint64_t *)key;
-    return (unsigned)!((a[0] ^ b[0]) | (a[1] ^ b[1])) | (unsigned)!((a[2] ^ b[0]) | (a[3] ^ b[1])) << 2;
+    return (size_t)!((a[0] ^ b[0]) | (a[1] ^ b[1])) * 32 | (size_t)!((a[2] ^ b[0]) | (a[3] ^ b[1])) * 48;
 }
-PRIMITIVE void widen8(uint32_t *out, const uint8_t *p, uint32_t base) {
-    for (int i = 0; i < 8; i++) out[i] = base + p[i];
+PRIMITIVE void widen8(uint32_t *out, const uint8_t *p, uint32_t base, uint32_t more) {
+    for (int i = 0; i < 8; i++) out[i] = (base + p[i]) | more;
 }
 #endif
 

@@ -1,10 +1,12 @@
 """The per-CPU primitives of simd.h. A mask has bit i set where byte i of the 64 at `p` passes the test."""
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
     uint64_t load64(const void* p)
+    # Copies eight numbers under a mask.
+    void copy8(void* out, const void* p, uint32_t mask)
 
     uint64_t mask_equal(const uint8_t* p, uint8_t c)
     # Both bounds count, and lie on the same side of 0x80.
@@ -14,23 +16,23 @@ cdef extern from "simd.h" nogil:
     # table[low nibble] & table[16 + high nibble] is not zero.
     uint64_t mask_nibbles(const uint8_t* p, const uint8_t* table)
 
-    uint32_t crc(uint32_t seed, uint64_t value)
+    # 32 bits in and out, in wide types that spare a conversion.
+    uint64_t crc(uint64_t seed, uint64_t value)
     # The 16 bytes at `p` under `mask`, but for the last, which is the mask's own.
     void key_pack(void* key, const uint8_t* p, const uint8_t* mask)
-    # 1 if the first of two 16-byte keys equals `key`, 4 if the second does, else 0.
-    unsigned key_match(const void* keys, const void* key)
+    # 32 if the first of two 16-byte keys equals `key`, 48 if the second does, else 0.
+    size_t key_match(const void* keys, const void* key)
     # The index of the first of seven numbers that equals `value`, or 7.
     unsigned find8(const uint32_t* p, uint32_t value)
     # The minimum of n numbers, n a multiple of 16.
     uint32_t least(const uint32_t* p, size_t n)
-    # Adds `base` to eight bytes.
-    void widen8(uint32_t* out, const uint8_t* p, uint32_t base)
+    # (byte + base) | more, for eight bytes.
+    void widen8(uint32_t* out, const uint8_t* p, uint32_t base, uint32_t more)
 
-    # The next two exist only where this is true.
-    const bint HAS_SHUFFLE
-    void shuffle16(uint8_t* out, const void* p, const uint8_t* order)
-    # A bit for each of eight numbers below 2^31 that is above `value`.
-    unsigned above8(const uint32_t* p, uint32_t value)
+    # Writes eight units as UTF-8, and returns its size. Each is spelled in a lane of four bytes so as to end
+    # at the third; `gapless` has the shuffles that close the gaps. It exists only where HAS_SPELL8 is true.
+    size_t spell8(uint8_t* out, const uint16_t* units, const uint8_t* gapless)
+    const bint HAS_SPELL8
 
     int lowest_bit "__builtin_ctzll"(uint64_t mask)
     int leading_zeros "__builtin_clzll"(uint64_t mask)

@@ -20,8 +20,12 @@ cdef struct Scan:
     uint64_t open_lead  # this and the rest are carries out of the block before, 0 or 1
     uint64_t open_indent
     uint64_t open_capitals
-    uint64_t open_digits[3]
+    uint64_t open_second  # digit of a group
+    uint64_t open_third
+    uint64_t open_fourth
     size_t contraction_end
+
+cdef Scan BLANK_SCAN
 
 
 cdef inline void start_before(Scan* s, uint64_t followers) noexcept nogil:
@@ -68,16 +72,18 @@ cdef inline uint64_t number_starts(Scan* s, int group) noexcept nogil:
     """Every number character, or every third one of a run."""
     if group == 1:
         return s.now.number & ~s.now.inner
-    cdef uint64_t found = 0, marks = s.now.number & ~after(s.now.number, s.last.number, 1)
-    cdef uint64_t carried[3]
-    cdef int i
-    for i in range(3):
-        carried[i], s.open_digits[i] = s.open_digits[i], 0
+    cdef uint64_t number = s.now.number, inner = s.now.inner
+    cdef uint64_t found = 0, marks = number & ~after(number, s.last.number, 1)
+    if likely(not (number & number << 1 & number << 2 & number << 3) | (number | s.last.number) >> 63):
+        return marks  # no run is longer than a group, or meets the block's edge
+    cdef uint64_t second = s.open_second, third = s.open_third, fourth = s.open_fourth
+    s.open_second = s.open_third = s.open_fourth = 0
     while True:
         found |= marks
-        for i in range(3):
-            marks = next_character(marks, s.now.inner, carried[i], &s.open_digits[i]) & s.now.number
-            carried[i] = 0
+        marks = next_character(marks, inner, second, &s.open_second) & number
+        marks = next_character(marks, inner, third, &s.open_third) & number
+        marks = next_character(marks, inner, fourth, &s.open_fourth) & number
+        second = third = fourth = 0
         if not marks:
             return found
 
@@ -200,7 +206,7 @@ cdef inline void scan_o200k(Scan* s, int group, bint contractions) noexcept nogi
 
     # A capital starts a word after a lower-case letter, caseless ones between them or not; and after a
     # caseless one, if only capitals follow to the end of the letters.
-    cdef uint64_t upper = s.now.upper & letters, caseless = letters & ~upper & ~s.now.lower
+    cdef uint64_t upper = s.now.upper & letters, caseless = letters & s.now.wide & ~upper & ~s.now.lower
     cdef uint64_t small = run_from(s.now.lower | s.small >> 63, letters & ~upper)
     cdef uint64_t starts = (opens & ~suffix) | (upper & after(small, s.small, 1))
     starts |= letters & ~after(letters, s.last.letter, 1) & ~led & ~blanks_before(s)
@@ -234,27 +240,39 @@ cdef inline void scan_deepseek(Scan* s) noexcept nogil:
     start_before(s, letters & after_other)
 
 
+cdef inline void scan_block(Scan* s, Scanner scanner) noexcept nogil:
+    if scanner in (GPT2, GPT2_DIGITS):
+        scan_gpt2(s, scanner == GPT2_DIGITS)
+    elif scanner in (CL100K, LLAMA3, QWEN2, QWEN35):
+        if scanner == QWEN35:
+            s.now.letter |= s.now.mark
+        scan_cl100k(s, 3 if scanner in (CL100K, LLAMA3) else 1, scanner == CL100K)
+    elif scanner in (O200K, TEKKEN):
+        scan_o200k(s, 3 if scanner == O200K else 1, scanner == O200K)
+    else:
+        scan_deepseek(s)
+    s.last = s.now
+    s.base += 64
+
+
 cdef inline void scan(Window* window, Scanner scanner, const uint8_t* table) noexcept nogil:
-    cdef Scan s
+    cdef Scan s = BLANK_SCAN
     cdef uint32_t open_flags = 0
     cdef size_t size = window.text.size
-    memset(&s, 0, sizeof(s))
+    cdef const uint8_t* upcoming = window.upcoming
     s.text, s.table, s.starts = window.text.data, table, window.starts
     s.last.barrier = 1ULL << 63
     while s.base <= size:
+        prefetch(upcoming + s.base)
         classify(&s.now, s.text + s.base, table, &open_flags)
-        if scanner in (GPT2, GPT2_DIGITS):
-            scan_gpt2(&s, scanner == GPT2_DIGITS)
-        elif scanner in (CL100K, LLAMA3, QWEN2, QWEN35):
-            if scanner == QWEN35:
-                s.now.letter |= s.now.mark
-            scan_cl100k(&s, 3 if scanner in (CL100K, LLAMA3) else 1, scanner == CL100K)
-        elif scanner in (O200K, TEKKEN):
-            scan_o200k(&s, 3 if scanner == O200K else 1, scanner == O200K)
-        else:
-            scan_deepseek(&s)
-        s.last = s.now
-        s.base += 64
+        scan_block(&s, scanner)
+        # The same again, where the compiler knows that all is ASCII and leaves out what cannot happen.
+        if not s.last.wide and not s.last.barrier >> 63 and not s.open_capitals:
+            s.last.inner = s.last.barrier = s.last.ideograph = s.caseless = s.open_capitals = 0
+            while s.base <= size and not mask_flag(s.text + s.base, 0x80):
+                prefetch(upcoming + s.base)
+                classify_ascii(&s.now, s.text + s.base)
+                scan_block(&s, scanner)
 
 
 cdef inline void scan_stretches(Window* window, bint at_spaces) noexcept nogil:

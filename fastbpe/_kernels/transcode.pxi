@@ -1,7 +1,7 @@
 # Stage 1: text in any of a str's forms becomes UTF-8, and bytes are checked to be that.
 
-# For four characters, each spelled in a 32-bit lane: the shuffle that closes the gaps. The index has a bit
-# for each character above U+007F and, four higher, for each above U+07FF.
+# The shuffles of `spell8`, for four characters. The index has a bit for each character above U+007F and,
+# four higher, for each above U+07FF.
 cdef uint8_t GAPLESS[256][16]
 
 
@@ -10,7 +10,7 @@ cdef void prepare_transcode() noexcept nogil:
     for index in range(256):
         size = 0
         for lane in range(4):
-            for byte in range(1 + (index >> lane & 1) + (index >> (lane + 4) & 1)):
+            for byte in range(2 - (index >> lane & 1) - (index >> (lane + 4) & 1), 3):
                 GAPLESS[index][size] = 4 * lane + byte
                 size += 1
 
@@ -21,46 +21,25 @@ cdef inline uint32_t unit_at(const void* units, int width, size_t i) noexcept no
     return (<const uint16_t*>units)[i] if width == 2 else (<const uint32_t*>units)[i]
 
 
-cdef inline uint32_t spell(uint32_t point) noexcept nogil:
-    """The UTF-8 of a code point up to U+FFFF, first byte lowest."""
+cdef inline uint8_t* put_one(uint32_t point, uint8_t* out) noexcept nogil:
     cdef uint32_t two = 0x80C0 | point >> 6 | (point & 0x3F) << 8
     cdef uint32_t three = 0x8080E0 | point >> 12 | (point << 2 & 0x3F00) | (point & 0x3F) << 16
-    cdef uint32_t several = three if <int>point > 0x7FF else two
-    return several if <int>point > 0x7F else point
-
-
-cdef inline uint8_t* put_eight(const uint32_t* points, uint8_t* out) noexcept nogil:
-    """Writes eight code points up to U+FFFF."""
-    cdef uint32_t spelled[8]
-    cdef unsigned two = above8(points, 0x7F), three = above8(points, 0x7FF)
-    cdef unsigned first = (two & 15) | (three & 15) << 4, second = two >> 4 | (three & 0xF0)
-    cdef int i
-    for i in range(8):
-        spelled[i] = spell(points[i])
-    shuffle16(out, spelled, GAPLESS[first])
-    out += 4 + count_bits(first)
-    shuffle16(out, spelled + 4, GAPLESS[second])
-    return out + 4 + count_bits(second)
-
-
-cdef inline uint8_t* put_one(uint32_t point, uint8_t* out) noexcept nogil:
-    cdef uint32_t spelled = spell(point)
+    cdef uint32_t spelled = three if point > 0x7FF else two
+    spelled = spelled if point > 0x7F else point
     if unlikely(point > 0xFFFF):
-        spelled = (
-            0x808080F0U | point >> 18 | (point >> 4 & 0x3F00) | (point << 10 & 0x3F0000) | (point & 0x3F) << 24
-        )
+        spelled = 0x808080F0U | point >> 18 | (point >> 4 & 0x3F00) | (point << 10 & 0x3F0000)
+        spelled |= (point & 0x3F) << 24
     memcpy(out, &spelled, 4)
     return out + 1 + (point > 0x7F) + (point > 0x7FF) + (point > 0xFFFF)
 
 
 cdef inline size_t transcode_width(const void* units, int width, size_t count, uint8_t* out) noexcept nogil:
-    cdef uint64_t beyond_ascii = (
-        0x8080808080808080ULL if width == 1 else 0xFF80FF80FF80FF80ULL if width == 2 else 0xFFFFFF80FFFFFF80ULL
-    )
+    cdef uint64_t each = 0x0101010101010101ULL if width == 1 else 0x1000100010001ULL if width == 2 else 0x100000001ULL
     cdef uint8_t* start = out
-    cdef uint32_t points[16]
+    cdef uint16_t points[16]
     cdef uint8_t narrow[16]
-    cdef uint32_t point, rare
+    cdef uint32_t point
+    cdef uint16_t surrogates
     cdef uint64_t seen
     cdef size_t i = 0, j, stop
     while i < count:
@@ -68,21 +47,23 @@ cdef inline size_t transcode_width(const void* units, int width, size_t count, u
             seen = 0
             for j in range(<size_t>(2 * width)):
                 seen |= load64(<const uint8_t*>units + i * width + 8 * j)
-            if not seen & beyond_ascii:
+            if not seen & ~(each * 0x7F):
                 for j in range(16):
                     narrow[j] = unit_at(units, width, i + j)
                 memcpy(out, narrow, 16)
                 out += 16
                 i += 16
                 continue
-            rare = 0
-            for j in range(16):
-                points[j] = unit_at(units, width, i + j)
-                rare |= (points[j] >> 11 == 0x1B) | points[j] >> 16
-            if HAS_SHUFFLE and not rare:
-                out = put_eight(points + 8, put_eight(points, out))
-                i += 16
-                continue
+            if HAS_SPELL8 and not (width == 4 and seen & ~(each * 0xFFFF)):
+                surrogates = 0
+                for j in range(16):
+                    points[j] = unit_at(units, width, i + j)
+                    surrogates |= points[j] & 0xF800 == 0xD800
+                if likely(surrogates == 0):
+                    out += spell8(out, points, GAPLESS[0])
+                    out += spell8(out, points + 8, GAPLESS[0])
+                    i += 16
+                    continue
         stop = min(i + 16, count)
         while i < stop:
             point = unit_at(units, width, i)
