@@ -16,7 +16,7 @@ from fastbpe._core.rules cimport Rules
 from fastbpe._core.tables cimport ModelTables
 from fastbpe._core.texts cimport Span, Texts, most_bytes, view_text
 from fastbpe._core.workers cimport Lease, Pool, Worker, encode_span, flush
-from fastbpe._kernels.layout cimport BAD_UTF8, INTERRUPTED, OK, REFUSED, TOO_LONG, Buffer, Status
+from fastbpe._kernels.layout cimport BAD_UTF8, INTERRUPTED, OK, PADDING, REFUSED, TOO_LONG, Buffer, Status
 
 from fastbpe._core.rules import RefusedToken
 from fastbpe._threads import default_threads
@@ -140,7 +140,7 @@ cdef class Engine:
         cdef Lease lease
         cdef Task task
         cdef Pages pages
-        cdef size_t most = 0, i
+        cdef size_t most = PADDING, i
         frame, offsets = np.array([*before, *after], np.uint32), np.zeros(len(texts) + 1, np.int64)
         memset(&job, 0, sizeof(job))
         job.splitter, job.rules, job.watch = &self.splitter, &rules.rules, &watch
@@ -166,6 +166,7 @@ cdef class Engine:
                     most += 2 * most_bytes(job.spans[i].form, job.spans[i].size) + job.before + job.after
                 pages = room_for_ids(most)
                 job.ids, job.room = <uint32_t*>pages.data, pages.size // 4
+                job.roomy = job.room >= most
                 start_watch(&watch, workers[0])
                 with nogil:
                     run_job(&job, workers, threads, units)

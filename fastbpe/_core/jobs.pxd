@@ -40,6 +40,7 @@ cdef struct Job:
     int64_t* offsets
     uint32_t* ids
     size_t room  # of `ids`
+    bint roomy  # that is enough for the worst case, and for wide stores beyond it
     Watch* watch
     # The lock guards the rest.
     pthread_mutex_t lock

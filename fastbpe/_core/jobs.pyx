@@ -17,7 +17,7 @@ from posix.time cimport CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime, timespec
 from fastbpe._core.feed cimport add_marker, next_cut
 from fastbpe._core.system cimport *  # no-cython-lint
 from fastbpe._core.workers cimport encode_span, expect, flush
-from fastbpe._kernels.layout cimport INTERRUPTED, NO_MEMORY, OK
+from fastbpe._kernels.layout cimport INTERRUPTED, NO_MEMORY, OK, Buffer
 
 cdef double WATCH_PERIOD = 0.2  # seconds; taking the GIL from a busy thread can cost 5 ms
 
@@ -92,6 +92,8 @@ cdef bint claim(Job* job, Worker* worker, Task* task) noexcept nogil:
     cdef bint found = job.status == OK and job.next.document < job.documents
     if found:
         task.start, task.number = job.next, job.claimed
+        # A task whose turn has come already writes its ids where they belong.
+        task.ids = job.ids + job.total if job.claimed == job.placed and job.roomy else NULL
         job.claimed += 1
         while wanted and job.next.document < job.documents:
             span = job.spans + job.next.document
@@ -169,7 +171,8 @@ cdef Status deliver(Job* job, Task task) noexcept nogil:
         if base + task.count > job.room:
             free(copy)
             return NO_MEMORY
-        memcpy(job.ids + base, task.ids, 4 * task.count)
+        if task.ids != job.ids + base:
+            memcpy(job.ids + base, task.ids, 4 * task.count)
         for document in range(task.start.document, task.end.document):
             job.offsets[document + 1] += base
         free(copy)
@@ -178,14 +181,21 @@ cdef Status deliver(Job* job, Task task) noexcept nogil:
 
 
 cdef void work(Job* job, Worker* worker, size_t units) noexcept nogil:
+    cdef Buffer* output = &worker.scratch.output
+    cdef Buffer own
     cdef Status status = OK
     cdef Task task
+    cdef bint in_place
     expect(worker, units)
     while status == OK and claim(job, worker, &task):
-        worker.scratch.output.size = 0
+        output.size, in_place = 0, task.ids != NULL
+        if in_place:
+            own, output[0] = output[0], Buffer(<uint8_t*>task.ids, 0, <size_t>-1)
         status = encode_task(job, worker, &task)
+        task.ids, task.count = <uint32_t*>output.data, output.size // 4
+        if in_place:
+            output[0] = own
         if status == OK:
-            task.ids, task.count = <uint32_t*>worker.scratch.output.data, worker.scratch.output.size // 4
             status = deliver(job, task)
     if status != OK:
         fail(job, status, worker.document, worker)

@@ -20,7 +20,7 @@ cdef enum:
 @cython.no_gc
 cdef class Integers:
     def __cinit__(self, size_t size):
-        self.pages = Pages(size * sizeof(PyObject*), False)
+        self.pages = Pages((size + 1) * sizeof(PyObject*), False)  # the last stays NULL
         self.objects, self.size = <PyObject**>self.pages.data, size
 
     def __dealloc__(self):
@@ -32,14 +32,18 @@ cdef class Integers:
         cdef list result = PyList_New(count)
         cdef PyObject** items = PySequence_Fast_ITEMS(result)
         cdef PyObject** objects = self.objects
+        cdef PyObject* ready[STEP]
         cdef PyObject* item
         cdef size_t start = 0, stop, i, size = self.size
         while start < count:
             stop = min(start + STEP, count)
             for i in range(start, stop):
-                prefetch(objects + min(<size_t>ids[i], size))
+                item = ready[i - start] = objects[min(<size_t>ids[i], size)]
+                prefetch(item)
             for i in range(start, stop):
-                item = objects[ids[i]] if ids[i] < size else NULL
+                item = ready[i - start]
+                if item == NULL:
+                    item = objects[min(<size_t>ids[i], size)]
                 if item == NULL:
                     item = items[i] = new_int(ids[i])
                     if ids[i] >= size:

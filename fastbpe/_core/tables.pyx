@@ -15,9 +15,10 @@ from libc.string cimport memcmp
 
 from fastbpe._core.dispatch cimport active_kernel
 from fastbpe._core.pages cimport Pages
+from fastbpe._core.wholes cimport find_wholes
 from fastbpe._kernels.layout cimport (
-    JUNCTION_BITS, NO_ID, OK, SPILLED, Bucket, Kernel, Scratch, Word,
-    pair_hash, release_scratch, reserve, stray_hash, utf8_point, utf8_size,
+    JUNCTION_BITS, NO_ID, OK, PADDING, SPILLED, Bucket, Kernel, Scratch, Word,
+    pair_hash, release_scratch, reserve, stray_hash, token_size, token_text, utf8_point, utf8_size,
 )
 
 from fastbpe._errors import UnsupportedError, VocabularyError
@@ -30,16 +31,9 @@ cdef enum:
 
 cdef struct Merges:
     const uint32_t* rows  # left, right, result; NULL if any two tokens merge
+    uint32_t* halves  # by result: the pair that makes it, or NO_ID
     uint32_t* latest  # by result: its last row, plus one
     uint32_t* earlier  # by row: the one before with the same result, plus one
-
-
-cdef inline uint32_t size_of(const Tables* t, uint32_t token) noexcept nogil:
-    return t.token_offsets[token + 1] - t.token_offsets[token] if token < t.size else 0
-
-
-cdef inline const uint8_t* text_of(const Tables* t, uint32_t token) noexcept nogil:
-    return t.token_data + t.token_offsets[token]
 
 
 cdef class ModelTables:
@@ -48,12 +42,18 @@ cdef class ModelTables:
         read_tokens(self, model)
         read_symbols(self, model)
         cdef Merges merges = read_merges(self, model)
+        halves = np.empty(2 * self.tables.size, np.uint32)
+        merges.halves = <uint32_t*>PyMemoryView_GET_BUFFER(memoryview(halves)).buf
         cdef list strays = []
         cdef int spare_bits = 0
         while build_pairs(self, model, &merges, strays, spare_bits) == CROWDED:
             spare_bits += 1
             if spare_bits > 4:
                 raise UnsupportedError("the vocabulary's merges crowd into one part of the pair table")
+        if not model.characters:
+            wholes = <uint64_t*>self.allocate(8 << 16, False)
+            find_wholes(&self.tables, merges.halves, wholes)
+            self.tables.wholes = wholes
         if strays and model.whole_words:
             build_strays(self, strays)
         build_junctions(self, unsplit)
@@ -75,7 +75,7 @@ cdef int read_tokens(ModelTables self, model) except -1:
         raise VocabularyError("the tokens' offsets do not fit their bytes")
     if len(offsets) - 2 > MAX_ID:
         raise UnsupportedError(f"id {len(offsets) - 2} is above the limit of {MAX_ID}")
-    self.tables.token_data = <const uint8_t*>self.borrow(data)
+    self.tables.token_data = <const uint8_t*>self.borrow(data + bytes(PADDING))
     self.tables.token_offsets = <const uint32_t*>self.borrow(offsets)
     self.tables.size = len(offsets) - 1
     return 0
@@ -92,13 +92,13 @@ cdef int read_symbols(ModelTables self, model) except -1:
     for byte in range(256):
         t.byte_ids[byte] = fallback[byte] if fallback else NO_ID
     for token in range(t.size):
-        size = size_of(t, token)
+        size = token_size(t, token)
         if char_ids == NULL:
             if size == 1:
-                t.byte_ids[text_of(t, token)[0]] = token
-        elif size and size == utf8_size(text_of(t, token)[0]) and text_of(t, token)[0] & 0xC0 != 0x80:
-            char_ids[min(utf8_point(text_of(t, token)), 0x10FFFFU)] = token + 1
-    real = [i for i in stand_ins if size_of(t, i)]
+                t.byte_ids[token_text(t, token)[0]] = token
+        elif size and size == utf8_size(token_text(t, token)[0]) and token_text(t, token)[0] & 0xC0 != 0x80:
+            char_ids[min(utf8_point(token_text(t, token)), 0x10FFFFU)] = token + 1
+    real = [i for i in stand_ins if token_size(t, i)]
     if real and (model.merges is None or np.isin(np.reshape(model.merges, (-1, 3))[:, :2], real).any()):
         raise UnsupportedError("an unknown or byte-fallback token that takes part in merges is not supported")
     t.char_ids, t.fuse_unk = char_ids, model.fuse_unk
@@ -111,7 +111,7 @@ cdef int read_symbols(ModelTables self, model) except -1:
 
 cdef Merges read_merges(ModelTables self, model) except *:
     cdef const Tables* t = &self.tables
-    cdef Merges merges = Merges(NULL, NULL, NULL)
+    cdef Merges merges = Merges(NULL, NULL, NULL, NULL)
     cdef uint32_t row, left, right, result
     if model.merges is None:
         return merges
@@ -124,11 +124,11 @@ cdef Merges read_merges(ModelTables self, model) except *:
     for row in range(<uint32_t>len(rows)):
         left, right, result = merges.rows[3 * row], merges.rows[3 * row + 1], merges.rows[3 * row + 2]
         if not (
-            size_of(t, left)
-            and size_of(t, right)
-            and size_of(t, result) == size_of(t, left) + size_of(t, right)
-            and not memcmp(text_of(t, result), text_of(t, left), size_of(t, left))
-            and not memcmp(text_of(t, result) + size_of(t, left), text_of(t, right), size_of(t, right))
+            token_size(t, left)
+            and token_size(t, right)
+            and token_size(t, result) == token_size(t, left) + token_size(t, right)
+            and not memcmp(token_text(t, result), token_text(t, left), token_size(t, left))
+            and not memcmp(token_text(t, result) + token_size(t, left), token_text(t, right), token_size(t, right))
         ):
             raise VocabularyError(f"merge {row}: token {result} is not tokens {left} and {right} joined")
         merges.earlier[row], merges.latest[result] = merges.latest[result], row + 1
@@ -192,6 +192,8 @@ cdef int build_pairs(ModelTables self, model, const Merges* merges, list strays,
     cdef Scratch* scratch = <Scratch*>room.data
     scratch.tables = t
     strays.clear()
+    for i in range(2U * t.size):
+        merges.halves[i] = NO_ID
     try:
         if add_tokens(t, scratch, merges, <uint32_t*>PyMemoryView_GET_BUFFER(order_view).buf, len(order_view), strays):
             return CROWDED
@@ -214,12 +216,12 @@ cdef int add_tokens(
     cdef uint32_t token, rank
     cdef Word* word
     while done < count:
-        size, group = size_of(t, order[done]), 0
+        size, group = token_size(t, order[done]), 0
         if not reserve(&scratch.found, 4 * size * min(count - done, <size_t>GROUP)):
             raise MemoryError
-        while group < GROUP and done + group < count and size_of(t, order[done + group]) == size:
+        while group < GROUP and done + group < count and token_size(t, order[done + group]) == size:
             word = scratch.misses[group] = scratch.deferred + group
-            word.text, word.size = text_of(t, order[done + group]), size
+            word.text, word.size = token_text(t, order[done + group]), size
             word.ids = <uint32_t*>scratch.found.data + group * size
             group += 1
         if kernel.merge(scratch, scratch.misses, group) != OK:
@@ -227,7 +229,7 @@ cdef int add_tokens(
         for i in range(group):
             token, word = order[done + i], scratch.deferred + i
             rank = NO_ID
-            if word.count == 2 and size_of(t, word.ids[0]) + size_of(t, word.ids[1]) == size:
+            if word.count == 2 and token_size(t, word.ids[0]) + token_size(t, word.ids[1]) == size:
                 rank = 0 if merges.rows == NULL else row_of(merges, token, word.ids)
             if rank == NO_ID:
                 if word.count != 1 or word.ids[0] != token:
@@ -235,6 +237,7 @@ cdef int add_tokens(
                 continue
             if not add_pair(t, word.ids, token):
                 return CROWDED
+            merges.halves[2 * token], merges.halves[2 * token + 1] = word.ids[0], word.ids[1]
             if merges.rows != NULL:
                 (<uint32_t*>t.ranks)[token] = rank
             if size == 2:
@@ -249,7 +252,7 @@ cdef int build_strays(ModelTables self, list strays) except -1:
     cdef uint32_t* slots = <uint32_t*>self.borrow(np.full(t.stray_mask + 1, NO_ID, np.uint32))
     cdef uint32_t token, place
     for token in strays:
-        place = stray_hash(text_of(t, token), size_of(t, token))
+        place = stray_hash(token_text(t, token), token_size(t, token))
         while slots[place & t.stray_mask] != NO_ID:
             place += 1
         slots[place & t.stray_mask] = token
@@ -273,10 +276,10 @@ cdef int build_junctions(ModelTables self, bint unsplit) except -1:
     if unsplit and set(missing) <= {0xC0, 0xC1}:
         held = <uint8_t*>self.allocate(1 << 16, False)
     for token in range(t.size):
-        text = text_of(t, token)
-        kernel.note_junctions(junctions, text, size_of(t, token))
+        text = token_text(t, token)
+        kernel.note_junctions(junctions, text, token_size(t, token))
         if held != NULL:
-            for i in range(1, size_of(t, token)):
+            for i in range(1, token_size(t, token)):
                 held[text[i - 1] | text[i] << 8] = True
     t.junctions, t.held = junctions, held
     return 0

@@ -27,15 +27,13 @@ cdef void locate(Cache* cache, Word* words, size_t count) noexcept nogil:
 
 
 cdef inline uint32_t stray_token(const Tables* tables, const Word* word) noexcept nogil:
-    cdef uint32_t place = stray_hash(word.text, word.size), token, start
+    cdef uint32_t place = stray_hash(word.text, word.size), token
     while True:
         token = tables.strays[place & tables.stray_mask]
         if token == NO_ID:
             return token
-        start = tables.token_offsets[token]
-        if tables.token_offsets[token + 1] - start == word.size:
-            if not memcmp(tables.token_data + start, word.text, word.size):
-                return token
+        if token_size(tables, token) == word.size and not memcmp(token_text(tables, token), word.text, word.size):
+            return token
         place += 1
 
 

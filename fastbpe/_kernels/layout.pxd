@@ -43,6 +43,7 @@ cdef enum:
     PADDING = 192  # bytes that a wide load may read, or a wide store write, past the end of our buffers
     NO_ID = 0x3FFFFFF  # above every id and rank, and leaves six bits for a position
     SPILLED = NO_ID - 1
+    WHOLE = 1 << 22
     BATCH_WORDS = 2048  # enough misses to merge side by side, while a batch stays near L1
     BATCH_ROOM = BATCH_WORDS + 128
     LANES = 48  # words merged side by side
@@ -72,6 +73,9 @@ cdef struct Tables:
     uint32_t size  # the largest id, plus one
     uint32_t byte_ids[256]  # first symbols, or fallback ids with `char_ids`; NO_ID where there is none
     const uint32_t* char_ids  # by code point, id + 1; NULL unless the first symbols are characters
+    # By code point up to U+FFFF, for bytes as first symbols: id | WHOLE | the bits of the neighbours next to
+    # which a merge must not start from that id. NULL while the tables are being built.
+    const uint64_t* wholes
     uint32_t unk
     bint fuse_unk
     const uint8_t* token_data
@@ -198,6 +202,27 @@ cdef inline void release_scratch(Scratch* scratch, size_t above) noexcept nogil:
 cdef inline uint64_t pair_hash(const Tables* tables, uint32_t left, uint32_t right) noexcept nogil:
     """One to one, so the bucket (the top bits) and the tag (the low 32) together identify the pair."""
     return ((<uint64_t>left << tables.id_bits | right) * tables.multiplier) & tables.pair_mask
+
+
+cdef inline uint32_t rank_of(const Tables* tables, uint32_t token) noexcept nogil:
+    return token if tables.ranks == NULL else tables.ranks[min(token, tables.size)]
+
+
+cdef inline uint32_t token_size(const Tables* tables, uint32_t token) noexcept nogil:
+    return tables.token_offsets[token + 1] - tables.token_offsets[token] if token < tables.size else 0
+
+
+cdef inline const uint8_t* token_text(const Tables* tables, uint32_t token) noexcept nogil:
+    return tables.token_data + tables.token_offsets[token]
+
+
+cdef inline uint64_t after_bit(uint8_t neighbour) noexcept nogil:
+    """This and the next sort the bytes before and after a character into the bits of `Tables.wholes`."""
+    return 1ULL << (32 + (neighbour & 31) if neighbour >= 0x80 else 30 + (neighbour == 32))
+
+
+cdef inline uint64_t before_bit(uint8_t neighbour) noexcept nogil:
+    return 1ULL << (26 + (neighbour & 3) if neighbour >= 0x80 else 25)
 
 
 cdef inline uint32_t stray_hash(const uint8_t* text, size_t size) noexcept nogil:

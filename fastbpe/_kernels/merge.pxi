@@ -4,133 +4,111 @@
 # one step in turn and asks for its look-ups, and these are answered together, their cache misses overlapping.
 
 cdef struct Lane:
+    uint32_t ranks[LANE_WIDTH + 16]  # rank << 6 | position of the pair there: the least is the leftmost best
+    uint32_t symbols[LANE_WIDTH]
     uint64_t alive  # a bit for each position that still starts a symbol
-    uint32_t* ranks  # rank << 6 | position of the pair that starts there, so the least is the leftmost best
-    size_t width  # of `ranks`, a multiple of 16; the symbols follow them
+    size_t width  # ranks that are in use
     Word* word
 
 cdef struct Question:
     const Bucket* bucket
+    uint32_t* rank  # what the answer becomes
     uint32_t tag
-    uint32_t index  # of the rank that the answer becomes, << 6 | its position
-
-cdef struct Lanes:
-    uint32_t numbers[LANES * 2 * LANE_WIDTH + 16]
-    Lane lanes[LANES]
-    Question questions[LANES * LANE_WIDTH]
+    uint32_t position
 
 
 cdef inline void ask(
-    const Tables* tables, Question* question, uint32_t left, uint32_t right, uint32_t index
+    const Tables* tables, Question* question, Lane* lane, size_t position, uint32_t left, uint32_t right
 ) noexcept nogil:
     cdef uint64_t hash = pair_hash(tables, left, right)
-    question.bucket, question.tag, question.index = bucket_of(tables, hash), <uint32_t>hash, index
+    question[0] = Question(bucket_of(tables, hash), &lane.ranks[position], <uint32_t>hash, position)
     prefetch(question.bucket)
 
 
-cdef inline void clear_ranks(Lane* lane) noexcept nogil:
-    cdef size_t i
-    for i in range(<size_t>LANE_WIDTH // 16):
-        if i == 0 or 16 * i < lane.width:
-            memset(lane.ranks + 16 * i, 0xFF, 64)
-
-
-cdef inline Question* open_lane(
-    const Tables* tables, Lane* lane, uint32_t base, Question* question
-) noexcept nogil:
+cdef inline Question* open_lane(const Tables* tables, Lane* lane, Question* asked) noexcept nogil:
     cdef const uint8_t* text = lane.word.text
     cdef size_t count = lane.word.size, i
-    cdef uint32_t* ranks = lane.ranks
-    cdef uint32_t* symbols = ranks + lane.width
-    cdef uint32_t seen = NO_ID  # the union of the symbols' bits
-    clear_ranks(lane)
-    if tables.char_ids == NULL:
-        seen = symbols[count - 1] = tables.byte_ids[text[count - 1]]
+    cdef uint32_t symbol, seen = NO_ID  # the union of the symbols' bits
+    if tables.char_ids == NULL and (tables.wholes == NULL or not mask_flag(text, 0x80) << (64 - count)):
+        seen = lane.symbols[count - 1] = tables.byte_ids[text[count - 1]]
         for i in range(count - 1):
-            symbols[i] = tables.byte_ids[text[i]]
-            seen |= symbols[i]
-            ranks[i] = rank_of(tables, tables.byte_pairs[text[i] | text[i + 1] << 8]) << 6 | i
+            symbol = lane.symbols[i] = tables.byte_ids[text[i]]
+            seen |= symbol
+            lane.ranks[i] = rank_of(tables, tables.byte_pairs[<uint16_t>load64(text + i)]) << 6 | i
     if seen == NO_ID:
-        clear_ranks(lane)
-        count = first_symbols(tables, text, count, symbols)
+        count = first_symbols(tables, text, count, lane.symbols)
         for i in range(1, count):
-            ask(tables, question, symbols[i - 1], symbols[i], (base + i - 1) << 6 | (i - 1))
-            question += 1
-    lane.alive = 2 * bit(count - 1) - 1 if count else 0
-    return question
+            ask(tables, asked, lane, i - 1, lane.symbols[i - 1], lane.symbols[i])
+            asked += 1
+    lane.width = count - (count != 0)
+    memset(lane.ranks + lane.width, 0xFF, 64)
+    lane.alive = 2 * bit(lane.width) - 1 if count else 0
+    return asked
 
 
 cdef inline void close_lane(const Lane* lane) noexcept nogil:
-    cdef const uint32_t* symbols = lane.ranks + lane.width
     cdef uint32_t* out = lane.word.ids
     cdef uint64_t alive = lane.alive
     lane.word.count = count_bits(alive)
     while alive:
-        out[0] = symbols[lowest_bit(alive)]
+        out[0] = lane.symbols[lowest_bit(alive)]
         out += 1
         alive &= alive - 1
 
 
-cdef inline void run_lanes(const Tables* tables, Lanes* all, size_t count, Question* asked) noexcept nogil:
-    cdef Question* question
-    cdef Lane lane
-    cdef size_t i, kept
-    cdef uint32_t best, token, here, base, before, beyond
-    cdef uint64_t later, earlier
-    cdef uint32_t* symbols
-    while count:
-        question = all.questions
-        while question < asked:
-            token = find_tag(question.bucket, question.tag)
-            all.numbers[question.index >> 6] = rank_of(tables, token) << 6 | (question.index & 63)
-            question += 1
-        asked = all.questions
-        kept = 0
-        for i in range(count):
-            lane = all.lanes[i]
-            best = least(lane.ranks, lane.width)
-            token, here = best >> 6, best & 63
-            if token == NO_ID:
-                close_lane(&lane)
-                continue
-            symbols = lane.ranks + lane.width
-            later = lane.alive & (~1ULL << here)
-            earlier = lane.alive & (bit(here) - 1)
-            if tables.ranks != NULL:
-                token = merged(tables, symbols[here], symbols[lowest_bit(later)])
-            symbols[here] = token
-            lane.ranks[here] = lane.ranks[lowest_bit(later)] = ~0U
-            lane.alive ^= later & -later
-            later &= later - 1
-            all.lanes[kept] = lane
-            kept += 1
-            # At an end of the word, the question is written all the same, but not kept.
-            base = lane.ranks - all.numbers
-            before = 63 - leading_zeros(earlier | 1)
-            ask(tables, asked, symbols[before], token, (base + before) << 6 | before)
-            asked += earlier != 0
-            beyond = lowest_bit(later) if later else 0
-            ask(tables, asked, token, symbols[beyond], (base + here) << 6 | here)
-            asked += later != 0
-        count = kept
+cdef inline Question* merge_best(const Tables* tables, Lane* lane, uint32_t best, Question* asked) noexcept nogil:
+    cdef uint32_t token = best >> 6
+    cdef size_t here = best & 63
+    cdef uint64_t later = lane.alive & (~1ULL << here), earlier = lane.alive & (bit(here) - 1)
+    cdef size_t right = <unsigned>lowest_bit(later), before = 63 ^ <unsigned>leading_zeros(earlier | 1)
+    if tables.ranks != NULL:
+        token = merged(tables, lane.symbols[here], lane.symbols[right])
+    lane.symbols[here] = token
+    lane.ranks[here] = lane.ranks[right] = ~0U
+    lane.alive ^= later & -later
+    later &= later - 1
+    # At an end of the word, the question is written all the same, about the pair (0, 0), but not kept.
+    ask(tables, asked, lane, before, lane.symbols[before] & -<uint32_t>(earlier != 0), token & -<uint32_t>(earlier != 0))
+    asked += earlier != 0
+    right = <unsigned>lowest_bit(later | 1ULL << 63)
+    ask(tables, asked, lane, here, token & -<uint32_t>(later != 0), lane.symbols[right] & -<uint32_t>(later != 0))
+    return asked + (later != 0)
 
 
 cdef inline void merge_lanes(const Tables* tables, Word** words, size_t count) noexcept nogil:
-    cdef Lanes all
+    cdef Lane lanes[LANES]
+    cdef Lane* running[LANES]
+    cdef uint32_t best[LANES]
+    cdef Question questions[LANES * LANE_WIDTH]
     cdef Question* asked
-    cdef Lane* lane
-    cdef size_t i = 0, used, base
-    while i < count:
-        asked, used, base = all.questions, 0, 0
-        while i < count and used < LANES:
-            if words[i].size <= LANE_WIDTH:
-                lane = all.lanes + used
-                lane.word, lane.ranks, lane.width = words[i], all.numbers + base, (words[i].size + 15) & ~15
-                asked = open_lane(tables, lane, base, asked)
-                base += 2 * lane.width
-                used += 1
-            i += 1
-        run_lanes(tables, &all, used, asked)
+    cdef Question* question
+    cdef size_t taken = 0, opened, left, kept, i
+    while taken < count:
+        asked = questions
+        opened = 0
+        while taken < count and opened < LANES:
+            if words[taken].size <= LANE_WIDTH:
+                running[opened], lanes[opened].word = lanes + opened, words[taken]
+                asked = open_lane(tables, lanes + opened, asked)
+                opened += 1
+            taken += 1
+        left = opened
+        while left:
+            question = questions
+            while question < asked:
+                question.rank[0] = rank_of(tables, find_tag(question.bucket, question.tag)) << 6 | question.position
+                question += 1
+            kept = 0
+            for i in range(left):
+                running[kept] = running[i]
+                best[kept] = least(running[i].ranks, running[i].width)
+                kept += best[kept] >> 6 != NO_ID
+            asked = questions
+            left = kept
+            for i in range(left):
+                asked = merge_best(tables, running[i], best[i], asked)
+        for i in range(opened):
+            close_lane(lanes + i)
 
 
 cdef Status merge(Scratch* scratch, Word** words, size_t count) noexcept nogil:

@@ -18,8 +18,28 @@ cdef inline uint32_t merged(const Tables* tables, uint32_t left, uint32_t right)
     return find_tag(bucket_of(tables, hash), <uint32_t>hash)
 
 
-cdef inline uint32_t rank_of(const Tables* tables, uint32_t token) noexcept nogil:
-    return token if tables.ranks == NULL else tables.ranks[min(token, tables.size)]
+cdef size_t whole_symbols(const Tables* tables, const uint8_t* text, size_t size, uint32_t* out) noexcept nogil:
+    """A symbol a byte, or a character where that merges the same. 0 if a byte has no token."""
+    cdef size_t i = 0, step, count = 0
+    cdef uint32_t seen = 0
+    cdef uint64_t entry, neighbours
+    while i < size:
+        step = 2 + (text[i] >> 5 & 1)
+        # Checks the form too, since a given word may be any bytes.
+        if 0xC2 <= text[i] < 0xF0 and i + step <= size and not (text[i + 1] ^ 0x80 | text[i + step - 1] ^ 0x80) & 0xC0:
+            entry = tables.wholes[wide_point(text + i)]
+            neighbours = after_bit(text[i - 1]) if i else 0
+            neighbours |= before_bit(text[i + step]) if i + step < size else 0
+            if entry & (WHOLE | neighbours) == WHOLE and (text[i] != 0xE0 or text[i + 1] >= 0xA0):
+                out[count] = entry & (WHOLE - 1)
+                count += 1
+                i += step
+                continue
+        out[count] = tables.byte_ids[text[i]]
+        seen |= out[count]
+        count += 1
+        i += 1
+    return count if seen != NO_ID else 0
 
 
 cdef size_t first_symbols(const Tables* tables, const uint8_t* text, size_t size, uint32_t* out) noexcept nogil:
@@ -27,6 +47,10 @@ cdef size_t first_symbols(const Tables* tables, const uint8_t* text, size_t size
     cdef size_t i = 0, j, step = 1, count = 0
     cdef uint32_t symbol
     cdef bint unknown = False
+    if tables.wholes != NULL:
+        count = whole_symbols(tables, text, size, out)
+        if count:
+            return count
     while i < size:
         if tables.char_ids == NULL:
             symbol = tables.byte_ids[text[i]]

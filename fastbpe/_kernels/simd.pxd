@@ -24,7 +24,7 @@ cdef extern from "simd.h" nogil:
     size_t key_match(const void* keys, const void* key)
     # The index of the first of seven numbers that equals `value`, or 7.
     unsigned find8(const uint32_t* p, uint32_t value)
-    # The minimum of n numbers, n a multiple of 16.
+    # The minimum of n numbers, and maybe of up to 16 more.
     uint32_t least(const uint32_t* p, size_t n)
     # (byte + base) | more, for eight bytes.
     void widen8(uint32_t* out, const uint8_t* p, uint32_t base, uint32_t more)
