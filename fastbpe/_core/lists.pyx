@@ -20,7 +20,7 @@ cdef enum:
 @cython.no_gc
 cdef class Integers:
     def __cinit__(self, size_t size):
-        self.pages = Pages((size + 1) * sizeof(PyObject*), False)  # the last stays NULL
+        self.pages = Pages((size + 1) * sizeof(PyObject*), True)  # the last stays NULL
         self.objects, self.size = <PyObject**>self.pages.data, size
 
     def __dealloc__(self):

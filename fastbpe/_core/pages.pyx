@@ -2,13 +2,15 @@
 
 from cpython.buffer cimport PyBuffer_FillInfo
 
-from fastbpe._core.system cimport map_pages, unmap_pages, whole_pages
+from fastbpe._core.system cimport HUGE_PAGE, map_pages, unmap_pages, whole_pages
 
 
 cdef class Pages:
     """Zeroed bytes, lent out as a buffer. Without `huge`, only the small pages that are touched cost memory."""
 
     def __cinit__(self, size_t size, bint huge):
+        if huge and size > HUGE_PAGE // 8:
+            size += -size % HUGE_PAGE  # or its end would lie in small pages
         self.data = <uint8_t*>map_pages(size or 1, huge)
         if self.data == NULL:
             raise MemoryError(f"cannot map {size} bytes")

@@ -164,12 +164,12 @@ cdef size_t clear_pairs(ModelTables self, size_t tokens, int spare_bits) except 
     cdef Tables* t = &self.tables
     cdef int bits = min(max((2 * tokens // 7).bit_length(), 2 * t.id_bits - 26) + spare_bits, 2 * t.id_bits)
     cdef size_t count = (1ULL << bits) + MAX_SPILL, i, j
-    t.buckets = <Bucket*>self.allocate(count * sizeof(Bucket), True)
+    t.buckets = <Bucket*>self.allocate(count * sizeof(Bucket) + (4 << 16), True)
+    t.byte_pairs = <uint32_t*>(t.buckets + count)
     t.bucket_shift = 2 * t.id_bits - bits
     for i in range(count):
         for j in range(8):
             t.buckets[i].values[j] = NO_ID
-    t.byte_pairs = <uint32_t*>self.allocate(4 << 16, False)
     for i in range(1 << 16):
         (<uint32_t*>t.byte_pairs)[i] = NO_ID
     return count

@@ -7,14 +7,14 @@ cimport cython
 from libc.string cimport memcpy, memset
 
 from fastbpe._core.feed cimport add_piece, free_feed, next_cut, split_window
-from fastbpe._core.system cimport RELAXED, atomic_add, atomic_load, map_pages, pthread_atfork, unmap_pages
+from fastbpe._core.system cimport HUGE_PAGE, RELAXED, atomic_add, atomic_load, map_pages, pthread_atfork, unmap_pages
 from fastbpe._kernels.layout cimport INTERRUPTED, OK, Cache, Window, release_scratch
 
 cdef enum:
     PIECE = 8192  # units of a document that enter the window at a time
     WINDOW = 6144  # bytes that are worth encoding
     KEPT = 1 << 20  # a larger buffer does not outlive its call
-    FIRST_CACHE = 1 << 16
+    FIRST_CACHE = 1 << 17
     MOST_EXPECTED = 1 << 24  # a cache grows past this only by filling
 
 cdef uint64_t forks = 0
@@ -103,21 +103,26 @@ cdef void grow_ring(Worker* worker, size_t wanted) noexcept nogil:
     cache.ring, cache.ring_size = ring, size
 
 
+cdef inline size_t next_size(size_t size) noexcept nogil:
+    """Goes to a huge page early, since small pages cost more to touch and to look up."""
+    return FIRST_CACHE if size < FIRST_CACHE else max(<size_t>HUGE_PAGE, 2 * size)
+
+
 cdef inline void fit_cache(Worker* worker) noexcept nogil:
     cdef Cache* cache = &worker.scratch.cache
     cdef size_t size = table_size(cache)
     if cache_size(worker) * atomic_load(&worker.budget.workers, RELAXED) > <size_t>worker.budget.total:
         drop_cache(worker)  # more workers have come
     elif 8 * cache.used > 5 * (size // 32) or size < FIRST_CACHE:
-        grow_table(worker, max(<size_t>FIRST_CACHE, 4 * size if size < 1 << 22 else 2 * size))
+        grow_table(worker, 4 * size if size == HUGE_PAGE else next_size(size))
     if 4 * cache.ring_head > 3 * cache.ring_size or cache.ring_size < FIRST_CACHE:
-        grow_ring(worker, max(<size_t>FIRST_CACHE, 4 * cache.ring_size if cache.ring_size < 1 << 21 else 2 * cache.ring_size))
+        grow_ring(worker, next_size(cache.ring_size))
 
 
 cdef void expect(Worker* worker, size_t units) noexcept nogil:
     """Sizes the cache for so much text at once, which spares growing it step by step."""
     grow_table(worker, min(units, <size_t>MOST_EXPECTED))
-    grow_ring(worker, min(units, <size_t>MOST_EXPECTED) // 8)
+    grow_ring(worker, min(units // 2, <size_t>HUGE_PAGE))
 
 
 cdef Status flush(Worker* worker, size_t above) noexcept nogil:

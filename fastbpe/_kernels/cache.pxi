@@ -95,6 +95,8 @@ cdef inline uint32_t* find_slot(const Cache* cache, const Key* key, uint32_t has
         for i in range(2):
             if not (line.keys[i].low ^ key.low) | (line.keys[i].high ^ key.high) << 1:
                 return line.ids[i]
+        if not line.keys[1].high:  # slots fill in order and never empty, so nothing has moved out of here
+            break
         line = other_line(home)
     return NULL
 
@@ -138,16 +140,14 @@ cdef inline void promote(Cache* cache, const Word* word) noexcept nogil:
 cdef inline uint32_t* claim_slot(Cache* cache, uint32_t hash) noexcept nogil:
     cdef Line* home = home_of(cache, hash)
     cdef Line* other = other_line(home)
+    cdef Line* line = other if home.keys[1].high else home
     cdef uint32_t* slots[4]
     cdef uint32_t* slot
     cdef int i
-    slots[0], slots[1], slots[2], slots[3] = home.ids[0], home.ids[1], other.ids[0], other.ids[1]
-    cdef unsigned empty = 0
-    for i in range(4):
-        empty |= (key_of(slots[i]).high == 0) << i
-    if likely(empty != 0):
+    if likely(line.keys[1].high == 0):
         cache.used += 1
-        return slots[lowest_bit(empty)]
+        return line.ids[line.keys[0].high != 0]
+    slots[0], slots[1], slots[2], slots[3] = home.ids[0], home.ids[1], other.ids[0], other.ids[1]
     cache.evictions += 1
     cdef uint32_t* coldest = slots[cache.evictions & 3]  # ties go round
     for i in range(4):

@@ -130,3 +130,23 @@ def test_the_largest_ids(kernel):
 def test_a_merge_must_join_its_halves():
     with pytest.raises(VocabularyError, match="merge 0: token 256 is not tokens 97 and 99 joined"):
         build(BYTES | {b"ab": 256}, merges=np.array([[97, 99, 256]], np.uint32))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_starting_from_whole_characters(kernel, seed):
+    """Characters are tokens, and compete with merges that take their first or last bytes."""
+    rng = random.Random(seed)
+    for alphabet in ["яю ", "яюé a", "中丮 ", "中я文a"] * 4:
+        spelled = [letter.encode() for letter in alphabet]
+        inner = [s[i:j] for s in spelled for i in range(len(s)) for j in range(i + 2, len(s) + 1)]
+        outer = [
+            rng.choice(spelled)[rng.choice((0, -1)) :] + rng.choice(spelled)[: rng.randint(1, 3)]
+            for _ in range(9)
+        ]
+        tokens = list(dict.fromkeys(inner + outer))
+        for _ in range(rng.choice((0, 2, 20))):
+            tokens.insert(rng.randrange(len(tokens)), tokens.pop())
+        ranks = BYTES | {token: 256 + i for i, token in enumerate(tokens)}
+        engine = build(ranks)
+        for word in random_words(rng, alphabet, 8):
+            assert engine.encode_list(word, WORDS) == reference.encode_word(word.encode(), ranks), word
