@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 # A block is about this large, or one document: small enough to stay in cache from reader to encoder.
 # Saved positions count blocks, so a change here needs a new version of the Packer's state.
 BLOCK_BYTES = 1 << 20
+# glibc gives freed memory back to the system once it exceeds twice the largest buffer ever freed. Until it
+# has seen one this large, every block would be faulted in anew, which takes as long as parsing it.
+np.empty(8 * BLOCK_BYTES, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)

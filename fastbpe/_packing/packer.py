@@ -125,6 +125,8 @@ class Packer:
         if steps is not None:  # the workers of a data loader share them
             steps = len(range(seat.worker, steps, seat.workers))
         chunks = self._source.chunks(seat, place.epoch, place.cursor, steps is not None)
+        if self._prefetch and self._corpus is not None and not self._corpus._holds_ids:
+            chunks = ahead(chunks, lambda _: 1, 2)  # files are parsed while the last block is encoded
         stretches = plan(chunks, self._tokenizer, self._layout, seat)
         # Ids in memory are packed faster than a thread can hand them over.
         if self._prefetch and (self._corpus is not None or self._tokenizer.encoding is not None):

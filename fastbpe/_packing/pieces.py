@@ -27,7 +27,7 @@ START, LENGTH, POSITION = range(3)  # the columns of a table of pieces
 PADDING = -1  # as a start
 # Each look-ahead of best fit ends in a row that is half empty, so it spans many; fewer if they are huge.
 LOOK_AHEAD_ROWS = 512
-LEAST_LOOK_AHEAD = 1 << 18  # positions
+LEAST_LOOK_AHEAD = 1 << 21  # positions
 
 
 @dataclass(frozen=True, eq=False)
