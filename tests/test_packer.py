@@ -270,6 +270,8 @@ def test_steps_run_on_into_later_epochs():
     documents, options = random_documents(random.Random(4), 10), {"batch_size": 2, "seq_len": 5}
     assert plain(Packer(documents, steps=30, **options)) == plain(islice(pack(documents * 30, **options), 30))
     assert list(Packer(documents, steps=0, **options)) == []
+    rows = Packer([[1], [2], [3]], batch_size=1, seq_len=2, labels="unshifted", strategy="best_fit", steps=4)
+    assert [batch["input_ids"].tolist() for batch in rows] == [[[1, 2]], [[3, 0]]] * 2
 
 
 @pytest.mark.parametrize("strategy", ["concat", "best_fit"])

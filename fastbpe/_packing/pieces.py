@@ -57,8 +57,13 @@ def plan(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat) -> Ge
         yield from stretches
         return
     wanted = max(min(LOOK_AHEAD_ROWS * layout.row, 1 << 26), 32 * layout.row, LEAST_LOOK_AHEAD)
-    window, held = [], 0
+    window: list[Pieces] = []
+    held = 0
     for stretch in stretches:
+        # Rows are reordered within a look-ahead, so one that spanned two epochs would mix them.
+        if window and epoch_of(stretch.cursor) != epoch_of(window[0].cursor):
+            yield _best_fit(window, layout)
+            window, held = [], 0
         window.append(_compact(stretch, layout.shifted))
         held += max(stretch.positions, 64)
         if held >= wanted:
@@ -70,12 +75,11 @@ def plan(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat) -> Ge
 
 def _stretches(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat) -> Iterator[Pieces]:
     """Whole documents. An endless source ends here if, epoch after epoch, they all come to nothing."""
-    fruitful = None
+    idle = epoch = 0
     for cursor, chunk in chunks:
         pieces = _whole_documents(cursor, chunk, tokenizer(chunk), layout)
-        if fruitful is None or pieces.positions:
-            fruitful = epoch_of(cursor)
-        elif epoch_of(cursor) > fruitful + seat.patience:
+        idle, epoch = 0 if pieces.positions else idle + (epoch_of(cursor) != epoch), epoch_of(cursor)
+        if idle > seat.patience:
             return
         yield pieces
 
