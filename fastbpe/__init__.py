@@ -8,10 +8,15 @@ _EXPORTS = {
     "Corpus": "_corpus.corpus",
     "Encoding": "_encoding",
     "Packer": "_packing.packer",
+    "KeepsIds": "_prompts.kept",
+    "KeptPrompt": "_core.packed",
+    "PackedIds": "_core.packed",
+    "PromptEncoder": "_prompts.encoder",
     "UnsupportedError": "_errors",
     "VocabularyError": "_errors",
     "encoding_for_model": "_loading.registry",
     "encoding_name_for_model": "_loading.models",
+    "filter_by_length": "_prompts.kept",
     "get_encoding": "_loading.registry",
     "list_encoding_names": "_loading.registry",
     "load": "_loading",
@@ -21,6 +26,8 @@ __all__ = ["kernel"]
 __all__.extend(_EXPORTS)
 
 if TYPE_CHECKING:
+    from fastbpe._core.packed import KeptPrompt as KeptPrompt
+    from fastbpe._core.packed import PackedIds as PackedIds
     from fastbpe._corpus.corpus import Corpus as Corpus
     from fastbpe._encoding import Encoding as Encoding
     from fastbpe._errors import UnsupportedError as UnsupportedError
@@ -32,6 +39,9 @@ if TYPE_CHECKING:
     from fastbpe._loading.registry import list_encoding_names as list_encoding_names
     from fastbpe._loading.registry import load_tiktoken_bpe as load_tiktoken_bpe
     from fastbpe._packing.packer import Packer as Packer
+    from fastbpe._prompts.encoder import PromptEncoder as PromptEncoder
+    from fastbpe._prompts.kept import KeepsIds as KeepsIds
+    from fastbpe._prompts.kept import filter_by_length as filter_by_length
 else:
 
     def __getattr__(name: str) -> object:

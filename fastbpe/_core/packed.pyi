@@ -1,0 +1,39 @@
+from collections.abc import Iterable, Sequence
+from typing import SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import final
+
+@final
+class PackedIds(Sequence[int]):
+    """An immutable, hashable sequence of ids, 4 bytes each, and a read-only buffer of uint32."""
+
+    def __new__(cls, ids: Iterable[SupportsIndex] = ..., /) -> PackedIds: ...
+    @property
+    def nbytes(self) -> int: ...
+    def tolist(self) -> list[int]: ...
+    def __len__(self) -> int: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> int: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> PackedIds: ...
+    def __hash__(self) -> int: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+@final
+class KeptPrompt:
+    """A prompt that passed `filter_by_length`: its `index` among the texts, and its `ids`."""
+
+    def __new__(cls, index: int, ids: PackedIds) -> KeptPrompt: ...
+    @property
+    def index(self) -> int: ...
+    @property
+    def ids(self) -> PackedIds: ...
+
+def keep_short(
+    ids: NDArray[np.uint32], offsets: NDArray[np.int64], indexes: list[int], most: int
+) -> list[KeptPrompt]:
+    """Copies out each document of at most `most` ids, so that none holds on to the array."""
+
+def to_list(ids: NDArray[np.uint32]) -> list[int]: ...

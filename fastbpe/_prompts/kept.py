@@ -1,0 +1,143 @@
+"""Filters prompts by length, and keeps their ids for whoever needs them next."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, SupportsIndex
+
+from fastbpe._core.packed import KeptPrompt, PackedIds, keep_short
+from fastbpe._core.texts import Texts
+from fastbpe._encoding import Encoding
+from fastbpe._encoding.base import Specials, at_least, not_text, thread_count
+from fastbpe._texts import as_texts
+
+_BATCH_CHARACTERS = 1 << 22  # bounds the texts and the ids that are held on the way
+_LONG = 8  # a text with more characters than this for each id allowed is unlikely to fit
+_SLOT = "_kept_ids"
+
+
+def check_encoding(encoding: object) -> None:
+    if not isinstance(encoding, Encoding):
+        kind = type(encoding)
+        raise TypeError(f"expected an Encoding from fastbpe.load, not {kind.__module__}.{kind.__name__}")
+
+
+def filter_by_length(
+    encoding: Encoding,
+    texts: Iterable[str | bytes],
+    max_length: int,
+    *,
+    num_threads: int | None = None,
+    allowed_special: Specials = (),
+    add_special_tokens: bool = False,
+) -> list[KeptPrompt]:
+    """The `index` and `ids` of each text that has at most `max_length` ids, in order."""
+    check_encoding(encoding)
+    max_length = min(at_least(0, max_length, "max_length"), sys.maxsize - 1)
+    pipeline, selection = encoding._pipeline, encoding._select(allowed_special)
+    threads, (before, after) = thread_count(num_threads), encoding._template(add_special_tokens)
+    long = _LONG * max_length + 256
+    kept: list[KeptPrompt] = []
+    batch: dict[int, str] = {}
+    characters = 0
+
+    def encode_batch() -> list[KeptPrompt]:
+        ids, offsets = pipeline.encode_flat(Texts(batch.values()), selection, threads, before, after)
+        return keep_short(ids, offsets, list(batch), max_length)
+
+    for index, item in enumerate(_documents(texts)):
+        text = item if isinstance(item, str) else _decoded(item, index)
+        if len(text) > long and pipeline.count(text, selection, max_length) > max_length:
+            continue
+        batch[index] = text
+        characters += len(text) + 64
+        if characters >= _BATCH_CHARACTERS:
+            kept += encode_batch()
+            batch, characters = {}, 0
+    return kept + encode_batch()
+
+
+def _documents(texts: Iterable[str | bytes]) -> Iterator[str | bytes]:
+    """Streams the texts. Arrow arrays, and the mistake of giving one text, are `as_texts`'s business."""
+    if isinstance(texts, (str, bytes, bytearray)) or type(texts).__module__.startswith("pyarrow"):
+        whole = as_texts(texts)
+        return map(whole.__getitem__, range(len(whole)))
+    return iter(texts)
+
+
+def _decoded(data: Any, index: int) -> str:
+    if not isinstance(data, (bytes, bytearray, memoryview)):
+        raise TypeError(f"document {index}: expected str or UTF-8 bytes, not {type(data).__name__}")
+    try:
+        return str(data, "utf-8")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"document {index} is not valid UTF-8 at byte offset {error.start}") from None
+
+
+class KeepsIds:
+    """A base for your own sample classes, frozen and slotted dataclasses too, that keeps one text's ids.
+
+    Copies of a sample share them. They are not a field, and they are left out of pickles.
+    """
+
+    __module__ = "fastbpe"
+    __slots__ = (_SLOT,)  # the text, the Selection (which belongs to one encoding), the template flag, the ids
+
+    def keep_ids(
+        self,
+        encoding: Encoding,
+        text: str,
+        ids: Iterable[SupportsIndex],
+        *,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> None:
+        """Keeps `ids`, which must be what the encoding gives for this text with these options."""
+        key = _key(encoding, text, allowed_special, add_special_tokens)
+        object.__setattr__(self, _SLOT, (*key, ids if isinstance(ids, PackedIds) else PackedIds(ids)))
+
+    def ids_for(
+        self,
+        encoding: Encoding,
+        text: str,
+        *,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> PackedIds:
+        """The kept ids, if the encoding, the text and the options are the same. If not, encodes and keeps."""
+        key = _key(encoding, text, allowed_special, add_special_tokens)
+        kept: Any = getattr(self, _SLOT, ())
+        if kept[:3] != key:
+            template = encoding._template(add_special_tokens)
+            kept = (*key, PackedIds(encoding._pipeline.encode_flat(Texts([text]), key[1], 0, *template)[0]))
+            object.__setattr__(self, _SLOT, kept)
+        ids: PackedIds = kept[3]
+        return ids
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        recipe = super().__reduce_ex__(max(int(protocol), 2))  # the first two protocols refuse slots
+        state = recipe[2] if len(recipe) > 2 else None
+        if not (isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict)):
+            return recipe
+        slots = {name: value for name, value in state[1].items() if name != _SLOT}
+        if len(slots) == len(state[1]):
+            return recipe
+        return (*recipe[:2], (state[0], slots) if slots else state[0], *recipe[3:])
+
+    def __copy__(self) -> Any:
+        return self.__deepcopy__(None)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None) -> Any:
+        # What the copy module would do by itself; without a memo, it makes a shallow copy.
+        twin = copy._reconstruct(self, memo, *self.__reduce_ex__(4))  # type: ignore[attr-defined]
+        object.__setattr__(twin, _SLOT, getattr(self, _SLOT, ()))
+        return twin
+
+
+def _key(encoding: Encoding, text: str, allowed: Specials, template: bool) -> tuple[str, Any, bool]:
+    check_encoding(encoding)
+    if not isinstance(text, str):
+        raise not_text(text)
+    return text, encoding._select(allowed), bool(template)

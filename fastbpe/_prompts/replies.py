@@ -1,0 +1,187 @@
+"""Puts a model's own ids in the place of the canonical ids that spell the same text.
+
+Both are compared by the bytes that they decode to, so this needs to know nothing of normalizers or prefixes.
+"""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Collection
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastbpe._core.decoder import TokenTable
+from fastbpe._core.prefixes import common_bytes
+from fastbpe._core.rules import Rules
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from fastbpe._encoding import Encoding
+    from fastbpe._encoding.pipeline import Ids
+    from fastbpe._prompts.store import Entry
+
+# Kinds of id. No cut falls inside any but the first. The model's own ids may spell out an added or a special
+# token, but its special token never stands for text. An opaque id, whose decoding does not show it (a control
+# piece, or the unknown token), stands only for itself.
+_PLAIN, _ADDED, _SPECIAL, _OPAQUE, _NO_ID = range(5)
+_RESYNC = 32  # canonical ids after a cut within which the two encodings are brought back in step
+_LEAD = 16  # ids within which a decoder is usually done with leading spaces
+
+
+class Splice(NamedTuple):
+    reply: Entry
+    kept: int  # the ids that come from the reply's run, the prompt's included
+    ids: Ids
+
+
+class Speller:
+    def __init__(self, encoding: Encoding) -> None:
+        self._encoding = encoding
+        self._decoding = decoding = encoding._decoding
+        self._no_rules = Rules()
+        vocabulary = encoding._vocabulary
+        model = vocabulary.model
+        self._lengths = lengths = np.zeros(encoding.n_vocab, np.int64)
+        lengths[: model.tokens.size] = np.diff(model.tokens.offsets)
+        self._kinds = kinds = np.where(lengths > 0, _PLAIN, _NO_ID).astype(np.uint8)
+        special = dict.fromkeys(model.byte_fallback or (), _PLAIN)
+        for token in vocabulary.added:
+            special[token.id] = max(special.get(token.id, _PLAIN), _SPECIAL if token.special else _ADDED)
+        special |= dict.fromkeys(vocabulary.gaps, _OPAQUE)
+        if model.unk is not None and not model.tokens.get(model.unk):
+            special[model.unk] = _OPAQUE
+        overrides = {}
+        for token_id, kind in special.items():
+            data = decoding.table.token(token_id) if decoding.knows(token_id) else b""
+            overrides[token_id] = data or b"\0"  # every id must take up room, to have a place of its own
+            kinds[token_id], lengths[token_id] = kind if data else _OPAQUE, len(data) or 1
+        self.spell = TokenTable(model.tokens.data, model.tokens.offsets, overrides).join
+
+    def check(self, ids: Ids, name: str) -> None:
+        unknown = (ids >= len(self._kinds)) | (self._kinds.take(ids, mode="clip") == _NO_ID)
+        if unknown.any():
+            place = int(unknown.argmax())
+            raise ValueError(f"{name}[{place}] is {ids[place]}, which is not an id of {self._encoding.name}")
+
+    def splice(self, fresh: Ids, anchor: int, replies: list[Entry]) -> Splice | None:
+        """Keeps what it can of the reply that agrees the furthest. All answer one prompt, known to `anchor`."""
+        window = fresh[anchor : anchor + max(len(reply.spelled or b"") for reply in replies) + 1]
+        data = self.spell(window)
+        agreed = [(common_bytes(data, reply.spelled or b""), reply) for reply in replies]
+        bounds, kinds = self._bounds(window), self._kinds[window]
+        for same, reply in sorted(agreed, key=lambda pair: -pair[0]):
+            tail = len(reply.canonical) // 4
+            own = np.frombuffer(reply.canonical + reply.ids, np.uint32)
+            own_bounds = self._bounds(own)
+            same = min(same, self._first_clash(own, own_bounds, tail, window, bounds))
+            for count in range(int(own_bounds.searchsorted(same, "right")) - 1, tail, -1):
+                cut = int(own_bounds[count])
+                place = int(bounds.searchsorted(cut, "right")) - 1
+                skip = cut - int(bounds[place])
+                if b"\x80" <= data[cut : cut + 1] < b"\xc0" or (skip and kinds[place] != _PLAIN):
+                    continue
+                if (bridged := self._bridge(fresh[anchor + place :], skip)) is None:
+                    continue
+                kept = reply.start + count - tail
+                ids = np.empty(kept + sum(map(len, bridged)), np.uint32)
+                reply.read(ids, kept)
+                np.concatenate(bridged, out=ids[kept:])
+                if self._decode_alike(ids, fresh):
+                    return Splice(reply, kept, ids)
+                break
+        return None
+
+    def _bounds(self, ids: Ids) -> NDArray[np.int64]:
+        """Where each id starts in the spelling, and where the last ends."""
+        bounds = np.zeros(len(ids) + 1, np.int64)
+        self._lengths[ids].cumsum(out=bounds[1:])
+        return bounds
+
+    def _first_clash(
+        self, own: Ids, own_bounds: NDArray[np.int64], tail: int, fresh: Ids, bounds: NDArray[np.int64]
+    ) -> int:
+        """The first place where one side has a token that must be on both. The prompt is `own[:tail]`."""
+
+        def tokens(ids: Ids, starts: NDArray[np.int64]) -> set[tuple[int, int]]:
+            places = np.flatnonzero(self._kinds[ids] >= _SPECIAL)
+            return set(zip(starts[places].tolist(), ids[places].tolist(), strict=True))
+
+        mine, theirs = tokens(own, own_bounds), tokens(fresh, bounds)
+        clashes = [start for start, _ in mine - theirs]
+        clashes += [s for s, i in theirs - mine if s < own_bounds[tail] or self._kinds[i] == _OPAQUE]
+        return min(clashes, default=int(own_bounds[-1]))
+
+    def _bridge(self, fresh: Ids, skip: int) -> tuple[Ids, ...] | None:
+        """Ids for what `fresh` spells after `skip` bytes, with the words next to the cut encoded on their own."""
+        engine, scans = self._encoding._pipeline.engine, self._encoding.path == "fast"
+        head = fresh[:_RESYNC]
+        others = np.flatnonzero(self._kinds[head])
+        run = head[: others[0]] if len(others) else head
+        data, ends = self.spell(run)[skip:], (self._bounds(run) - skip).tolist()
+        if scans and (len(others) or len(head) == len(fresh)):
+            stop = len(data)
+        else:
+            stop = engine.cut_before(data, len(data), self._no_rules) if scans else 0
+            if skip and not (stop and stop in ends):  # no safe cut is near: finish the character
+                stop = next((end for end in ends[1:] if not b"\x80" <= data[end : end + 1] < b"\xc0"), 0)
+        if stop and stop in ends and _whole_characters(data[:stop]) == stop:
+            ids = engine.encode_array(data[:stop], self._no_rules)
+            if not self._kinds[ids].any() and self.spell(ids) == data[:stop]:
+                return ids, fresh[ends.index(stop) :]
+        return None if skip else (fresh,)
+
+    def _decode_alike(self, ids: Ids, fresh: Ids) -> bool:
+        """Equal spellings can decode differently at the start of a text, or under a decoder that is no table."""
+        decoding = self._decoding
+        lead = fresh[: common_bytes(ids[:_LEAD].tobytes(), fresh[:_LEAD].tobytes()) // 4]
+        if decoding._tabular and decoding.to_bytes(lead):
+            return True
+        return decoding.to_bytes(ids) == decoding.to_bytes(fresh)
+
+    def joinable(self, reply: Ids, late: Ids, stop_ids: Collection[int]) -> int:
+        """How many of the late ids may join the reply."""
+        kinds = self._kinds.take(late, mode="clip")
+        barred = (late >= len(self._kinds)) | (kinds >= _SPECIAL) | np.isin(late, list(stop_ids))
+        late = late[: barred.argmax()] if barred.any() else late
+        markers, beginnings, longest = self._markers
+        before = self.spell(reply[-longest:]).lstrip(bytes(range(0x80, 0xC0)))
+        data, ends = before + self.spell(late), (self._bounds(late) + len(before)).tolist()
+        # A marker that is spelled out bars its first id, and all of them if it began in the reply.
+        starts = [data.find(marker, max(len(before) - len(marker) + 1, 0)) for marker in markers]
+        unfinished = len(before) - len(_unfinished(before))
+        limit = min([unfinished + _whole_characters(data[unfinished:]), *(s for s in starts if s >= 0)])
+        for count in range(len(late), 0, -1):
+            end = ends[count]
+            if (
+                end <= limit
+                and not b"\x80" <= data[end : min(end + 1, limit)] < b"\xc0"
+                and not any(data[start:end] in beginnings for start in range(max(end - longest, 0), end))
+            ):
+                return count
+        return 0
+
+    @cached_property
+    def _markers(self) -> tuple[list[bytes], frozenset[bytes], int]:
+        """The added tokens that are more than white space, their beginnings, and a length that none exceeds."""
+        vocabulary = self._encoding._vocabulary
+        texts = [token.text.replace(vocabulary.model.space_mark or " ", " ") for token in vocabulary.added]
+        markers = [text.encode() for text in texts if text.strip()]
+        beginnings = frozenset(marker[:end] for marker in markers for end in range(1, len(marker)))
+        return markers, beginnings, max([4, *map(len, markers)])
+
+
+def _whole_characters(data: bytes) -> int:
+    """The length of the longest beginning that is valid UTF-8."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        return error.start
+    return len(data)
+
+
+def _unfinished(data: bytes) -> bytes:
+    """The first bytes of a character at the end of the data."""
+    return data[codecs.utf_8_decode(data, "ignore", False)[1] :]

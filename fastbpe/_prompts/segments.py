@@ -1,0 +1,140 @@
+"""Turns trusted and untrusted segments into one text, in which only trusted special tokens can match.
+
+Each trusted special token is respelled as an alias with a random secret in it, and the text is encoded with
+the aliases in the place of the allowed tokens. So words still merge across the ends of segments, and two
+prompts share a prefix only as far as they agree on which tokens are trusted.
+"""
+
+from __future__ import annotations
+
+import re
+import secrets
+from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from fastbpe._encoding.selection import Selection
+from fastbpe._errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from fastbpe._encoding.pipeline import Pipeline
+    from fastbpe._steps import Vocabulary
+
+Segments = Iterable[tuple[str, bool]]
+_EDGE = "\x01"  # ASCII, so that an alias never widens a str
+
+
+def runs_of(segments: Segments) -> list[str]:
+    """The text in runs that are trusted and untrusted by turns, starting with a trusted one."""
+    if isinstance(segments, (bytes, bytearray)) or not isinstance(segments, Iterable):
+        raise TypeError(f"a prompt is a str or (text, trusted) pairs, not {type(segments).__name__}")
+    runs, trusting = [""], True
+    for index, segment in enumerate(segments):
+        text, trusted = segment if isinstance(segment, (tuple, list)) and len(segment) == 2 else (None, None)
+        if not isinstance(text, str) or not isinstance(trusted, bool):
+            raise TypeError(f"segment {index} must be a pair of a str and a bool, not {segment!r:.60}")
+        if trusted is trusting:
+            runs[-1] += text
+        elif text:
+            runs.append(text)
+            trusting = trusted
+    return runs
+
+
+class Aliases:
+    def __init__(self, pipeline: Pipeline, selection: Selection, allowed: frozenset[str], secret: str) -> None:
+        self._pipeline = pipeline
+        self._original = selection
+        vocabulary = pipeline.vocabulary
+        self._tokens = tokens = [t for t in vocabulary.added if t.special and t.text in allowed]
+        self._aliases = {token.text: f"{_EDGE}{secret}{i}{_EDGE}" for i, token in enumerate(tokens)}
+        self._pattern = re.compile("|".join(map(re.escape, sorted(self._aliases, key=len, reverse=True))))
+        self._literal = _match_literally(vocabulary, frozenset(self._aliases))
+        renamed = [
+            t._replace(text=self._aliases[t.text], single_word=False, normalized=t.normalized > self._literal)
+            for t in tokens
+        ]
+        self.vocabulary = vocabulary._replace(added=(*vocabulary.added, *renamed))
+        self.selection = Selection(
+            self.vocabulary, pipeline.plan, frozenset(self._aliases.values()), frozenset()
+        )
+
+    def respell(self, runs: list[str]) -> str | None:
+        """The text for `self.selection`. None if the runs may simply be joined, and encoded as any text is."""
+        if not self._tokens:
+            return None
+        if not self._literal:
+            return self._respell_by_steps(runs)
+        aliases, sub = self._aliases, self._pattern.sub
+        # A chat template has few distinct runs.
+        respelled = {run: sub(lambda match: aliases[match[0]], run) for run in set(runs[::2])}
+        parts = runs.copy()
+        parts[::2] = map(respelled.__getitem__, runs[::2])
+        return "".join(parts)
+
+    def _respell_by_steps(self, runs: list[str]) -> str | None:
+        text, ends = "".join(runs), list(accumulate(map(len, runs)))
+        found = self._find(text, self._original)
+        trusted = [
+            (start, end, token)
+            for start, end, token in found
+            if (run := bisect_right(ends, start)) % 2 == 0 and end <= ends[run]
+        ]
+        if len(trusted) == len(found):
+            return None
+        parts, done = [], 0
+        for start, end, token in trusted:
+            parts += text[done:start], self._aliases[token]
+            done = end
+        text = "".join([*parts, text[done:]])
+        if [row[2] for row in self._find(text, self.selection)] != [row[2] for row in trusted]:
+            raise UnsupportedError(
+                "this vocabulary's normalizers or added tokens leave no way to match the trusted special "
+                "tokens of this prompt without the untrusted ones"
+            )
+        return text
+
+    def _find(self, text: str, selection: Selection) -> list[tuple[int, int, str]]:
+        """Where each allowed token matches, without the white space that it swallows, and its text."""
+        texts = {token.id: token.text for token in self._tokens}
+        found = []
+        for piece in self._pipeline.stages.pieces(text, selection, aligned=True):
+            if piece.token in texts and piece.spans is not None:
+                token, start, end = texts[piece.token], int(piece.spans[0, 0]), int(piece.spans[-1, 1])
+                source = text[start:end]
+                core = token if token in source else source.strip() or source
+                start += source.index(core)
+                found.append((start, start + len(core), token))
+        return found
+
+
+def new_secret() -> str:
+    """Over 100 bits, in letters that no normalizer changes."""
+    return "".join(secrets.choice("BCDFGHJKLMNPQRSTVWXZ") for _ in range(24))
+
+
+def _match_literally(vocabulary: Vocabulary, allowed: frozenset[str]) -> bool:
+    """Whether the allowed tokens match just where their text is, whatever is around them."""
+    tokens = [token for token in vocabulary.added if token.text in allowed]
+    others = [token.text for token in vocabulary.added if token.text not in allowed]
+    if any(token.single_word or _EDGE in token.text for token in vocabulary.added):
+        return False
+    if any(t.text != t.text.strip() or (t.normalized and vocabulary.normalizer) for t in tokens):
+        return False
+    if any(t.lstrip or t.rstrip for t in tokens) and any(text != text.strip() for text in others):
+        return False
+    early, late = ([t.text for t in tokens if t.normalized == stage] for stage in (False, True))
+    if _overlap(early, late):
+        return False
+    return not _overlap(list(allowed), others)
+
+
+def _overlap(some: list[str], others: list[str]) -> bool:
+    """Whether a text of one list can share characters with a text of the other."""
+    for first, second in (some, others), (others, some):
+        joined = _EDGE.join(second)
+        endings = {text[i:] for text in second for i in range(1, len(text))}
+        if any(text in joined or any(text[:i] in endings for i in range(1, len(text))) for text in first):
+            return True
+    return False

@@ -1,0 +1,207 @@
+"""What a PromptEncoder remembers, within a budget of bytes. The caller holds a lock.
+
+Entries hang on the node where their prompt's text ends, and each is a run of ids that goes on from its parent:
+a canonical prompt from the node, a reply from its prompt, and a prompt with a model's own ids from the last
+reply that it keeps. An entry lives while it is among the recently used, or while another goes on from it.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastbpe._core.prefixes import Node, Run, Tree, digest
+
+if TYPE_CHECKING:
+    from fastbpe._encoding.pipeline import Ids
+
+_ENTRY_BYTES = 768  # an entry, and its share of the tables that list it
+EVERYONE = object()  # the scope of canonical prompts
+
+
+class Entry(Run):
+    __slots__ = ("canonical", "heirs", "key", "node", "scope", "size", "spelled", "tree_key")
+
+    canonical: bytes  # the prompt's canonical ids after the node's
+    heirs: int  # the entries that go on from this one
+    key: tuple[int, Hashable] | None  # a prompt's, in the index
+    node: Node
+    scope: Hashable
+    size: int
+    spelled: bytes | None  # a reply's text, with that of `canonical` before it
+    tree_key: Hashable
+
+
+class Store:
+    def __init__(self) -> None:
+        self.size = self.prompts = self.replies = 0
+        self.trees: dict[Hashable, Tree] = {}  # texts share a tree if they are encoded with the same options
+        self._recent: OrderedDict[Entry, None] = OrderedDict()
+        self._index: dict[tuple[int, Hashable], list[Entry]] = {}  # prompts, by their ids' digest and scope
+
+    def __del__(self) -> None:
+        self.trim(0)  # nodes and entries refer to each other, and would wait for the garbage collector
+
+    def add_prompt(
+        self,
+        tree_key: Hashable,
+        first_ids: bytes,
+        node: Node | None,
+        text: str,
+        ids: Ids,
+        marks: list[tuple[int, int]],
+    ) -> Entry:
+        """Stores a text and its canonical ids. `node` is what the text matched when it was looked up."""
+        tree = self.trees.get(tree_key)
+        if tree is None:
+            tree = self.trees[tree_key] = Tree(first_ids)
+            self.size += tree.size
+        before = tree.size
+        try:
+            node = tree.add(node or tree.root, text, ids, marks)
+        finally:
+            self.size += tree.size - before
+        if node.prompt is None:
+            entry = Entry(node, node.count, ids[node.count :].tobytes())
+            entry.node, entry.tree_key, entry.canonical = node, tree_key, entry.ids
+            self._insert(entry, EVERYONE, (digest(ids), EVERYONE), None)
+        return self._touch(node.prompt)
+
+    def add_continuation(self, prompt: Entry, reply: Entry, kept: int, ids: Ids) -> None:
+        """Stores the ids that a prompt was given instead of its canonical ones: `kept` of them from `reply`."""
+        if not self._holds(reply):  # evicted while the prompt was being encoded
+            return
+        key, rest = (digest(ids), reply.scope), ids[kept:].tobytes()
+        for entry in self._index.get(key, ()):
+            if entry.node is prompt.node and entry.parent is reply and entry.ids == rest:
+                break
+        else:
+            entry = _beside(prompt, Entry(reply, kept, rest))
+            self._insert(entry, reply.scope, key, None)
+        self._touch(entry)
+
+    def add_reply(self, prompt: Entry, scope: Hashable, ids: bytes, spelled: bytes) -> Entry:
+        siblings: list[Entry] = (prompt.node.scoped or {}).get(scope, [])
+        for entry in siblings:
+            if entry.parent is prompt and entry.spelled is not None and entry.ids == ids:
+                siblings.remove(entry)
+                siblings.append(entry)  # of two replies with the same text, the later one counts
+                break
+        else:
+            entry = _beside(prompt, Entry(prompt, prompt.count, ids))
+            self._insert(entry, scope, None, spelled)
+        return self._touch(entry)
+
+    def prompts_with(self, ids: Ids, scope: Hashable) -> list[Entry]:
+        """The prompts that a scope may have been given these ids for."""
+        key, scratch, found = digest(ids), np.empty_like(ids), []
+        for entry in (*self._index.get((key, EVERYONE), ()), *self._index.get((key, scope), ())):
+            if entry.count == len(ids):
+                entry.read(scratch, len(ids))
+                if np.array_equal(scratch, ids):
+                    found.append(entry)
+        return found
+
+    def replies_above(self, node: Node | None, scope: Hashable) -> tuple[Node, list[Entry]] | None:
+        """The nearest node, from this one up, with replies in a scope, and those replies, the latest first."""
+        while node is not None and (node := node.holding(scope)) is not None:
+            assert node.scoped is not None
+            if replies := [entry for entry in reversed(node.scoped[scope]) if entry.spelled is not None]:
+                return node, replies
+            node = node.parent
+        return None
+
+    def forget(self, node: Node, scope: Hashable) -> None:
+        """Releases a prompt with a scope's replies to it, and then the earlier turns that lead to it alone."""
+        while True:
+            for entry in (*(node.scoped or {}).get(scope, ()), node.prompt):
+                if entry in self._recent:
+                    self._release(entry)
+            if not node.pruned:
+                return
+            while node is not None and node.pruned:
+                node = node.parent
+            if node is None or not node.childless:
+                return
+
+    def trim(self, max_bytes: int) -> None:
+        while self.size > max_bytes and self._recent:
+            self._release(next(iter(self._recent)))
+
+    def abandon(self) -> None:
+        """Leaves the entries to the garbage collector, without relying on their links."""
+        self._recent.clear()
+
+    def is_recent(self, entry: Entry) -> bool:
+        return entry in self._recent
+
+    def _holds(self, entry: Entry) -> bool:
+        return entry.heirs > 0 or entry in self._recent
+
+    def _touch(self, entry: Entry) -> Entry:
+        self._recent[entry] = None
+        self._recent.move_to_end(entry)
+        return entry
+
+    def _insert(
+        self, entry: Entry, scope: Hashable, key: tuple[int, Hashable] | None, spelled: bytes | None
+    ) -> None:
+        entry.scope, entry.key, entry.spelled, entry.heirs = scope, key, spelled, 0
+        entry.size = _ENTRY_BYTES + len(entry.ids)
+        node = entry.node
+        if scope is EVERYONE:
+            node.prompt = entry
+        else:
+            entry.size += len(entry.canonical) + len(spelled or b"") + sys.getsizeof(scope)
+            node.scoped = node.scoped or {}
+            node.scoped.setdefault(scope, []).append(entry)
+            entry.parent.heirs += 1
+        if key is not None:
+            self._index.setdefault(key, []).append(entry)
+        self._count(entry, 1)
+
+    def _release(self, entry: Entry) -> None:
+        del self._recent[entry]
+        while not self._holds(entry):
+            self._remove(entry)
+            if entry.scope is EVERYONE:
+                break
+            entry = entry.parent
+            entry.heirs -= 1
+
+    def _remove(self, entry: Entry) -> None:
+        node, tree = entry.node, self.trees[entry.tree_key]
+        if entry.scope is EVERYONE:
+            node.prompt = None
+        else:
+            assert node.scoped is not None
+            _unlist(node.scoped, entry.scope, entry)
+            node.scoped = node.scoped or None
+        if entry.key is not None:
+            _unlist(self._index, entry.key, entry)
+        self._count(entry, -1)
+        self.size -= tree.size
+        tree.prune(node)
+        self.size += tree.size
+        if tree.root.pruned:
+            del self.trees[entry.tree_key]
+
+    def _count(self, entry: Entry, sign: int) -> None:
+        self.size += sign * entry.size
+        self.prompts += sign * (entry.scope is EVERYONE)
+        self.replies += sign * (entry.spelled is not None)
+
+
+def _beside(prompt: Entry, entry: Entry) -> Entry:
+    entry.node, entry.tree_key, entry.canonical = prompt.node, prompt.tree_key, prompt.canonical
+    return entry
+
+
+def _unlist(lists: dict[Any, list[Entry]], key: Hashable, entry: Entry) -> None:
+    lists[key].remove(entry)
+    if not lists[key]:
+        del lists[key]
