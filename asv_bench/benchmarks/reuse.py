@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import os
 import random
 import statistics
 import time
@@ -145,7 +144,8 @@ class PrefixCache:
         for turn, answer in enumerate(passages(enc, samples.english(), 200, 100)):
             text += f"User: question {turn}{end}Assistant:"
             ids = prompts.encode(text, allowed_special="all")
-            again += min(len(cached) - len(os.path.commonprefix([cached, ids])), len(reply))
+            same = next((i for i, token in enumerate(cached) if ids[i : i + 1] != [token]), len(cached))
+            again += min(len(cached) - same, len(reply))
             reply = [piece for token in enc.encode(answer) for piece in self._as_written(rng, token)]
             if remember_reply:
                 prompts.remember_reply(ids, reply)

@@ -7,7 +7,7 @@ can be read without the lock that guards the tree.
 """
 
 cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
@@ -259,14 +259,14 @@ cdef class Tree:
             if not child.start <= mark.count <= ids.shape[0]:
                 raise ValueError(f"a mark at id {mark.count} is out of order")
             child.text, child.marks = text[node.end : child.end], bytes(held)
-            child.ids = PyBytes_FromStringAndSize(<const char*>&ids[child.start], 4 * (mark.count - child.start))
+            child.ids = (<const char*>&ids[child.start])[: 4 * (mark.count - child.start)]
             node.adopt(child)
             self.size += child.size()
             node = child
         return node
 
     def prune(self, Node node):
-        while node is not None and not (node.pruned or node.scoped) and node.prompt is None and node.childless:
+        while node is not None and node.childless and not (node.pruned or node.scoped or node.prompt):
             if node.parent is not None:
                 (<Node>node.parent).disown(node)
             node.pruned = True

@@ -1,6 +1,6 @@
 """Finds places where a text's ids are provably those of its left part and then of the rest.
 
-Cuts are dense at the end of a text, where the next prompt is likely to differ, and thin out towards its start.
+Cuts are dense at the end of a text, where the next prompt is likely to differ, and thin out before it.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from fastbpe._steps import Vocabulary
 
 _NEAREST, _FARTHEST = 16, 1024  # the characters from one cut to the next
-_NEVER_COMPOSE = " \n\t,.!?:;()\"，。、；：！？"  # no mark after one of these makes another character of it
+_NEVER_COMPOSE = ' \n\t,.!?:;()"，。、；：！？'  # no mark after one of these makes another character of it
 
 
 class Cutter:
@@ -58,7 +58,7 @@ class Cutter:
         return ids, offsets.tolist()
 
     def _encode_overlapping(self, text: str, bounds: list[int]) -> tuple[Ids, list[int]]:
-        parts = []
+        parts: list[str] = []
         for start, end in pairwise(bounds):
             parts += (text[start - 1], text[start - 1 : end]) if start else ("", text[:end])
         ids, offsets = self._encode(parts)

@@ -124,11 +124,15 @@ class PromptEncoder:
         return self._encode(text, scope, store, allowed_special, add_special_tokens)
 
     def remember_reply(
-        self, prompt_ids: Iterable[SupportsIndex], reply_ids: Iterable[SupportsIndex], *, scope: Hashable = None
+        self,
+        prompt_ids: Iterable[SupportsIndex],
+        reply_ids: Iterable[SupportsIndex],
+        *,
+        scope: Hashable = None,
     ) -> bool:
-        """Makes later prompts of this `scope` keep the model's own ids, as far as they repeat the reply's text.
+        """Makes later prompts of this `scope` keep the model's own ids, as far as they repeat the reply.
 
-        `prompt_ids` are what `encode` gave. If that prompt is not stored, nothing is kept, and this gives False.
+        `prompt_ids` are what `encode` gave. Gives False, and keeps nothing, if that prompt is not stored.
         """
         _check_scope(scope)
         prompt, reply, speller = _as_array(prompt_ids), _as_array(reply_ids), self._speller
@@ -189,10 +193,12 @@ class PromptEncoder:
             self._store = Store()
 
     def cache_info(self) -> ReuseInfo:
-        """The `calls` and `tokens` so far, how many were `reused`, and the `prompts`, `replies` and `bytes` held."""
+        """The `calls`, `tokens` and `reused` tokens so far, and the `prompts`, `replies` and `bytes` held."""
         with self._lock:
             store = self._store
-            return ReuseInfo(self._calls, self._tokens, self._reused, store.prompts, store.replies, store.size)
+            return ReuseInfo(
+                self._calls, self._tokens, self._reused, store.prompts, store.replies, store.size
+            )
 
     @cached_property
     def _speller(self) -> Speller:
@@ -200,7 +206,9 @@ class PromptEncoder:
 
         return Speller(self._encoding)
 
-    def _prepare(self, text: str | Segments, allowed: Specials, template: bool) -> tuple[str, Cutter, Hashable]:
+    def _prepare(
+        self, text: str | Segments, allowed: Specials, template: bool
+    ) -> tuple[str, Cutter, Hashable]:
         """The text to look up, what encodes it, and the key of its tree."""
         selection = self._encoding._select(allowed)
         options = self._options.get(selection)
@@ -215,7 +223,9 @@ class PromptEncoder:
             text = "".join(runs)
         return str.__str__(text), options.cutter, (options.allowed, bool(template), False)
 
-    def _encode(self, text: str | Segments, scope: Hashable, keep: bool, allowed: Specials, template: bool) -> Ids:
+    def _encode(
+        self, text: str | Segments, scope: Hashable, keep: bool, allowed: Specials, template: bool
+    ) -> Ids:
         _check_scope(scope)
         text, cutter, key = self._prepare(text, allowed, template)
         before, after = self._encoding._template(template)

@@ -83,7 +83,9 @@ class KeepsIds:
     """
 
     __module__ = "fastbpe"
-    __slots__ = (_SLOT,)  # the text, the Selection (which belongs to one encoding), the template flag, the ids
+    __slots__ = (
+        _SLOT,
+    )  # the text, the Selection (which belongs to one encoding), the template flag, the ids
 
     def keep_ids(
         self,

@@ -67,7 +67,7 @@ class Speller:
             raise ValueError(f"{name}[{place}] is {ids[place]}, which is not an id of {self._encoding.name}")
 
     def splice(self, fresh: Ids, anchor: int, replies: list[Entry]) -> Splice | None:
-        """Keeps what it can of the reply that agrees the furthest. All answer one prompt, known to `anchor`."""
+        """Keeps what it can of the best of one prompt's replies. `anchor` ids are the same in any sequel."""
         window = fresh[anchor : anchor + max(len(reply.spelled or b"") for reply in replies) + 1]
         data = self.spell(window)
         agreed = [(common_bytes(data, reply.spelled or b""), reply) for reply in replies]
@@ -115,7 +115,7 @@ class Speller:
         return min(clashes, default=int(own_bounds[-1]))
 
     def _bridge(self, fresh: Ids, skip: int) -> tuple[Ids, ...] | None:
-        """Ids for what `fresh` spells after `skip` bytes, with the words next to the cut encoded on their own."""
+        """Ids for what `fresh` spells after `skip` bytes, with the first words encoded anew."""
         engine, scans = self._encoding._pipeline.engine, self._encoding.path == "fast"
         head = fresh[:_RESYNC]
         others = np.flatnonzero(self._kinds[head])
@@ -134,7 +134,7 @@ class Speller:
         return None if skip else (fresh,)
 
     def _decode_alike(self, ids: Ids, fresh: Ids) -> bool:
-        """Equal spellings can decode differently at the start of a text, or under a decoder that is no table."""
+        """Equal spellings can decode differently at a text's start, or if the decoder is no table."""
         decoding = self._decoding
         lead = fresh[: common_bytes(ids[:_LEAD].tobytes(), fresh[:_LEAD].tobytes()) // 4]
         if decoding._tabular and decoding.to_bytes(lead):
@@ -165,7 +165,7 @@ class Speller:
 
     @cached_property
     def _markers(self) -> tuple[list[bytes], frozenset[bytes], int]:
-        """The added tokens that are more than white space, their beginnings, and a length that none exceeds."""
+        """The added tokens that are not white space, their beginnings, and a length that none exceeds."""
         vocabulary = self._encoding._vocabulary
         texts = [token.text.replace(vocabulary.model.space_mark or " ", " ") for token in vocabulary.added]
         markers = [text.encode() for text in texts if text.strip()]

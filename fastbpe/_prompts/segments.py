@@ -43,7 +43,9 @@ def runs_of(segments: Segments) -> list[str]:
 
 
 class Aliases:
-    def __init__(self, pipeline: Pipeline, selection: Selection, allowed: frozenset[str], secret: str) -> None:
+    def __init__(
+        self, pipeline: Pipeline, selection: Selection, allowed: frozenset[str], secret: str
+    ) -> None:
         self._pipeline = pipeline
         self._original = selection
         vocabulary = pipeline.vocabulary
@@ -61,7 +63,7 @@ class Aliases:
         )
 
     def respell(self, runs: list[str]) -> str | None:
-        """The text for `self.selection`. None if the runs may simply be joined, and encoded as any text is."""
+        """The text for `self.selection`. None if the runs may be joined, and encoded as any text is."""
         if not self._tokens:
             return None
         if not self._literal:
@@ -83,7 +85,8 @@ class Aliases:
         ]
         if len(trusted) == len(found):
             return None
-        parts, done = [], 0
+        parts: list[str] = []
+        done = 0
         for start, end, token in trusted:
             parts += text[done:start], self._aliases[token]
             done = end

@@ -1,6 +1,6 @@
 """What a PromptEncoder remembers, within a budget of bytes. The caller holds a lock.
 
-Entries hang on the node where their prompt's text ends, and each is a run of ids that goes on from its parent:
+An entry hangs on the node where its prompt's text ends, and is a run of ids that goes on from its parent:
 a canonical prompt from the node, a reply from its prompt, and a prompt with a model's own ids from the last
 reply that it keeps. An entry lives while it is among the recently used, or while another goes on from it.
 """
@@ -72,7 +72,7 @@ class Store:
         return self._touch(node.prompt)
 
     def add_continuation(self, prompt: Entry, reply: Entry, kept: int, ids: Ids) -> None:
-        """Stores the ids that a prompt was given instead of its canonical ones: `kept` of them from `reply`."""
+        """Stores the ids that a prompt was given instead of canonical ones: `kept` of them from `reply`."""
         if not self._holds(reply):  # evicted while the prompt was being encoded
             return
         key, rest = (digest(ids), reply.scope), ids[kept:].tobytes()
@@ -107,7 +107,7 @@ class Store:
         return found
 
     def replies_above(self, node: Node | None, scope: Hashable) -> tuple[Node, list[Entry]] | None:
-        """The nearest node, from this one up, with replies in a scope, and those replies, the latest first."""
+        """The nearest node, from this one up, with replies in a scope, and those, the latest first."""
         while node is not None and (node := node.holding(scope)) is not None:
             assert node.scoped is not None
             if replies := [entry for entry in reversed(node.scoped[scope]) if entry.spelled is not None]:
@@ -116,7 +116,7 @@ class Store:
         return None
 
     def forget(self, node: Node, scope: Hashable) -> None:
-        """Releases a prompt with a scope's replies to it, and then the earlier turns that lead to it alone."""
+        """Releases a prompt with a scope's replies to it, and the earlier turns that lead to it alone."""
         while True:
             for entry in (*(node.scoped or {}).get(scope, ()), node.prompt):
                 if entry in self._recent:

@@ -16,9 +16,13 @@ def encoding(name):
     if name == "cl100k_base":
         return fastbpe.load(vocabularies.path(name), special_tokens={START: 100264, END: 100265})
     if name == "general":
-        return _changed("smollm2", pre_tokenizer=(_steps.Split(r"\w+(?=!)|\s+"), _steps.ByteLevel(False, False)))
+        return _changed(
+            "smollm2", pre_tokenizer=(_steps.Split(r"\w+(?=!)|\s+"), _steps.ByteLevel(False, False))
+        )
     if name == "squeezed_sp":
-        return _changed("mistral_sp", normalizer=(_steps.Squeeze(), *encoding("mistral_sp")._vocabulary.normalizer))
+        return _changed(
+            "mistral_sp", normalizer=(_steps.Squeeze(), *encoding("mistral_sp")._vocabulary.normalizer)
+        )
     return encodings.real(name)
 
 

@@ -91,7 +91,14 @@ def test_a_difference_is_seen_anywhere_in_any_width_of_str(enc, stored, given):
 
 @pytest.mark.parametrize(
     ("first", "more"),
-    [("a\n", "\nb"), ("x 12", "34"), ("so we'", "ll"), ("a <|im_", "end|>"), ("a \ud83d", "\ude00"), ("a e", "\u0301")],
+    [
+        ("a\n", "\nb"),
+        ("x 12", "34"),
+        ("so we'", "ll"),
+        ("a <|im_", "end|>"),
+        ("a \ud83d", "\ude00"),
+        ("a e", "\u0301"),
+    ],
 )
 @pytest.mark.parametrize("name", ["cl100k_base", "pythia", "mistral_sp", "general"])
 def test_ids_of_a_prefix_are_not_a_prefix_of_the_ids(name, first, more):
@@ -133,7 +140,9 @@ def test_options_do_not_share_ids():
     prompts = PromptEncoder(chats.encoding("roberta"))
     for allowed in (), "all", {"<s>"}, ["</s>"], None:
         for template in False, True:
-            reused_by(prompts, "one <s> two </s> three", allowed_special=allowed or (), add_special_tokens=template)
+            reused_by(
+                prompts, "one <s> two </s> three", allowed_special=allowed or (), add_special_tokens=template
+            )
 
 
 def test_results_belong_to_the_caller(enc):
@@ -206,7 +215,9 @@ def test_a_deep_tree_is_freed_without_recursion():
     del run
 
 
-@pytest.mark.parametrize("text", ["a" * 300_000, " " * 300_000, "1a" * 50_000], ids=["letters", "spaces", "words"])
+@pytest.mark.parametrize(
+    "text", ["a" * 300_000, " " * 300_000, "1a" * 50_000], ids=["letters", "spaces", "words"]
+)
 def test_text_with_no_usable_cut(text):
     prompts = PromptEncoder(chats.encoding("pythia"))
     assert reused_by(prompts, text) == reused_by(prompts, text + "b") == 0

@@ -48,7 +48,9 @@ def test_packed_is_a_sequence():
     for index in 5, -6, 2**70:
         with pytest.raises(IndexError):
             ids[index]
-    assert repr(ids[:2]) == "PackedIds([5, 0])" and repr(PackedIds(range(99))).startswith("<PackedIds: 99 ids")
+    assert repr(ids[:2]) == "PackedIds([5, 0])" and repr(PackedIds(range(99))).startswith(
+        "<PackedIds: 99 ids"
+    )
 
 
 def test_packed_is_a_value():

@@ -1,6 +1,5 @@
 """Remembered replies keep the model's own ids, decode as a fresh encode does, and stay in their scope."""
 
-import os
 import random
 
 import pytest
@@ -91,7 +90,7 @@ def test_an_engine_reads_no_reply_again(name, segmented):
         text = "".join(part for part, _ in segments)
         ids = prompts.encode(segments if segmented else text, **ALL)
         assert ids[: len(cached)] == cached
-        missed_without += len(cached) - len(os.path.commonprefix([cached, fresh(enc, text, **ALL)]))
+        missed_without += fresh(enc, text, **ALL)[: len(cached)] != cached
         reply = rng.choice(documents)[rng.randrange(500) :][:80]
         reply_ids = [*chats.in_pieces(rng, enc, reply), enc._special_tokens[end]]
         assert prompts.remember_reply(ids, reply_ids)

@@ -48,7 +48,9 @@ def check_generated(seed):
     for _ in range(8):
         first, second, third = (chats.message(rng, enc) for _ in range(3))
         whole = first + second + third
-        assert encode(prompts, [(first, True), (second + third, True)]) == fresh(enc, whole, allowed_special="all")
+        assert encode(prompts, [(first, True), (second + third, True)]) == fresh(
+            enc, whole, allowed_special="all"
+        )
         assert encode(prompts, [(first, False), (second + third, False)]) == fresh(enc, whole)
         try:
             ids = encode(prompts, [(first, True), (second, False), (third, True)])
@@ -102,7 +104,9 @@ def test_a_trusted_token_swallows_untrusted_white_space():
     assert ids == [0, *fresh(enc, "<mask> a"), 50264, 2]
 
 
-@pytest.mark.parametrize("segment", ["ab", ("a",), ("a", "no"), (b"a", True), {"role": "user", "content": "a"}])
+@pytest.mark.parametrize(
+    "segment", ["ab", ("a",), ("a", "no"), (b"a", True), {"role": "user", "content": "a"}]
+)
 def test_a_bad_segment_is_named(segment):
     with pytest.raises(TypeError, match="segment 1 must be a pair"):
         PromptEncoder(chats.encoding("cl100k_base")).encode([("a", True), segment])
