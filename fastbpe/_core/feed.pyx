@@ -129,11 +129,13 @@ cdef inline Status append_utf8(Feed* feed, Buffer* out, const Span* span, size_t
     if not reserve(out, most_bytes(span.form, size)):
         return NO_MEMORY
     cdef uint8_t* place = out.data + out.size
-    feed.window.upcoming = <const uint8_t*>span.data + end * (span.form if span.form in (UCS2, UCS4) else 1)
+    cdef int width = <int>span.form if span.form in (UCS2, UCS4) else 1
+    cdef const uint8_t* units = <const uint8_t*>span.data + start * width
+    feed.window.upcoming = units + size * width
     if span.form in (ASCII, UTF8):
-        memcpy(place, <const uint8_t*>span.data + start, size)
+        memcpy(place, units, size)
     else:
-        size = feed.splitter.kernel.transcode(<const uint8_t*>span.data + start * <int>span.form, span.form, size, place)
+        size = feed.splitter.kernel.transcode(units, width, size, place)
     if span.form == UTF8 and not feed.rules.words:
         memset(place + size, 0, 80)
         if not feed.splitter.kernel.is_utf8(place, size):

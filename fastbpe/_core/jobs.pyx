@@ -5,8 +5,6 @@ is known once all before it are done. A task that is early is parked, and its th
 the task in turn also places the parked ones that follow. Copying happens outside the lock.
 """
 
-import threading
-
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uint8_t
@@ -56,6 +54,8 @@ cdef bint check_signals(void* context) noexcept nogil:
 
 
 cdef int start_watch(Watch* watch, Worker* worker) except -1:
+    import threading  # only a long call needs it
+
     if threading.get_ident() == threading.main_thread().ident:
         watch.due = now() + WATCH_PERIOD
     worker.scratch.interrupted, worker.scratch.context = check_signals, watch
@@ -127,7 +127,6 @@ cdef Status encode_task(Job* job, Worker* worker, const Task* task) noexcept nog
         whole = at.document < task.end.document
         worker.document = at.document
         if at.unit == 0:
-            worker.feed.window.upcoming = <const uint8_t*>job.spans[at.document].data
             status = add_ids(worker, job.frame, job.before)
         if status == OK:
             status = encode_span(

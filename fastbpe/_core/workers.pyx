@@ -146,6 +146,8 @@ cdef Status flush(Worker* worker, size_t above) noexcept nogil:
 
 cdef Status encode_span(Worker* worker, const Span* span, size_t start, size_t end) noexcept nogil:
     """Feeds a document's units between two safe cuts. The last of them stay in the window."""
+    if start == 0:
+        worker.scratch.window.upcoming = <const uint8_t*>span.data
     cdef Status status = flush(worker, WINDOW)
     cdef size_t stop
     while status == OK and start < end:

@@ -68,10 +68,11 @@ cdef inline Question* merge_best(const Tables* tables, Lane* lane, uint32_t best
     lane.alive ^= later & -later
     later &= later - 1
     # At an end of the word, the question is written all the same, about the pair (0, 0), but not kept.
-    ask(tables, asked, lane, before, lane.symbols[before] & -<uint32_t>(earlier != 0), token & -<uint32_t>(earlier != 0))
+    cdef uint32_t real = -<uint32_t>(earlier != 0)
+    ask(tables, asked, lane, before, lane.symbols[before] & real, token & real)
     asked += earlier != 0
-    right = <unsigned>lowest_bit(later | 1ULL << 63)
-    ask(tables, asked, lane, here, token & -<uint32_t>(later != 0), lane.symbols[right] & -<uint32_t>(later != 0))
+    real = -<uint32_t>(later != 0)
+    ask(tables, asked, lane, here, token & real, lane.symbols[lowest_bit(later | 1ULL << 63)] & real)
     return asked + (later != 0)
 
 

@@ -13,9 +13,10 @@ import pytest
 from fastbpe import _threads
 from fastbpe._core import dispatch
 from fastbpe._core.rules import Rules
+from fastbpe._core.stages import Stages
 from fastbpe._core.texts import Texts
 from fastbpe._texts import as_texts
-from fastbpe._vocabulary import AddedToken
+from fastbpe._vocabulary import AddedToken, Model, Tokens
 from tests import samples, vocabularies
 from tests.kernel.engines import PLAIN, build, real, scanner_of
 
@@ -221,3 +222,9 @@ def test_cgroup_quotas_of_both_versions(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert list(_threads._quotas(str(tmp_path / "membership"), str(tmp_path))) == [3, 4]
+
+
+def test_the_benchmarked_stages_do_the_whole_work():
+    text = "".join(samples.multilingual()[:20])
+    stages = Stages(Model(Tokens.from_ids(vocabularies.ranks("gpt2"))), "gpt2", text)
+    assert stages.probe() == stages.probe() == stages.merge() == real("gpt2").count(text, PLAIN)

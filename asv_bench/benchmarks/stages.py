@@ -1,0 +1,26 @@
+"""The kernel's stages, each on its own."""
+
+from fastbpe._core.stages import Stages
+from fastbpe._patterns import scanner_for
+from tests import vocabularies
+
+from .common import CORPORA, load
+
+
+class Stage:
+    params = (["gpt2", "o200k_base"], list(CORPORA))
+    param_names = ("vocabulary", "corpus")
+
+    def setup(self, name, corpus):
+        scanner = scanner_for(vocabularies.PATTERNS[name], "tiktoken")
+        self.stages = Stages(load(name)._vocabulary.model, scanner, "".join(CORPORA[corpus]()))
+        self.stages.probe()
+
+    def time_split(self, *_):
+        self.stages.split()
+
+    def time_probe(self, *_):
+        self.stages.probe()
+
+    def time_merge(self, *_):
+        self.stages.merge()
