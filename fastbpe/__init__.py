@@ -12,6 +12,7 @@ _EXPORTS = {
     "KeptPrompt": "_core.packed",
     "PackedIds": "_core.packed",
     "PromptEncoder": "_prompts.encoder",
+    "Trainer": "_training",
     "UnsupportedError": "_errors",
     "VocabularyError": "_errors",
     "encoding_for_model": "_loading.registry",
@@ -21,6 +22,7 @@ _EXPORTS = {
     "list_encoding_names": "_loading.registry",
     "load": "_loading",
     "load_tiktoken_bpe": "_loading.registry",
+    "train": "_training",
 }
 __all__ = ["kernel"]
 __all__.extend(_EXPORTS)
@@ -42,6 +44,8 @@ if TYPE_CHECKING:
     from fastbpe._prompts.encoder import PromptEncoder as PromptEncoder
     from fastbpe._prompts.kept import KeepsIds as KeepsIds
     from fastbpe._prompts.kept import filter_by_length as filter_by_length
+    from fastbpe._training import Trainer as Trainer
+    from fastbpe._training import train as train
 else:
 
     def __getattr__(name: str) -> object:

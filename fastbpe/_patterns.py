@@ -33,7 +33,18 @@ DEEPSEEK = (
     rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{_SPACES}",
 )
 
-NAMED = {"gpt2": R50K, "cl100k": CL100K, "llama3": LLAMA3, "qwen2": QWEN2, "o200k": O200K}
+# SuperBPE's second stage. The stretches between its matches are words too, so tiktoken needs them spelt out.
+SUPERBPE = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"
+SUPERBPE_WHOLE = rf"{SUPERBPE}|(?:(?!\p{{N}}| ?[^\s\p{{L}}\p{{N}}]{{2}}| (?!\S))[\s\S])+"
+
+NAMED = {
+    "gpt2": R50K,
+    "cl100k": CL100K,
+    "llama3": LLAMA3,
+    "qwen2": QWEN2,
+    "o200k": O200K,
+    "superbpe": SUPERBPE_WHOLE,
+}
 
 _IN_ANY_DIALECT = {
     GPT2: "gpt2",
@@ -46,6 +57,7 @@ _IN_ANY_DIALECT = {
     QWEN35: "qwen35",
     O200K: "o200k",
     TEKKEN: "tekken",
+    SUPERBPE_WHOLE: "superbpe",
 }
 # In a tokenizer.json, `$` also matches before a newline and `{1,3}+` repeats a repeat.
 _IN_TIKTOKEN = {R50K: "gpt2", CL100K: "cl100k"}
@@ -56,14 +68,19 @@ def _escaped(regex: str) -> str:
     return regex.replace("[^\r\n", r"[^\r\n").replace("[\r\n", r"[\r\n")
 
 
-def scanner_for(regex: str, dialect: str) -> str | None:
-    """The scanner that splits as `regex` does in the "tiktoken" or "tokenizers" dialect, if any."""
+def scanner_for(regex: str, dialect: str, isolated: bool = False) -> str | None:
+    """The scanner that splits as `regex` does in the "tiktoken" or "tokenizers" dialect, if any.
+
+    With `isolated`, what lies between the matches is kept.
+    """
     regex = _escaped(regex)
+    if isolated and regex == SUPERBPE:
+        return "superbpe"
     return _IN_ANY_DIALECT.get(regex) or (_IN_TIKTOKEN.get(regex) if dialect == "tiktoken" else None)
 
 
 def scanner_for_steps(regexes: Sequence[str]) -> str | None:
     """The scanner that equals a tokenizer.json's sequence of isolating Splits, if any."""
     if len(regexes) == 1:
-        return scanner_for(regexes[0], "tokenizers")
+        return scanner_for(regexes[0], "tokenizers", isolated=True)
     return "deepseek" if tuple(map(_escaped, regexes)) == DEEPSEEK else None

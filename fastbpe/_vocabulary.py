@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MAX_ID = 2**22 - 1  # a pair of ids must fit the pair table's key
+MAX_PARTS = 16  # the tokens that one merge may join
+NO_PART = 2**32 - 1
 
 
 class Tokens(NamedTuple):
@@ -79,6 +81,11 @@ class Model:
     # The character that the file writes for a space (SentencePiece's U+2581). `tokens` holds a plain
     # space in its place, and in a text it reads as a space once added tokens are found.
     space_mark: str | None = None
+    # In place of `merges`, which is then empty: rows of two or more tokens, NO_PART to fill the row, and the
+    # result. Each makes a token of its own, out of earlier ones.
+    sequences: NDArray[np.uint32] | None = None
+    # Rows like those, which then merge neighbouring words that are each one token.
+    joins: NDArray[np.uint32] | None = None
 
 
 class AddedToken(NamedTuple):

@@ -16,6 +16,7 @@ STEPS = {
     "o200k": [_patterns.O200K],
     "tekken": [_patterns.TEKKEN],
     "deepseek": list(_patterns.DEEPSEEK),
+    "superbpe": [_patterns.SUPERBPE],
     "metaspace": [" [^ ]*"],
     "none": [],
 }

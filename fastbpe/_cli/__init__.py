@@ -20,6 +20,7 @@ COMMANDS = [
     "decode",
     "count",
     "inspect",
+    "train",
 ]
 
 

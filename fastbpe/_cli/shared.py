@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import codecs
+import re
 import sys
 from typing import TYPE_CHECKING, Literal
 
@@ -44,6 +45,18 @@ def add_template(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--add-special-tokens", action="store_true", help="add the vocabulary's template, such as BOS and EOS"
     )
+
+
+def _separator(text: str) -> str:
+    return re.sub(r"\\([nt\\])", lambda match: {"n": "\n", "t": "\t", "\\": "\\"}[match[1]], text)
+
+
+def add_corpus(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("input").add_argument
+    add("--field", default="text", help="the key or column that holds the text (default: text)")
+    add("--input-format", metavar="FORMAT", help="if the suffixes do not tell: jsonl, text, csv, ...")
+    add("--separator", type=_separator, help=r"between a text's documents or a table's cells, as '\n\n'")
+    add("--on-error", choices=("raise", "skip"), default="raise", help="what to do with a bad record")
 
 
 def label(path: str) -> str:

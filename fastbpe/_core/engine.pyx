@@ -85,7 +85,7 @@ cdef class Engine:
         if cache_bytes < 0:
             raise ValueError(f"cache_bytes must not be negative, but is {cache_bytes}")
         init_splitter(&self.splitter, scanner, model.space_mark)
-        self.model = ModelTables(model, scanner == "none")
+        self.model = ModelTables(model, scanner in ("none", "superbpe") or model.joins is not None)
         self.splitter.tables = &self.model.tables
         self.pool = Pool(min(cache_bytes, 1 << 48))
         self.pool.splitter = &self.splitter

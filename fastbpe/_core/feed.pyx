@@ -9,7 +9,7 @@ from fastbpe._core.rules cimport ALWAYS, FIRST, NEVER, Match, find_tokens, first
 from fastbpe._core.texts cimport ASCII, UCS2, UCS4, UTF8, most_bytes, unit_of
 from fastbpe._kernels.layout cimport (
     BAD_UTF8, BARRIER, GIVEN, LETTER, MARK, METASPACE, NO_MEMORY, NUMBER, OK, PADDING, REFUSED, TOO_LONG,
-    UNSPLIT, WHITE, Marker, release, reserve, utf8_point, utf8_size,
+    SUPERBPE, UNSPLIT, WHITE, Marker, release, reserve, utf8_point, utf8_size,
 )
 
 cdef enum:
@@ -19,8 +19,8 @@ cdef enum:
 
 # In the order of the Scanner enum.
 SCANNERS = (
-    "gpt2", "gpt2_digits", "cl100k", "llama3", "qwen2", "qwen35", "o200k", "tekken", "deepseek", "metaspace",
-    "none",
+    "gpt2", "gpt2_digits", "cl100k", "llama3", "qwen2", "qwen35", "o200k", "tekken", "deepseek", "superbpe",
+    "metaspace", "none",
 )
 cdef size_t MAX_WINDOW = 0xFFFF0000U
 
@@ -78,7 +78,14 @@ cdef bint is_safe_cut(const Splitter* splitter, const RuleSet* rules, const Span
             return False
         if right == splitter.mark:
             right, right_class = 32, WHITE
-    if splitter.scanner == UNSPLIT:
+    if splitter.tables != NULL and splitter.tables.joins != NULL:  # a join could cross the end of a word
+        if splitter.scanner == SUPERBPE or splitter.tables.held[last_byte(left) | first_byte(right) << 8]:
+            return False
+    if splitter.scanner == SUPERBPE:
+        # No match holds a letter, so after one a cut changes no match, and only parts a stretch.
+        if (left_class ^ right_class) & NUMBER or not left_class & LETTER:
+            return (left_class ^ right_class) & NUMBER
+    if splitter.scanner in (UNSPLIT, SUPERBPE):
         # With strays, a part could pass for a whole word.
         if splitter.tables == NULL or splitter.tables.held == NULL or splitter.tables.strays != NULL:
             return False

@@ -15,6 +15,7 @@ from libc.string cimport memcmp
 
 from fastbpe._core.dispatch cimport active_kernel
 from fastbpe._core.pages cimport Pages
+from fastbpe._core.sequences cimport SequenceTable, check_results, merge_words
 from fastbpe._core.wholes cimport find_wholes
 from fastbpe._kernels.layout cimport (
     JUNCTION_BITS, NO_ID, OK, PADDING, SPILLED, Bucket, Kernel, Scratch, Word,
@@ -57,6 +58,9 @@ cdef class ModelTables:
         if strays and model.whole_words:
             build_strays(self, strays)
         build_junctions(self, unsplit)
+        self.tables.sequences = build_sequences(self, model.sequences)
+        self.tables.merge_sequences = merge_words
+        self.tables.joins = build_sequences(self, model.joins)
 
     cdef void* allocate(self, size_t size, bint huge) except NULL:
         cdef Pages pages = Pages(size, huge)
@@ -283,3 +287,15 @@ cdef int build_junctions(ModelTables self, bint unsplit) except -1:
                 held[text[i - 1] | text[i] << 8] = True
     t.junctions, t.held = junctions, held
     return 0
+
+
+cdef const void* build_sequences(ModelTables self, rows) except? NULL:
+    cdef const Tables* t = &self.tables
+    if rows is None:
+        return NULL
+    if t.char_ids != NULL or t.unk != NO_ID or any([t.byte_ids[byte] == NO_ID for byte in range(256)]):
+        raise VocabularyError("merges of several tokens, or of words, need a token for every byte")
+    cdef SequenceTable table = SequenceTable(rows)
+    check_results(t, rows)
+    self.owners.append(table)
+    return &table.table

@@ -7,6 +7,7 @@ cimport cython
 from libc.string cimport memcpy, memset
 
 from fastbpe._core.feed cimport add_piece, free_feed, next_cut, split_window
+from fastbpe._core.joins cimport join_words
 from fastbpe._core.system cimport HUGE_PAGE, RELAXED, atomic_add, atomic_load, map_pages, pthread_atfork, unmap_pages
 from fastbpe._kernels.layout cimport INTERRUPTED, OK, Cache, Window, release_scratch
 
@@ -132,10 +133,14 @@ cdef Status flush(Worker* worker, size_t above) noexcept nogil:
     if window.text.size <= above:
         return OK
     cdef Status status = split_window(&worker.feed)
+    cdef size_t start = scratch.output.size
+    cdef bint joins = scratch.tables.joins != NULL
     while status == OK and window.position < window.text.size:
         fit_cache(worker)
         status = worker.feed.splitter.kernel.encode_batch(scratch)
-        if worker.counting:
+        if joins and status == OK and window.position == window.text.size:
+            status, joins = join_words(scratch, start), False
+        if worker.counting and not joins:
             worker.counted += scratch.output.size // 4
             scratch.output.size = 0
         if scratch.interrupted != NULL and scratch.interrupted(scratch.context):

@@ -125,7 +125,7 @@ class Base:
             pattern, dialect = splits[0].pattern, splits[0].dialect
             if dialect == "tiktoken" or (scanner and scanner == _patterns.scanner_for(pattern, "tiktoken")):
                 return pattern
-        if scanner == "gpt2":
+        if scanner in ("gpt2", "superbpe"):
             return _patterns.NAMED[scanner]
         raise AttributeError(f"{self.name} has no _pat_str: no one regex of tiktoken's splits as it does")
 

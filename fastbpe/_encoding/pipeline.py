@@ -103,7 +103,7 @@ class Pipeline:
         if suspects:
             texts = texts.copy()
         for index in suspects:
-            text = _as_str(texts[index], index)
+            text = as_str(texts[index], index)
             ready = self._ready(text, selection)
             if ready is None:
                 staged[index] = text
@@ -118,7 +118,7 @@ class Pipeline:
         return None if self.plan.scanner is None else self.stages.rewrite(text, selection)
 
 
-def _as_str(text: str | bytes, index: int) -> str:
+def as_str(text: str | bytes, index: int) -> str:
     try:
         return text if isinstance(text, str) else str(text, "utf-8")
     except UnicodeDecodeError as error:

@@ -121,7 +121,7 @@ def _scan_splits(steps: tuple[PreTokenizer, ...]) -> str | None:
     first = splits[0]
     # A known pattern matches every character, so keeping its matches equals isolating them.
     if len(splits) == 1 and (first.behavior == "Isolated" or (first.behavior == "Removed" and first.invert)):
-        return scanner_for(first.pattern, first.dialect)
+        return scanner_for(first.pattern, first.dialect, first.behavior == "Isolated")
     if all(step.behavior == "Isolated" and step.dialect == "tokenizers" for step in splits):
         return scanner_for_steps([step.pattern for step in splits])
     return None

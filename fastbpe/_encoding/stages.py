@@ -126,7 +126,8 @@ class Stages:
             counts.append(np.diff(places[firsts]))
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays), np.cumsum(np.concatenate(counts))
 
-    def encode_pieces(self, pieces: list[Piece], threads: int = 0) -> Encoded:
+    def units(self, pieces: Iterable[Piece]) -> tuple[bytes, NDArray[np.int64], list[int]]:
+        """What the engine is given, end to end; the bounds of each unit; and each piece's first unit."""
         parts, lengths, firsts = [], [0], [0]
         for piece in pieces:
             if piece.token is None:
@@ -140,6 +141,10 @@ class Stages:
         bounds = np.fromiter(accumulate(lengths), np.int64, len(lengths))
         if len(data) > len(text):
             bounds = character_starts(data)[bounds]
+        return data, bounds, firsts
+
+    def encode_pieces(self, pieces: list[Piece], threads: int = 0) -> Encoded:
+        data, bounds, firsts = self.units(pieces)
         ids, offsets = self._encode_units(data, bounds, self._rules, threads)
         return Encoded(data, bounds, ids, offsets, offsets[firsts])
 

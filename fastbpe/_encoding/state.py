@@ -17,6 +17,7 @@ FORMAT = 1
 _STEPS = ("normalizer", "pre_tokenizer", "decoder")
 _ARRAYS = ("data", "offsets", "merges", "ranks")
 _OPTIONS = ("whole_words", "characters", "byte_fallback", "unk", "fuse_unk", "space_mark")
+_ROWS = ("sequences", "joins")  # in a state only where the model has them
 # Stored fingerprints depend on these names and on the order of each step's fields.
 _DECIDES_IDS = ("family", "added", "normalizer", "pre_tokenizer", "before", "after", *_OPTIONS)
 
@@ -34,7 +35,16 @@ def to_state(vocabulary: Vocabulary) -> dict[str, Any]:
         "data": bytes(model.tokens.data),
         **{key: None if array is None else array.astype("<u4").tobytes() for key, array in arrays.items()},
         **{key: getattr(model, key) for key in _OPTIONS},
+        **{key: _pack(rows) for key in _ROWS if (rows := getattr(model, key)) is not None},
     }
+
+
+def _pack(rows: Any) -> tuple[int, bytes]:
+    return rows.shape[1], rows.astype("<u4").tobytes()
+
+
+def _unpack(width: int, data: bytes) -> Any:
+    return np.frombuffer(data, "<u4").astype(np.uint32).reshape(-1, width)
 
 
 def from_state(state: dict[str, Any]) -> Vocabulary:
@@ -51,7 +61,9 @@ def from_state(state: dict[str, Any]) -> Vocabulary:
     fields = {key: state[key] for key in Vocabulary._fields if key in state}
     fields |= {key: tuple(getattr(_steps, kind)(*rest) for kind, *rest in state[key]) for key in _STEPS}
     fields["added"] = tuple(AddedToken(*token) for token in state["added"])
-    model = Model(tokens, array("merges", 3), array("ranks"), **{key: state[key] for key in _OPTIONS})
+    options = {key: state[key] for key in _OPTIONS}
+    options |= {key: _unpack(*state[key]) for key in _ROWS if key in state}
+    model = Model(tokens, array("merges", 3), array("ranks"), **options)
     return Vocabulary(model=model, **fields)
 
 
@@ -63,4 +75,8 @@ def fingerprint(vocabulary: Vocabulary) -> str:
     digest = hashlib.sha256(json.dumps([sizes, *(state[key] for key in _DECIDES_IDS)], default=int).encode())
     for key in _ARRAYS:
         digest.update(state[key] or b"")
+    for key in _ROWS:
+        if key in state:
+            width, data = state[key]
+            digest.update(f"{key} {width} {len(data)}".encode() + data)
     return digest.hexdigest()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from fastbpe._encoding.pipeline import Pipeline
 from fastbpe._encoding.selection import Selection
 from fastbpe._errors import UnsupportedError
 from fastbpe._unicode import WHITE_SPACE
-from fastbpe._vocabulary import Model
 
 
 class Unstable:
@@ -91,10 +91,7 @@ class Unstable:
 
     @cached_property
     def _merger(self) -> Engine:
-        old = self._model
-        model = Model(
-            old.tokens, old.merges, old.ranks, whole_words=False, unk=old.unk, fuse_unk=old.fuse_unk
-        )
+        model = replace(self._model, whole_words=False, characters=False, byte_fallback=None, space_mark=None)
         return Engine(model, "none", 1 << 20)
 
     @cached_property

@@ -64,6 +64,10 @@ def read(data: bytes, name: str, partner: Partner = lambda role: None) -> Vocabu
 
 def _read_json(document: Document, name: str, partner: Partner) -> Vocabulary:
     fields = document.fields
+    if fields.get("format") == "fastbpe":
+        from fastbpe._formats import native
+
+        return native.read(fields, name)
     if isinstance(fields.get("model"), dict):
         from fastbpe._formats import tokenizer_json
 
@@ -102,13 +106,15 @@ def as_utf8(data: bytes) -> bytes:
 
 def save(vocabulary: Vocabulary, path: str | os.PathLike[str]) -> None:
     """Writes the format that the suffix names, or refuses if the ids would change."""
-    from fastbpe._formats import writing
+    from fastbpe._formats import native, writing
 
     path = os.fsdecode(path)
     write = writing.WRITERS.get(os.path.splitext(path)[1].lower())
     if write is None:
         raise ValueError(f"cannot tell a format from {path!r}: end it with {' or '.join(writing.WRITERS)}")
     try:
+        if write is not native.write:
+            native.require_pairs(vocabulary.model)
         data = write(vocabulary)
     except UnsupportedError as error:
         raise UnsupportedError(f"cannot save {path!r} without changing the ids: {error}") from None

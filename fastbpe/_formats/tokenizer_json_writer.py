@@ -20,7 +20,11 @@ Fields = dict[str, Any]
 
 # The byte-level alphabet: bytes that Latin-1 cannot show take the characters from U+0100 on.
 _HIDDEN = {byte: 256 + i for i, byte in enumerate([*range(33), *range(127, 161), 173])}
-_RESPELLED = {_patterns.R50K: _patterns.GPT2, _patterns.CL100K: _patterns.CL100K_PORTABLE}
+_RESPELLED = {
+    _patterns.R50K: _patterns.GPT2,
+    _patterns.CL100K: _patterns.CL100K_PORTABLE,
+    _patterns.SUPERBPE_WHOLE: _patterns.SUPERBPE,
+}
 
 
 def write(vocabulary: Vocabulary) -> bytes:
@@ -46,8 +50,10 @@ def write(vocabulary: Vocabulary) -> bytes:
 
 def scanner_of(split: steps.Split) -> str | None:
     """The name of the known pattern whose matches are a step's words."""
-    keeps_matches = split.behavior == "Isolated" or (split.behavior == "Removed" and split.invert)
-    return _patterns.scanner_for(split.pattern, split.dialect) if split.regex and keeps_matches else None
+    isolated = split.behavior == "Isolated"
+    if split.regex and (isolated or (split.behavior == "Removed" and split.invert)):
+        return _patterns.scanner_for(split.pattern, split.dialect, isolated)
+    return None
 
 
 def _from_tiktoken(vocabulary: Vocabulary) -> Vocabulary:
@@ -142,8 +148,8 @@ def _require_unreachable(token: AddedToken, vocabulary: Vocabulary, whole_words:
         return  # nor anything outside the byte alphabet
     first = vocabulary.pre_tokenizer[0] if vocabulary.pre_tokenizer else None
     known = isinstance(first, steps.ByteLevel) and first.use_regex
-    known = known or (isinstance(first, steps.Split) and scanner_of(first) is not None)
-    # Every known pattern ends a word between a letter or digit and these marks.
+    known = known or (isinstance(first, steps.Split) and scanner_of(first) not in (None, "superbpe"))
+    # Every other known pattern ends a word between a letter or digit and these marks.
     never_a_word = known and re.search(r"[A-Za-z0-9][]|>_)}]", token.text)
     if len(token.text) == 1 or (whole_words and not never_a_word):
         raise UnsupportedError(f"tokenizers would give the id of {token.text!r} where it is plain text too")

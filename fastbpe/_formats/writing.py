@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable
 
 from fastbpe._errors import UnsupportedError
-from fastbpe._formats import tokenizer_json_writer
+from fastbpe._formats import native, tokenizer_json_writer
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
 from fastbpe._steps import ByteLevel, Split, Vocabulary
@@ -57,4 +57,5 @@ def rank_file(vocabulary: Vocabulary) -> bytes:
 WRITERS: dict[str, Callable[[Vocabulary], bytes]] = {
     ".json": tokenizer_json_writer.write,
     ".tiktoken": rank_file,
+    native.SUFFIX: native.write,
 }

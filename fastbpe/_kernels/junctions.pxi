@@ -74,7 +74,7 @@ cdef void cut(Window* window, Scanner scanner, const Tables* tables) noexcept no
             cuts = mask_within(p, 0xE0, tables.top_lead) & after(inner, last_inner, 1) & after(inner, last_inner, 2)
             cuts &= mask_within(p + 1, 0x80, 0xBF) & ~window.starts[block]
             cuts = cut_between_wide(p, cuts, tables.junctions)
-        if scanner == UNSPLIT and tables.held != NULL:
+        if scanner in (UNSPLIT, SUPERBPE) and tables.held != NULL:
             cuts |= cut_between_classes(p, ~window.starts[block], tables.held)
         window.cuts[block] = cuts
         last_inner = inner

@@ -10,6 +10,7 @@ from fastbpe._kernels.simd cimport *  # no-cython-lint
 include "masks.pxi"
 include "transcode.pxi"
 include "classify.pxi"
+include "superbpe.pxi"
 include "split.pxi"
 include "junctions.pxi"
 include "cache.pxi"

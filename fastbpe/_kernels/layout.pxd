@@ -22,6 +22,7 @@ cdef enum Scanner:
     O200K
     TEKKEN
     DEEPSEEK
+    SUPERBPE
     METASPACE
     UNSPLIT  # a stretch of text is one word
     GIVEN  # the same, for stretches of any bytes
@@ -85,6 +86,9 @@ cdef struct Tables:
     const uint64_t* junctions  # see junctions.pxi; NULL if words must not be cut
     uint8_t top_lead  # no cut before a higher lead byte: one of them has no token, and is dropped
     const uint8_t* held  # [first + 256 * second]: a token holds these bytes; NULL if not to be used
+    const void* sequences  # this and the next are _core/sequences.pxd's tables of the Model's; mostly NULL
+    const void* joins
+    Status (*merge_sequences)(Scratch* scratch, Word** words, size_t count) noexcept nogil
 
 # Up to 15 bytes of a word, zeros, and its length in the last byte. cache.pxi has the other forms.
 cdef struct Key:

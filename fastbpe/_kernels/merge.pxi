@@ -117,6 +117,8 @@ cdef Status merge(Scratch* scratch, Word** words, size_t count) noexcept nogil:
     cdef Tables tables = scratch.tables[0]  # a copy that no store can alias stays in registers
     cdef Status status
     cdef size_t i
+    if unlikely(tables.sequences != NULL):
+        return tables.merge_sequences(scratch, words, count)
     if tables.ranks == NULL:  # the same call twice: each is compiled for its case
         merge_lanes(&tables, words, count)
     else:

@@ -307,6 +307,8 @@ cdef void split(Window* window, Scanner scanner, const uint8_t* table) noexcept 
         scan(window, TEKKEN, table)
     elif scanner == DEEPSEEK:
         scan(window, DEEPSEEK, table)
+    elif scanner == SUPERBPE:
+        scan_superbpe(window, table)
     else:
         scan_stretches(window, scanner == METASPACE)
     window.starts[window.text.size >> 6] &= 2 * bit(window.text.size) - 1

@@ -30,10 +30,11 @@ def load(
     tiktoken, tokenizers, transformers or sentencepiece object.
 
     `pattern` splits text for a rank file or a vocab.json: a regex in tiktoken's dialect, or one of "gpt2",
-    "cl100k", "llama3", "qwen2" and "o200k". `special_tokens` are all those of a rank file, and are added to
-    those of any other. `revision` is a branch, tag or commit on the Hub. `cache_bytes` bounds the word cache.
+    "cl100k", "llama3", "qwen2", "o200k" and "superbpe". `special_tokens` are all those of a rank file, and
+    are added to those of any other. `revision` is a branch, tag or commit on the Hub. `cache_bytes` bounds
+    the word cache.
     """
-    regex = None if pattern is None else _regex(pattern)
+    regex = None if pattern is None else named_pattern(pattern)
     vocabulary = _find(source, regex, revision)
     if regex is not None:
         vocabulary = _with_pattern(vocabulary, regex)
@@ -47,7 +48,7 @@ def load(
     return Encoding._from_vocabulary(vocabulary, cache_bytes=cache_bytes)
 
 
-def _regex(pattern: str) -> str:
+def named_pattern(pattern: str) -> str:
     if not isinstance(pattern, str):
         raise TypeError(f"pattern must be a str, not {type(pattern).__name__}")
     if pattern in _patterns.NAMED:
@@ -92,7 +93,7 @@ def _with_pattern(vocabulary: Vocabulary, regex: str) -> Vocabulary:
     if vocabulary.family == "tiktoken":
         return vocabulary._replace(pre_tokenizer=(Split.tiktoken(regex),))
     own = [
-        _patterns.scanner_for(step.pattern, step.dialect) or step.pattern
+        _patterns.scanner_for(step.pattern, step.dialect, step.behavior == "Isolated") or step.pattern
         if isinstance(step, Split)
         else "gpt2"
         for step in vocabulary.pre_tokenizer

@@ -10,7 +10,7 @@ from tokenizers import Regex, pre_tokenizers
 from fastbpe import _unicode, _unicode_data
 from fastbpe._core.feed import SCANNERS
 from tests import reference, samples
-from tests.kernel.engines import PLAIN, build
+from tests.kernel.engines import BYTES, PLAIN, build
 
 
 def words(engine, text):
@@ -57,7 +57,8 @@ def test_reference_equals_tokenizers(scanner):
 
 @pytest.mark.parametrize("scanner", SCANNERS[:-1])
 def test_both_sides_of_a_safe_cut_split_as_they_do_together(scanner):
-    engine, cuts = build(scanner=scanner), 0
+    # A token that merges cannot reach rules out the cuts inside a word, which only keep the ids.
+    engine, cuts = build(BYTES | {b"zzz": 256}, scanner), 0
     for text, expected in cases(scanner)[:1500]:
         cut = len(text)
         while cut := engine.cut_before(text, max(cut - 1, 0), PLAIN):

@@ -1,0 +1,1 @@
+"""Compiled parts of training: counting words, and choosing merges."""

@@ -1,0 +1,5 @@
+"""Learns vocabularies from text."""
+
+from fastbpe._training.trainer import Trainer, train
+
+__all__ = ["Trainer", "train"]

@@ -1,0 +1,178 @@
+"""Reads a corpus once, and counts its distinct words on several threads."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastbpe._core.rules import Rules
+from fastbpe._core.texts import Texts
+from fastbpe._core.training.words import BadText, WordCounter
+from fastbpe._encoding import Encoding
+from fastbpe._encoding.pipeline import as_str
+from fastbpe._texts import as_texts
+from fastbpe._training.progress import bar
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Numbers = NDArray[np.uint32]
+
+TASK = 1 << 21  # units of text, or bytes of words, that a thread takes at a time; Ctrl-C waits for them
+
+Place = tuple[int, int]
+
+
+class Words(NamedTuple):
+    """Distinct words: word i is data[offsets[i]:offsets[i + 1]], and occurs counts[i] times."""
+
+    data: NDArray[np.uint8]
+    offsets: NDArray[np.int64]
+    counts: NDArray[np.uint64]
+
+
+class Census:
+    """The words that one encoding's steps find. With `trails`, it also keeps the order that they came in."""
+
+    def __init__(self, encoding: Encoding, trails: bool = False) -> None:
+        self._pipeline = pipeline = encoding._pipeline
+        self._selection = encoding._select("all")
+        scanner, mark = pipeline.plan.scanner, pipeline.vocabulary.model.space_mark
+        self._general = scanner is None
+        if scanner == "none" and mark:  # SentencePiece does not split to encode, but does to train
+            scanner = "metaspace"
+        self._options = scanner or "none", mark, trails
+        self._idle: SimpleQueue[WordCounter] = SimpleQueue()
+        self.counter = WordCounter(*self._options)
+        self._counters = [self.counter]
+        self._idle.put(self.counter)
+        self._trails: list[tuple[WordCounter, Numbers]] = []
+
+    def tasks(self, texts: Texts, first: int) -> Iterator[tuple[Texts, Rules, Place, Place]]:
+        """Cuts a batch, whose first document has the given number, into the arguments of `count`."""
+        rules = self._selection.rules
+        if not self._pipeline.direct:
+            texts, rules = self._staged(texts, first), Rules(words=self._general)
+        start = (0, 0)
+        while start[0] < len(texts):
+            end = self.counter.next_place(texts, rules, start, TASK)
+            yield texts, rules, start, end
+            start = end
+
+    def _staged(self, texts: Texts, first: int) -> Texts:
+        """The stretches or words that are left after the steps that run in Python."""
+        stages = self._pipeline.stages
+        documents = (as_str(texts[i], first + i) for i in range(len(texts)))
+        data, bounds, _ = stages.units(p for text in documents for p in stages.pieces(text, self._selection))
+        units = Texts()
+        units.add_buffer(data, bounds)
+        return units
+
+    def count(self, texts: Texts, rules: Rules, start: Place, end: Place) -> tuple[WordCounter, Numbers]:
+        """Runs on any thread."""
+        try:
+            counter = self._idle.get_nowait()
+        except Empty:
+            counter = WordCounter(*self._options)
+            self._counters.append(counter)
+        trail = counter.add(texts, rules, start, end)
+        self._idle.put(counter)
+        return counter, trail
+
+    def note(self, counter: WordCounter, trail: Numbers) -> None:
+        """Takes the results of `count`, in the order of the text."""
+        if len(trail):
+            self._trails.append((counter, trail))
+
+    def finish(self) -> tuple[Words, list[Numbers]]:
+        """The words, and the corpus as their numbers. The number after the last word's is a break."""
+        numbers = {counter: self._absorb(counter) for counter in self._counters[1:]}
+        numbers[self.counter] = np.arange(len(self.counter) if self._trails else 0, dtype=np.uint32)
+        numbers = {key: np.append(value, np.uint32(len(self.counter))) for key, value in numbers.items()}
+        for counter, trail in self._trails:
+            trail[:] = numbers[counter].take(trail, mode="clip")  # a break is above every number
+        return Words(*self.counter.words(), self.counter.counts()), [trail for _, trail in self._trails]
+
+    def _absorb(self, other: WordCounter) -> Numbers:
+        counts, step = other.counts(), TASK // 16
+        starts = range(0, len(other) + 1, step)
+        return np.concatenate([self.counter.absorb(other, counts, start, start + step) for start in starts])
+
+
+def read(source: Any, censuses: Sequence[Census], threads: int, progress: bool | None) -> None:
+    """Gives every document to each census. Of several errors, the first in the text is raised."""
+    running: deque[tuple[Future[tuple[WordCounter, Numbers]], Census, Texts, int, int]] = deque()
+
+    def collect(leave: int) -> None:
+        while len(running) > leave:
+            future, census, texts, first, documents = running.popleft()
+            try:
+                census.note(*future.result())
+            except BadText as error:
+                as_str(texts[error.args[0]], first + error.args[0])
+                raise ValueError(f"document {first + error.args[0]} changed while it was read") from None
+            advance(documents)
+
+    with (
+        bar(progress, "reading", _length(source), " documents") as advance,
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        first = 0
+        for texts in _batches(source):
+            for census in censuses:
+                done = 0
+                for task in census.tasks(texts, first):
+                    reached = task[3][0] * len(texts) // len(task[0]) if census is censuses[-1] else 0
+                    running.append((pool.submit(census.count, *task), census, texts, first, reached - done))
+                    done = reached
+                    collect(threads + 1)
+            first += len(texts)
+        collect(0)
+
+
+def _length(source: Any) -> int | None:
+    try:
+        return len(source)
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def _batches(source: Any) -> Iterator[Texts]:
+    corpora, arrow = sys.modules.get("fastbpe._corpus.corpus"), sys.modules.get("pyarrow")
+    if corpora is not None and isinstance(source, corpora.Corpus):
+        if source._holds_ids:
+            raise ValueError("this corpus holds token ids, and training needs text")
+        source.skipped = 0
+        for _, block in source._stream(source._seat(), source._epoch):
+            source.skipped += block.skipped
+            yield block.texts()
+    elif isinstance(source, (str, bytes, bytearray)) or (
+        arrow is not None and isinstance(source, (arrow.Array, arrow.ChunkedArray))
+    ):
+        yield as_texts(source)
+    elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
+        yield from _batched(source)
+    else:
+        raise TypeError(f"expected an iterable of texts or a Corpus, not {type(source).__name__}")
+
+
+def _batched(documents: Iterable[object]) -> Iterator[Texts]:
+    batch: list[str | bytes] = []
+    size = 0
+    for number, text in enumerate(documents):
+        if not isinstance(text, (str, bytes)):
+            if not isinstance(text, (bytearray, memoryview)):
+                raise TypeError(f"document {number} is {type(text).__name__}, not str or bytes")
+            text = bytes(text)  # its owner may fill it again for the next document
+        batch.append(text)
+        size += len(text) + 16
+        if size >= TASK // 2:
+            yield Texts(batch)
+            batch, size = [], 0
+    yield Texts(batch)

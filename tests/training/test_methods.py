@@ -1,0 +1,173 @@
+"""Each method against its plain reference, and bpe against Hugging Face's trainer."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+import tokenizers
+
+import fastbpe
+from fastbpe import _patterns
+from fastbpe._alphabet import unspell
+from fastbpe._core.training.learner import Learner
+from fastbpe._training import counting
+from tests import samples
+from tests.training import plain
+
+METHODS = ["bpe", "superbpe", "boundless", "bne"]
+PATTERNS = ["gpt2", "cl100k", "llama3", "qwen2", "o200k"]
+WORDS = ["a", "a", "b", "ab", " a", " a", " b", " aa", " ", "\n", "1", "..", "é", " 中", "'s"]
+
+pytestmark = pytest.mark.filterwarnings("ignore:the corpus ran out")
+
+
+def corpus(rng):
+    """Few symbols, so that overlaps, ties and repeated words are everywhere."""
+    if rng.random() < 0.25:
+        return ["a", *(samples.tricky_text(rng, 15) for _ in range(4))]
+    words = rng.sample(WORDS, rng.randint(1, 6))
+    return [words[0], *("".join(rng.choices(words, k=rng.randint(0, 30))) for _ in range(rng.randint(1, 5)))]
+
+
+def random_options(rng, method, size):
+    options = {"method": method, "pattern": rng.choice(PATTERNS)}
+    if method == "bne":
+        options["max_parts"] = rng.choice((2, 3, 4, 5, 16))
+    if method == "superbpe":
+        options["transition_size"] = rng.randint(256, size)
+    if rng.random() < 0.3:
+        options["min_frequency"] = rng.randint(2, 4)
+    if rng.random() < 0.3:
+        options["max_token_bytes"] = rng.randint(1, 6)
+    return options
+
+
+def random_merges(rng, texts, method, options):
+    """Merges that no trainer would choose: some never apply, some repeat, and some claim one token."""
+    merges, widest = [], options.get("max_parts", 2)
+    for _ in range(rng.randint(0, 25)):
+        documents = [plain.replay(text, options["pattern"], merges) for text in texts[:3]]
+        present = list(plain.candidates(documents, min(widest, 4), method == "boundless"))
+        pool = [b"a", b"b", b" ", *map(b"".join, merges)]
+        merge = tuple(rng.choices(pool, k=rng.randint(2, min(widest, 3))))
+        if present and rng.random() < 0.5:
+            merge = rng.choice(present)
+        if method != "boundless" or merge in merges or b"".join(merge) not in pool:
+            merges += [merge] * (len(b"".join(merge)) < 20)
+    return merges
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_learns_and_encodes_as_the_reference(method):
+    rng = random.Random(method)
+    for _ in range(120):
+        texts, size = corpus(rng), 256 + rng.randint(0, 30)
+        options = random_options(rng, method, size)
+        merges, scanner = plain.train(texts, size, **options)
+        trainer = fastbpe.Trainer(texts, **options)
+        encoding = trainer.train(size)
+        assert trainer.merges == merges, (texts, options)
+        assert encoding.path == "fast"
+        assert [encoding.decode_single_token_bytes(i) for i in range(encoding.n_vocab)] == plain.tokens_of(
+            merges
+        )
+        for text in [*texts, "".join(texts), "".join(reversed(texts))]:
+            assert encoding.encode(text) == plain.encode(text, scanner, merges), (text, merges, options)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_batch_replay_equals_one_merge_at_a_time(method):
+    rng = random.Random(f"replay {method}")
+    for _ in range(80):
+        texts = corpus(rng)
+        options = random_options(rng, method, 290)
+        given = random_merges(rng, texts, method, options)
+        batch, stepwise = fastbpe.Trainer(texts, **options), fastbpe.Trainer(texts, **options)
+        batch.apply_merges(iter(given))
+        for merge in given:
+            stepwise.apply_merges([merge])
+        assert [a.tolist() for a in batch._pieces] == [a.tolist() for a in stepwise._pieces]
+        merges, scanner = plain.train(texts, 290, merges=given, **options)
+        for trainer in batch, stepwise:
+            encoding = trainer.train(290)
+            assert encoding.n_vocab == len(plain.tokens_of(merges))
+            for text in [*texts, "".join(texts), "aab aaab abab  b"]:
+                assert encoding.encode(text) == plain.encode(text, scanner, merges), (text, given, options)
+
+
+def test_a_token_that_an_earlier_merge_claimed_but_never_made():
+    merges = [(b"b", b"c"), (b"a", b"b"), (b"ab", b"c"), (b"abc", b"d"), (b"a", b"bc")]
+    trainer = fastbpe.Trainer(["abcd"])
+    trainer.apply_merges(merges)
+    encoding = trainer.train(260)
+    assert encoding.decode_tokens_bytes(encoding.encode("abcd")) == [b"abc", b"d"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_real_text_as_the_reference(method):
+    texts = [samples.english()[3][:1500], samples.code()[5][:1000], samples.chinese()[0][:200]]
+    options = {"bne": {"max_parts": 4}, "superbpe": {"transition_size": 300}}.get(method, {})
+    trainer = fastbpe.Trainer(texts, method=method, **options)
+    trainer.train(340)
+    assert trainer.merges == plain.train(texts, 340, method, "o200k", **options)[0]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_going_on_equals_training_at_once(method):
+    texts = samples.english()[:30] + samples.chinese()[:3]
+    options = {"method": method, **({"transition_size": 500} if method == "superbpe" else {})}
+    whole, twice, resumed = (fastbpe.Trainer(texts, **options) for _ in range(3))
+    expected = whole.train(1200)
+    twice.train(800)
+    resumed.apply_merges(twice.merges)
+    for trainer in twice, resumed:
+        assert trainer.train(1200)._fingerprint == expected._fingerprint
+        assert trainer.merges == whole.merges
+    assert any(part.decode(errors="ignore").encode() != part for merge in whole.merges for part in merge)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_threads_and_cuts_change_nothing(method, monkeypatch):
+    texts = ["<|end|>".join(samples.english()[:25]), *samples.code()[:20], "", "".join(samples.chinese()[:9])]
+    options = {"method": method, "special_tokens": ["<|end|>"]}
+    apart = [part for text in texts for part in text.split("<|end|>")]
+    expected = fastbpe.train(apart, 1500, num_threads=1, **options)._fingerprint
+    for task, threads in (3000, 4), (50_000, 2):
+        monkeypatch.setattr(counting, "TASK", task)
+        assert fastbpe.train(texts, 1500, num_threads=threads, **options)._fingerprint == expected
+
+
+@pytest.mark.parametrize(
+    ("pattern", "ours", "theirs"),
+    [
+        ("gpt2", {}, {}),
+        ("o200k", {"min_frequency": 40}, {"min_frequency": 40}),
+        ("llama3", {"max_token_bytes": 5}, {"max_token_length": 6}),  # its limit is exclusive
+    ],
+)
+def test_bpe_gives_hugging_faces_merges(pattern, ours, theirs):
+    texts = samples.english()[:60] + samples.code()[:50] + samples.multilingual()[::12]
+    steps = tokenizers.pre_tokenizers
+    oracle = tokenizers.Tokenizer(tokenizers.models.BPE())
+    split = steps.Split(tokenizers.Regex(getattr(_patterns, pattern.upper())), "isolated")
+    oracle.pre_tokenizer = steps.Sequence([split, steps.ByteLevel(add_prefix_space=False, use_regex=False)])
+    options = {"initial_alphabet": steps.ByteLevel.alphabet(), "show_progress": False, **theirs}
+    oracle.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(vocab_size=4000, **options))
+    trainer = fastbpe.Trainer(texts, pattern=pattern, **ours)
+    encoding = trainer.train(4000)
+    assert trainer.merges == [
+        tuple(map(unspell, pair)) for pair in json.loads(oracle.to_str())["model"]["merges"]
+    ]
+    assert len(trainer.merges) > 800
+    assert encoding.encode(texts[-1]) == oracle.encode(texts[-1]).ids
+
+
+def test_counts_are_64_bit():
+    ids, offsets = np.array([1, 2, 3, 4, 5], np.uint32), np.array([0, 2, 5], np.int64)
+    learner = Learner(ids, offsets, np.array([2**32 - 1, 2**34 + 5], np.uint64), vocab_size=8)
+    assert learner.best() == (2**34 + 5, (3, 4))
+    learner.merge(6)
+    assert learner.best() == (2**34 + 5, (6, 5))
+    learner.pass_over()
+    assert learner.best() == (2**32 - 1, (1, 2))
