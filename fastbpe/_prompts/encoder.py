@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from fastbpe._core.packed import PackedIds, to_list
+from fastbpe._core.segments import runs_of
 from fastbpe._encoding.base import Specials, at_least
 from fastbpe._errors import UnsupportedError
 from fastbpe._prompts.cuts import Cutter, cutter_for
 from fastbpe._prompts.kept import check_encoding
-from fastbpe._prompts.segments import Aliases, Segments, new_secret, runs_of
+from fastbpe._prompts.segments import Aliases, Segments, new_secret
 from fastbpe._prompts.store import Store
 
 if TYPE_CHECKING:

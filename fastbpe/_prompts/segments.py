@@ -25,23 +25,6 @@ Segments = Iterable[tuple[str, bool]]
 _EDGE = "\x01"  # ASCII, so that an alias never widens a str
 
 
-def runs_of(segments: Segments) -> list[str]:
-    """The text in runs that are trusted and untrusted by turns, starting with a trusted one."""
-    if isinstance(segments, (bytes, bytearray)) or not isinstance(segments, Iterable):
-        raise TypeError(f"a prompt is a str or (text, trusted) pairs, not {type(segments).__name__}")
-    runs, trusting = [""], True
-    for index, segment in enumerate(segments):
-        text, trusted = segment if isinstance(segment, (tuple, list)) and len(segment) == 2 else (None, None)
-        if not isinstance(text, str) or not isinstance(trusted, bool):
-            raise TypeError(f"segment {index} must be a pair of a str and a bool, not {segment!r:.60}")
-        if trusted is trusting:
-            runs[-1] += text
-        elif text:
-            runs.append(text)
-            trusting = trusted
-    return runs
-
-
 class Aliases:
     def __init__(
         self, pipeline: Pipeline, selection: Selection, allowed: frozenset[str], secret: str
