@@ -19,6 +19,7 @@ class Selection:
     ) -> None:
         self._vocabulary = vocabulary
         self._plan = plan
+        self.allowed = allowed
         self.refused = sorted(refused)
         self._tokens = [token for token in vocabulary.added if not token.special or token.text in allowed]
         # tokenizers finds special tokens even where they stay text, so they hide others of their stage.

@@ -6,7 +6,6 @@ import os
 import threading
 import weakref
 from collections.abc import Collection, Hashable, Iterable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -14,16 +13,18 @@ import numpy as np
 from fastbpe._core.packed import PackedIds, to_list
 from fastbpe._core.segments import runs_of
 from fastbpe._encoding.base import Specials, at_least
+from fastbpe._encoding.lazy import cached_property
 from fastbpe._errors import UnsupportedError
 from fastbpe._prompts.cuts import Cutter, cutter_for
 from fastbpe._prompts.kept import check_encoding
 from fastbpe._prompts.segments import Aliases, Segments, new_secret
-from fastbpe._prompts.store import Store
+from fastbpe._prompts.store import Store, size_alone
 
 if TYPE_CHECKING:
     from fastbpe._core.prefixes import Node
     from fastbpe._encoding import Encoding
     from fastbpe._encoding.pipeline import Ids
+    from fastbpe._encoding.selection import Selection
     from fastbpe._prompts.replies import Speller, Splice
 
 DEFAULT_MAX_BYTES = 256 << 20
@@ -44,10 +45,9 @@ class ReuseInfo(NamedTuple):
 class _Options:
     """All that follows from one value of `allowed_special`."""
 
-    def __init__(self, encoding: Encoding, allowed: Specials, secret: str) -> None:
-        self._pipeline, self._selection = encoding._pipeline, encoding._select(allowed)
-        specials = frozenset(encoding._special_tokens)
-        self.allowed = specials if allowed == "all" else specials.intersection(allowed or ())
+    def __init__(self, encoding: Encoding, selection: Selection, secret: str) -> None:
+        self._pipeline, self._selection = encoding._pipeline, selection
+        self.allowed = selection.allowed.intersection(encoding._special_tokens)
         self._secret = secret
 
     @cached_property
@@ -145,7 +145,7 @@ class PromptEncoder:
             store, entries = self._store, []
             for entry in store.prompts_with(prompt, scope):
                 text = speller.spell(np.frombuffer(entry.canonical, np.uint32)) + spelled
-                if len(text) + reply.nbytes < self._max_bytes:
+                if size_alone(text, reply) <= self._max_bytes:
                     entries.append(store.add_reply(entry, scope, reply.tobytes(), text))
             store.trim(self._max_bytes)
             return any(map(store.is_recent, entries))
@@ -216,7 +216,7 @@ class PromptEncoder:
         if options is None:
             if len(self._options) >= _KEPT_OPTIONS:
                 self._options.clear()
-            options = self._options[selection] = _Options(self._encoding, allowed, self._secret)
+            options = self._options[selection] = _Options(self._encoding, selection, self._secret)
         if not isinstance(text, str):
             runs = runs_of(text)
             if (respelled := options.aliases.respell(runs)) is not None:
@@ -253,7 +253,7 @@ class PromptEncoder:
             self._tokens += len(ids)
             self._reused += reused
             # A prompt that cannot fit must not push out all the others first.
-            if keep and store is self._store and len(text) + ids.nbytes < self._max_bytes:
+            if keep and store is self._store and size_alone(text, ids) <= self._max_bytes:
                 first_ids = ids[: len(before)].tobytes()
                 prompt = store.add_prompt(key, first_ids, node, text, ids, marks)
                 if splice is not None:

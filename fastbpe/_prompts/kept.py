@@ -129,13 +129,17 @@ class KeepsIds:
         return (*recipe[:2], (state[0], slots) if slots else state[0], *recipe[3:])
 
     def __copy__(self) -> Any:
-        return self.__deepcopy__(None)
+        return _twin(self, None)
 
-    def __deepcopy__(self, memo: dict[int, Any] | None) -> Any:
-        # What the copy module would do by itself; without a memo, it makes a shallow copy.
-        twin = copy._reconstruct(self, memo, *self.__reduce_ex__(4))  # type: ignore[attr-defined]
-        object.__setattr__(twin, _SLOT, getattr(self, _SLOT, ()))
-        return twin
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return _twin(self, memo)
+
+
+def _twin(sample: KeepsIds, memo: dict[int, Any] | None) -> Any:
+    """What the copy module would make by itself (without a memo, a shallow copy), with the same kept ids."""
+    twin = copy._reconstruct(sample, memo, *sample.__reduce_ex__(4))  # type: ignore[attr-defined]
+    object.__setattr__(twin, _SLOT, getattr(sample, _SLOT, ()))
+    return twin
 
 
 def _key(encoding: Encoding, text: str, allowed: Specials, template: bool) -> tuple[str, Any, bool]:

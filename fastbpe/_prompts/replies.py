@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Collection
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from fastbpe._core.decoder import TokenTable
 from fastbpe._core.prefixes import common_bytes
 from fastbpe._core.rules import Rules
+from fastbpe._encoding.lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -68,6 +68,12 @@ class Speller:
 
     def splice(self, fresh: Ids, anchor: int, replies: list[Entry]) -> Splice | None:
         """Keeps what it can of the best of one prompt's replies. `anchor` ids are the same in any sequel."""
+        # Templates that drop the model's thinking leave a useless reply at every turn: dismiss those quickly.
+        first = len(self.spell(np.frombuffer(replies[0].canonical, np.uint32))) + 1
+        start = self.spell(fresh[anchor : anchor + first])[:first]
+        replies = [reply for reply in replies if (reply.spelled or b"")[:first] == start]
+        if not replies:
+            return None
         window = fresh[anchor : anchor + max(len(reply.spelled or b"") for reply in replies) + 1]
         data = self.spell(window)
         agreed = [(common_bytes(data, reply.spelled or b""), reply) for reply in replies]

@@ -196,6 +196,11 @@ class Store:
         self.replies += sign * (entry.spelled is not None)
 
 
+def size_alone(text: str | bytes, ids: Ids) -> int:
+    """The bytes of a prompt or a reply that shares nothing. An eighth is for nodes and marks."""
+    return sys.getsizeof(text) * 9 // 8 + ids.nbytes + 3 * _ENTRY_BYTES
+
+
 def _beside(prompt: Entry, entry: Entry) -> Entry:
     entry.node, entry.tree_key, entry.canonical = prompt.node, prompt.tree_key, prompt.canonical
     return entry

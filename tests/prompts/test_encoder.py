@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 import fastbpe
 from fastbpe import PromptEncoder
+from fastbpe._core.prefixes import Run
 from fastbpe._prompts import cuts
 from tests import encodings, samples, vocabularies
 from tests.prompts import chats
@@ -138,10 +139,10 @@ def test_interleaved_conversations_share_their_beginning(enc):
 
 def test_options_do_not_share_ids():
     prompts = PromptEncoder(chats.encoding("roberta"))
-    for allowed in (), "all", {"<s>"}, ["</s>"], None:
+    for allowed in (), "all", {"<s>"}, ["</s>"]:
         for template in False, True:
             reused_by(
-                prompts, "one <s> two </s> three", allowed_special=allowed or (), add_special_tokens=template
+                prompts, "one <s> two </s> three", allowed_special=allowed, add_special_tokens=template
             )
 
 
@@ -180,6 +181,7 @@ def test_the_least_recently_used_goes_first(enc):
         prompts.encode(document)
         assert reused_by(prompts, documents[0]) == enc.count(documents[0])
     prompts.encode("".join(documents[30:60]))  # too large to keep, so it pushes out nothing
+    prompts.encode("😀 the the the the" * 1000)
     assert reused_by(prompts, documents[29]) == enc.count(documents[29])
     assert reused_by(prompts, documents[1]) < 10
 
@@ -204,8 +206,6 @@ def test_the_budget_bounds_real_memory(enc, length):
 
 
 def test_a_deep_tree_is_freed_without_recursion():
-    from fastbpe._core.prefixes import Run
-
     run = None
     for i in range(300_000):
         run = Run(run, i, b"\1\0\0\1")

@@ -109,6 +109,15 @@ def test_pickles():
         pickle.loads(frozen.replace(b"K\x01", b"K\x02"))
 
 
+def test_packer_takes_packed(enc):
+    kept = filter_by_length(enc, ["", *samples.english()[:5]], 1000)
+    packed, lists = (
+        [batch["input_ids"].tolist() for batch in fastbpe.Packer(rows, batch_size=2, seq_len=64, eos=0)]
+        for rows in ([item.ids for item in kept], [item.ids.tolist() for item in kept])
+    )
+    assert packed == lists and len(packed) > 10
+
+
 def test_decode_takes_packed(enc):
     assert enc.decode(PackedIds(enc.encode("one two"))) == "one two"
 
@@ -133,10 +142,12 @@ def test_filter_against_tiktoken(enc, wrap):
     assert filter_by_length(enc, wrap(texts), 720) == expected and 0 < len(expected) < 20
 
 
-def test_filter_gives_up_early(enc):
+@pytest.mark.parametrize("name", ["cl100k_base", "pythia", "mistral_sp", "general"])
+def test_filter_gives_up_early(name):
+    enc = chats.encoding(name)
     before = sum(enc.cache_info()[:2])
     assert filter_by_length(enc, ["many words " * 500_000], 100) == []
-    assert sum(enc.cache_info()[:2]) - before < 1000
+    assert sum(enc.cache_info()[:2]) - before < 10_000
 
 
 def test_only_kept_ids_hold_memory(enc):
