@@ -141,9 +141,7 @@ def test_options_do_not_share_ids():
     prompts = PromptEncoder(chats.encoding("roberta"))
     for allowed in (), "all", {"<s>"}, ["</s>"]:
         for template in False, True:
-            reused_by(
-                prompts, "one <s> two </s> three", allowed_special=allowed, add_special_tokens=template
-            )
+            reused_by(prompts, "one <s> two </s> three", allowed_special=allowed, add_special_tokens=template)
 
 
 def test_results_belong_to_the_caller(enc):
