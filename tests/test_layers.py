@@ -1,0 +1,87 @@
+"""Imports run one way, and `import fastbpe` is light."""
+
+import ast
+import graphlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1] / "fastbpe"
+# From the bottom. A part may import from its own line, without cycles, and from the lines before.
+LAYERS = [
+    "_kernels",
+    "_errors _alphabet _patterns _steps _threads _unicode _unicode_data _unicode_tables _vocabulary",
+    "_core _texts",
+    "_formats _regex",
+    "_encoding",
+    "_loading",
+    "_corpus _shards",
+    "_packing _prompts _training",
+    "_pipeline",
+    "__init__ torch",
+    "_cli __main__",
+]
+LEVEL = {part: level for level, line in enumerate(LAYERS) for part in line.split()}
+SOURCES = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx", ".pxd", ".pxi")]
+
+
+def name_of(path):
+    return ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = set(map(name_of, SOURCES))
+
+
+def imports(path):
+    """The modules of ours that a file names, inside functions too."""
+    text = path.read_text("utf-8")
+    if path.suffix == ".py":
+        nodes = list(ast.walk(ast.parse(text)))
+        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+        assert not any(node.level for node in froms), f"{path} has a relative import"
+        names += [f"{node.module}.{alias.name}" for node in froms for alias in node.names]
+    else:
+        names = [".".join(found) for found in re.findall(r"from (fastbpe[\w.]*) c?import \(?\s*(\w*)", text)]
+    for name in names:
+        package, _, name = name.partition(".")
+        if package == "fastbpe":
+            yield name if name in MODULES else name.rpartition(".")[0] or "__init__"
+
+
+def graph():
+    edges = {module: set() for module in MODULES}
+    for path in SOURCES:
+        edges[name_of(path)] |= set(imports(path)) - {name_of(path)}
+    return edges
+
+
+def test_imports_run_downward():
+    def level(module):
+        return LEVEL[module.partition(".")[0]]
+
+    edges = graph()
+    assert "_core.feed" in edges["_core.workers"]
+    assert "_errors" in edges["_vocabulary"]
+    assert [(user, used) for user in edges for used in edges[user] if level(used) > level(user)] == []
+
+
+def test_no_module_imports_itself_in_a_circle():
+    assert len(list(graphlib.TopologicalSorter(graph()).static_order())) == len(MODULES)
+
+
+def test_only_torch_is_a_public_module():
+    assert {module for module in MODULES if not module.startswith("_")} == {"torch"}
+
+
+def test_importing_is_light_and_encoding_needs_no_oracle():
+    script = """
+import sys, fastbpe._patterns
+assert "numpy" not in sys.modules
+ranks = {bytes([b]): b for b in range(256)}
+fastbpe.Encoding("", pat_str=fastbpe._patterns.R50K, mergeable_ranks=ranks, special_tokens={}).encode_flat(["text"])
+print(*{"tiktoken", "tokenizers", "torch", "pyarrow", "huggingface_hub", "regex"} & set(sys.modules))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stderr, done.stdout.strip()) == ("", "")
