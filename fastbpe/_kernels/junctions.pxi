@@ -73,6 +73,7 @@ cdef void cut(Window* window, Scanner scanner, const Tables* tables) noexcept no
         if inner | last_inner:
             cuts = mask_within(p, 0xE0, tables.top_lead) & after(inner, last_inner, 1) & after(inner, last_inner, 2)
             cuts &= mask_within(p + 1, 0x80, 0xBF) & ~window.starts[block]
+            cuts &= ~0ULL if block else ~7ULL  # the test reads three bytes back
             cuts = cut_between_wide(p, cuts, tables.junctions)
         if scanner in (UNSPLIT, SUPERBPE) and tables.held != NULL:
             cuts |= cut_between_classes(p, ~window.starts[block], tables.held)
