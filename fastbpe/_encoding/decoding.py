@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from fastbpe._core.decoder import TokenTable
@@ -21,7 +21,10 @@ from fastbpe._steps import (
 )
 
 if TYPE_CHECKING:
-    from fastbpe._encoding.tiktoken_api import TokenIds
+    import numpy as np
+    from numpy.typing import NDArray
+
+    TokenIds = Sequence[int] | NDArray[np.integer]
 
 _PER_BYTE = "fastbpe.replace_each_byte"
 

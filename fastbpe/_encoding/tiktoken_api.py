@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,9 +16,8 @@ from fastbpe._encoding.lazy import cached_property
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from fastbpe._encoding.decoding import TokenIds
     from fastbpe._encoding.unstable import Unstable
-
-    TokenIds = Sequence[int] | NDArray[np.integer]
 
 
 class TiktokenApi(Base):
