@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {
+    "ArrowEncoder": "_pipeline.arrow",
     "Corpus": "_corpus.corpus",
     "Encoding": "_encoding",
     "Packer": "_packing.packer",
@@ -23,6 +24,7 @@ _EXPORTS = {
     "load": "_loading",
     "load_tiktoken_bpe": "_loading.registry",
     "train": "_training",
+    "tokenize": "_pipeline.tokenize",
 }
 __all__ = ["kernel"]
 __all__.extend(_EXPORTS)
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     from fastbpe._loading.registry import list_encoding_names as list_encoding_names
     from fastbpe._loading.registry import load_tiktoken_bpe as load_tiktoken_bpe
     from fastbpe._packing.packer import Packer as Packer
+    from fastbpe._pipeline.arrow import ArrowEncoder as ArrowEncoder
+    from fastbpe._pipeline.tokenize import tokenize as tokenize
     from fastbpe._prompts.encoder import PromptEncoder as PromptEncoder
     from fastbpe._prompts.kept import KeepsIds as KeepsIds
     from fastbpe._prompts.kept import filter_by_length as filter_by_length

@@ -19,8 +19,10 @@ COMMANDS = [
     "encode",
     "decode",
     "count",
+    "tokenize",
     "inspect",
     "train",
+    "verify",
 ]
 
 

@@ -1,17 +1,19 @@
-"""Show how a text is cut into tokens."""
+"""Show what a folder of shards holds, or how a text is cut into tokens."""
 
 import argparse
 import os
 import sys
 from itertools import cycle
 
-from fastbpe._cli import shared
+from fastbpe._cli import inspect_shards, shared
 
 _BACKGROUNDS = (153, 223, 157, 218, 189, 229)  # pale colours of the 256, under black text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("target", metavar="TEXT", help='the text, or "-" for standard input')
+    parser.add_argument(
+        "target", metavar="DIR|TEXT", help='a folder of shards; or the text, or "-" for standard input'
+    )
     shared.add_encoding(parser)
     shared.add_allow_special(parser)
     shared.add_template(parser)
@@ -21,9 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="auto: on a terminal, unless NO_COLOR",
     )
+    inspect_shards.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    if inspect_shards.wanted(args):
+        inspect_shards.run(args)
+        return
     encoding = shared.load_encoding(args)
     ids = encoding.encode(
         shared.read_text("-") if args.target == "-" else args.target,

@@ -33,7 +33,8 @@ class Corpus:
         rank, world_size: This process's place among those that share the corpus. By default they come
             from torch.distributed, or from RANK and WORLD_SIZE in the environment.
         format: The files' format, if their suffixes do not tell.
-        separator: What stands between the documents of a plain text file, or the cells of a table.
+        separator: What stands between the documents of a plain text file, or the cells of a table;
+            or the id that does so in shards with no index.
     """
 
     def __init__(
@@ -48,15 +49,18 @@ class Corpus:
         rank: int | None = None,
         world_size: int | None = None,
         format: str | None = None,
-        separator: str | None = None,
+        separator: str | int | None = None,
     ) -> None:
         if not isinstance(field, str):
             raise TypeError(f"field must be a str, not {type(field).__name__}")
+        delimiter = None
+        if separator is not None and not isinstance(separator, (str, bytes)):
+            delimiter, separator = check_integer("separator", separator, 0), None
         if separator is not None and not (isinstance(separator, str) and separator):
             raise ValueError(f"separator must be a str that is not empty, not {separator!r}")
         check_choice("on_error", on_error, ("raise", "skip"))
         check_choice("format", format, (None, *FORMATS))
-        self._options = Options(field, on_error == "skip", separator)
+        self._options = Options(field, on_error == "skip", separator, delimiter=delimiter)
         self._format = format
         self._shuffle, self._seed = bool(shuffle), check_integer("seed", seed, None)
         self._ranks = check_ranks(rank, world_size)
@@ -79,6 +83,8 @@ class Corpus:
                 f"a corpus holds text or ids, but {kinds[False]} is text and {kinds[True]} is ids"
             )
         self._holds_ids = True in kinds
+        if (separator if self._holds_ids else delimiter) is not None:
+            raise ValueError("the separator is an id for token shards, and a str for text")
 
     def __repr__(self) -> str:
         size = sum(reader.file.size for reader in self._readers)
@@ -115,7 +121,7 @@ class Corpus:
         return {
             **describe(self._readers),
             "field": self._options.field,
-            "separator": self._options.separator,
+            "separator": self._options.separator or self._options.delimiter,
             "format": self._format,
             "shuffle": self._shuffle,
             "seed": self._seed if self._shuffle else None,

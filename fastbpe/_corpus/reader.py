@@ -24,6 +24,7 @@ class Options:
     skip: bool = False  # count bad records instead of raising
     separator: str | None = None
     mask_field: str | None = None
+    delimiter: int | None = None  # the id between the documents of shards that have no index
 
 
 class Reader(ABC):
