@@ -102,8 +102,8 @@ def _results(ray: Any, task: Any, cpus: int, calls: list[tuple[Any, ...]]) -> It
     except ray.exceptions.RayError as error:
         raise OSError(f"Ray gave up ({str(error).strip()}); run again to carry on") from error
     finally:
-        for task_left in running:
-            ray.cancel(task_left, force=True)
+        for left in running if ray.is_initialized() else ():  # or the call would start a new Ray
+            ray.cancel(left, force=True)
 
 
 def write_parts(

@@ -169,6 +169,5 @@ class Job:
         return [0 if file.remote else os.stat(file.path).st_mtime_ns for file in self._files]
 
     def touched_after(self, nanoseconds: int) -> bool:
-        """Also true of a file that was moved into place, and kept its older time."""
-        statuses = (os.stat(file.path) for file in self._files if not file.remote)
-        return any(max(status.st_mtime_ns, status.st_ctime_ns) >= nanoseconds for status in statuses)
+        """By the time of change, which a file that is moved or copied into place cannot bring along."""
+        return any(os.stat(file.path).st_ctime_ns >= nanoseconds for file in self._files if not file.remote)

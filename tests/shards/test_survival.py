@@ -184,6 +184,7 @@ def test_what_was_saved_is_not_encoded_again(text, out, encoded, compress):
     text.write_bytes(compress(text.read_bytes()))
     stop_midway(text, out)
     saved = folder.load(out / ".fastbpe" / "progress.json")["documents"]
+    encoded.clear()
     tokenize(text, out, **OPTIONS)
     tokenize(text, out, **OPTIONS)
     assert 0 < saved == len(documents()) - sum(encoded)
