@@ -31,10 +31,13 @@ def connected(address: str, cpus: int) -> Iterator[Any]:
     try:
         ray = require("ray", "ray", "running on Ray")
         if ours := not ray.is_initialized():
-            if address == "local":
-                _start(ray, cpus)
-            else:
-                ray.init(address, logging_level="error")
+            try:
+                if address == "local":
+                    _start(ray, cpus)
+                else:
+                    ray.init(address, logging_level="error")
+            except Exception as error:  # Ray raises bare ones
+                raise ConnectionError(f"cannot reach Ray at {address!r}: {error}") from error
         yield ray
     finally:
         if ours:

@@ -12,6 +12,7 @@ import pytest
 import fastbpe
 from tests import encodings, vocabularies
 from tests.shards.common import content, documents, expected, tokenize, write_lines
+from tests.wheels import CACHE
 
 OPTIONS = {"shard_size": 40_000, "validation": 0.1}
 
@@ -23,6 +24,7 @@ def run(*arguments):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
         environment |= {"RAY_TMPDIR": scratch, "RAY_ENABLE_AUTO_CONNECT": "0", "PYTHONPATH": root}
         environment |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_USAGE_DISABLED": "1"}
+        environment |= {"HOME": scratch, "FASTBPE_TEST_CACHE": str(CACHE)}  # Ray writes to the home folder
         done = subprocess.run(
             [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=600
         )
