@@ -260,6 +260,22 @@ def test_units_cover_a_file_once(tmp_path, name, unit_bytes):
     assert sum(unit.size for unit in units) == (tmp_path / name).stat().st_size
 
 
+@pytest.mark.parametrize("separator", ["\n", "\n\n", "-", "\n-", "-\n", "--", "\n-\n", "\r-", None])
+def test_units_of_text_give_what_a_plain_split_gives(tmp_path, separator):
+    rng = random.Random(0)
+    for _ in range(60):
+        content = "".join(
+            rng.choices(["a", "é", "-", "\n", "\r\n", "\r", " ", "\ufeff"], k=rng.randrange(1, 30))
+        )
+        whole = content.removeprefix("\ufeff").replace("\r\n", "\n")
+        parts = (
+            [part.strip("\n") for part in whole.split(separator) if part.strip()] if separator else [whole]
+        )
+        units = Corpus(saved(tmp_path, "a.txt", content), separator=separator)._units(rng.choice([1, 2, 7]))
+        found = [part for unit in units for block in unit.blocks() for part in block.documents()]
+        assert found == list(filter(None, parts))
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(("files", "world_size", "shuffle"), [(1, 5, False), (3, 2, True), (40, 2, True)])
 def test_ranks_share_an_epoch_evenly(tmp_path, name, files, world_size, shuffle):

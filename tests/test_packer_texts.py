@@ -67,7 +67,9 @@ def test_hugging_face_datasets(tmp_path):
 
 def test_special_tokens_are_text_unless_allowed():
     def inputs(**options):
-        packer = Packer(["a<|endoftext|>"], encoding=real("gpt2"), batch_size=1, seq_len=1, labels="unshifted", **options)
+        packer = Packer(
+            ["a<|endoftext|>"], encoding=real("gpt2"), batch_size=1, seq_len=1, labels="unshifted", **options
+        )
         return [batch["input_ids"].item() for batch in packer]
 
     assert EOS not in inputs()
@@ -110,7 +112,9 @@ def test_spans_choose_the_tokens_that_they_touch(tmp_path, kind):
     records, documents, masks = [], [], []
     for text in DOCUMENTS:
         spans = [sorted(rng.choices(range(len(text) + 1), k=2)) for _ in range(rng.randrange(4))]
-        flags = iter([any(a <= i < b for a, b in spans) for i, char in enumerate(text) for _ in char.encode()])
+        flags = iter(
+            [any(a <= i < b for a, b in spans) for i, char in enumerate(text) for _ in char.encode()]
+        )
         ids = oracle.encode_ordinary(text)
         mask = [max([next(flags) for _ in oracle.decode_single_token_bytes(token)]) for token in ids]
         records.append({"text": text, "spans": spans})
@@ -119,7 +123,9 @@ def test_spans_choose_the_tokens_that_they_touch(tmp_path, kind):
     (tmp_path / "a.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     pq.write_table(table := pa.Table.from_pylist(records), tmp_path / "a.parquet")
     source = {"list": records, "table": table}.get(kind) or Corpus(tmp_path / f"a.{kind}")
-    assert packed(source, field="text", mask_field="spans") == plain(pack(documents, masks=masks, pad=EOS, **SHAPE))
+    assert packed(source, field="text", mask_field="spans") == plain(
+        pack(documents, masks=masks, pad=EOS, **SHAPE)
+    )
 
 
 @pytest.mark.parametrize("spans", [[[0, 6]], [[-1, 2]], [[3, 2]], [[0.0, 1.0]], [0, 5], None])
@@ -139,7 +145,9 @@ def test_skipped_records_are_counted(tmp_path):
 def test_best_fit_pads_real_text_by_under_one_percent(seq_len):
     # Documents as their authors bounded them: each top-level definition of the standard library.
     texts = "".join(samples.code("*.py")).split("\n\n\n")
-    packer = Packer(texts, encoding=real("gpt2"), batch_size=1, seq_len=seq_len, strategy="best_fit", drop_last=False)
+    packer = Packer(
+        texts, encoding=real("gpt2"), batch_size=1, seq_len=seq_len, strategy="best_fit", drop_last=False
+    )
     batches = sum(1 for _ in packer)
     assert packer.stats["padding"] < 0.01 * batches * seq_len
 

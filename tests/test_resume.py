@@ -107,14 +107,20 @@ def test_resuming_at_an_epochs_end(make):
 
 
 def test_a_run_can_be_extended_and_moved(make, tmp_path, tmp_path_factory):
-    short, long = make(steps=30), make(shutil.copytree(tmp_path, tmp_path_factory.mktemp("a") / "b"), steps=70)
+    short, long = (
+        make(steps=30),
+        make(shutil.copytree(tmp_path, tmp_path_factory.mktemp("a") / "b"), steps=70),
+    )
     batches = plain(short)
     long.load_state_dict(short.state_dict())
     assert batches + plain(long) == plain(make(steps=70))
 
 
 def test_a_mix_keeps_its_weights_and_reads_all_of_each_source(tmp_path):
-    paths = [write(tmp_path / f"{name}.jsonl", [f"{name}{i:03}" for i in range(size)]) for name, size in [("a", 300), ("b", 7)]]
+    paths = [
+        write(tmp_path / f"{name}.jsonl", [f"{name}{i:03}" for i in range(size)])
+        for name, size in [("a", 300), ("b", 7)]
+    ]
     options = {"encoding": BYTES, "batch_size": 1, "seq_len": 4, "labels": "unshifted", "steps": 400}
     packer = Packer(Corpus(paths, weights=[3, 1], shuffle=True), **options)
     seen = Counter(bytes(batch["input_ids"][0].tolist()).decode() for batch in packer)
@@ -190,7 +196,12 @@ def test_a_state_of_other_documents_is_refused(make, tmp_path):
 def test_a_damaged_state_is_refused(make):
     state = make().state_dict()
     partial = {key: value for key, value in state.items() if key != "cursor"}
-    for damaged, named in [({}, "not the state"), ({**state, "version": 2}, "version 2"), ({**state, "piece": 9}, "damaged"), (partial, "damaged")]:
+    for damaged, named in [
+        ({}, "not the state"),
+        ({**state, "version": 2}, "version 2"),
+        ({**state, "piece": 9}, "damaged"),
+        (partial, "damaged"),
+    ]:
         with pytest.raises(ValueError, match=named):
             make().load_state_dict(damaged)
 

@@ -19,7 +19,9 @@ from tests.encodings import small
 from tests.packing_reference import plain
 from tests.test_corpus import numbered, write
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork.*:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:This DataLoader will create", "ignore:.*fork.*:DeprecationWarning"
+)
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = str(ROOT / "examples" / "train_from_text.py")
@@ -39,7 +41,9 @@ def test_the_batches_are_the_packers_as_tensors():
     assert [key for key, value in batches[0].items() if not torch.is_tensor(value)] == ["max_seqlen"]
 
 
-@pytest.mark.parametrize("kind", ["a.jsonl", "a.jsonl.zst", "a.parquet", "list", "dataset", "stream", "split"])
+@pytest.mark.parametrize(
+    "kind", ["a.jsonl", "a.jsonl.zst", "a.parquet", "list", "dataset", "stream", "split"]
+)
 def test_each_document_is_read_once_by_ranks_and_workers(tmp_path, monkeypatch, kind):
     import datasets.distributed
 
@@ -84,7 +88,9 @@ def test_set_epoch_reaches_persistent_workers(tmp_path):
 def test_a_stateful_loader_resumes_within_and_between_epochs(tmp_path, workers, persistent):
     def train(state=None, first_epoch=0):
         dataset = PackedDataset(corpus, encoding=small(), batch_size=1, seq_len=100, drop_last=False)
-        loader = StatefulDataLoader(dataset, batch_size=None, num_workers=workers, persistent_workers=persistent)
+        loader = StatefulDataLoader(
+            dataset, batch_size=None, num_workers=workers, persistent_workers=persistent
+        )
         if state:
             loader.load_state_dict(state)
         for epoch in range(first_epoch, 2):
@@ -94,7 +100,9 @@ def test_a_stateful_loader_resumes_within_and_between_epochs(tmp_path, workers, 
             yield [], loader.state_dict(), epoch + 1
 
     # The long document keeps one worker going after the other has ended.
-    corpus = Corpus(write(tmp_path / "a.jsonl", [*numbered(6), "é" * 50 + "\0" * 20, "x" * 400]), shuffle=True)
+    corpus = Corpus(
+        write(tmp_path / "a.jsonl", [*numbered(6), "é" * 50 + "\0" * 20, "x" * 400]), shuffle=True
+    )
     log = list(train())
     end = next(i for i, (batch, *_) in enumerate(log) if not batch)
     for stop in (0, end - 2, end - 1, end, end + 2):
@@ -114,7 +122,9 @@ def test_one_processs_state_is_refused_by_workers():
 def test_two_gloo_ranks_stop_and_resume(tmp_path):
     def run(start_method):
         loopback = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-        commands = ([sys.executable, "-m", "tests.torch_ranks", tmp_path, rank, start_method] for rank in "01")
+        commands = (
+            [sys.executable, "-m", "tests.torch_ranks", tmp_path, rank, start_method] for rank in "01"
+        )
         ranks = [subprocess.Popen(line, cwd=ROOT, env=loopback, stdout=subprocess.PIPE) for line in commands]
         try:
             return [json.loads(rank.communicate(timeout=900)[0]) for rank in ranks]
@@ -141,7 +151,9 @@ def test_the_example_learns_and_resumes(tmp_path, capsys):
     write(tmp_path / "a.jsonl", samples.english()[0].split("\n\n")[:4])
     unbroken = losses("--steps", 8)
     assert unbroken[-1] < unbroken[0] - 0.5
-    resumed = [loss for steps in (3, 8) for loss in losses("--steps", steps, "--checkpoint", tmp_path / "run.pt")]
+    resumed = [
+        loss for steps in (3, 8) for loss in losses("--steps", steps, "--checkpoint", tmp_path / "run.pt")
+    ]
     assert resumed == pytest.approx(unbroken, abs=1e-3)
 
 
@@ -152,9 +164,18 @@ def test_a_packed_loss_is_that_of_the_documents_one_by_one(flatten):
         torch.nn.init.normal_(weights)
     text = samples.english()[0].encode()
     documents = [list(text[start:stop]) for start, stop in pairwise([0, 30, 37, 60, 62, 100, 115])]
-    options = {"batch_size": 2, "seq_len": 64, "labels": "unshifted", "strategy": "best_fit", "drop_last": False}
+    options = {
+        "batch_size": 2,
+        "seq_len": 64,
+        "labels": "unshifted",
+        "strategy": "best_fit",
+        "drop_last": False,
+    }
     (batch,) = PackedDataset(documents, flatten=flatten, **options)
-    alone = [model(torch.tensor([ids]), labels=torch.tensor([ids])).loss.item() * (len(ids) - 1) for ids in documents]
+    alone = [
+        model(torch.tensor([ids]), labels=torch.tensor([ids])).loss.item() * (len(ids) - 1)
+        for ids in documents
+    ]
     expected = pytest.approx(sum(alone) / sum(len(ids) - 1 for ids in documents), rel=1e-5)
     assert model(**batch).loss.item() == expected
     assert model(batch["input_ids"], labels=batch["labels"]).loss.item() != expected

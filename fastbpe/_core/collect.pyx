@@ -5,6 +5,8 @@ from cpython.buffer cimport (
 )
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, strchr
 
@@ -32,6 +34,20 @@ cdef bint narrow(uint32_t* out, const integer* ids, Py_ssize_t count) noexcept n
         seen |= <uint64_t><int64_t>value
         out[i] = <uint32_t>value
     return seen >> 32 == 0
+
+
+cdef Py_ssize_t narrow_ints(uint32_t* out, list document, Py_ssize_t count) except -1:
+    """Copies the ids at the front of a list that are plain ints, and says how many. No Python code runs."""
+    cdef PyObject** items = PySequence_Fast_ITEMS(document)
+    cdef Py_ssize_t i = 0
+    count = min(count, len(document), 1 << 24)  # a longer list must let Ctrl-C through
+    try:
+        while i < count and type(<object>items[i]) is int:
+            out[i] = <uint32_t><object>items[i]
+            i += 1
+    except OverflowError:
+        pass
+    return i
 
 
 cdef class Collector:
@@ -91,7 +107,7 @@ cdef class Collector:
         cdef uint32_t* out = self.reserve(count, least)
         cdef long long value
         cdef int overflow
-        for i in range(count):
+        for i in range(narrow_ints(out, document, count), count):
             if len(document) != count:  # an item's __index__ can run any code
                 raise ValueError("its list of ids changed while it was read")
             item = document[i]

@@ -7,13 +7,14 @@ import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 from fastbpe._corpus.formats import FORMATS, readers_for
 from fastbpe._corpus.plan import Plan, Seat, describe, group_ranks, units_of
 from fastbpe._corpus.reader import Options, Unit
 from fastbpe._corpus.stream import Cursor, Source, Stream, epochs, mix
+from fastbpe._encoding.lazy import cached_property
 
 Path = str | os.PathLike[str]
 
@@ -85,6 +86,8 @@ class Corpus:
         self._holds_ids = True in kinds
         if (separator if self._holds_ids else delimiter) is not None:
             raise ValueError("the separator is an id for token shards, and a str for text")
+        for reader in self._readers:
+            reader.prepare(self._options)
 
     def __repr__(self) -> str:
         size = sum(reader.file.size for reader in self._readers)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from fastbpe._core.records import OUTPUT_SLACK, extract_field
 from fastbpe._corpus.block import BLOCK_BYTES, Block
 from fastbpe._corpus.reader import Options, Reader, even_cuts, missing_field, not_utf8
+from fastbpe._encoding.lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -43,7 +44,7 @@ class JsonLinesReader(Reader):
             if position == 0 and self.file.suffix == ".json":
                 self._refuse_plain_json(lines)
             if not lines.endswith(b"\n"):
-                rest = self.read_line(stream, partial(self._place, position + len(lines)))
+                rest = self.read_line(stream, partial(self.line_at, position + len(lines)))
                 lines += rest if rest.endswith(b"\n") else rest + b"\n"
             yield self._parse(lines, position, options)
             position += len(lines)
@@ -71,7 +72,7 @@ class JsonLinesReader(Reader):
             try:
                 record = _parse_line(lines[position:end], options)
             except ValueError as error:
-                skipped += self.reject(options, partial(self._place, base + position), str(error))
+                skipped += self.reject(options, partial(self.line_at, base + position), str(error))
             else:
                 if record is not None:
                     offsets[count + 1] = offsets[count] + len(record[0])
@@ -85,15 +86,6 @@ class JsonLinesReader(Reader):
         return Block(
             data, offsets[: count + 1].copy(), skipped, None if options.mask_field is None else masks
         )
-
-    def _place(self, position: int) -> str:
-        """Counts lines only when one has to be named: a unit does not know how many came before it."""
-        line = 1
-        with self.file.open_text() as stream:
-            while position and (piece := stream.read(min(position, BLOCK_BYTES))):
-                line += piece.count(b"\n")
-                position -= len(piece)
-        return f"line {line}"
 
 
 def _next_line(stream: IO[bytes], start: int, stop: int) -> int:

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastbpe._corpus.block import Block
+from fastbpe._corpus.block import BLOCK_BYTES, Block
 from fastbpe._corpus.files import File
 
 if TYPE_CHECKING:
@@ -42,6 +42,9 @@ class Reader(ABC):
     def __init__(self, file: File) -> None:
         self.file = file
 
+    def prepare(self, options: Options) -> None:  # noqa: B027
+        """Takes note of the options that decide where the file can be cut."""
+
     def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
         """The rising positions, from 0 to the end, that cut the file into units of about this size."""
         return even_cuts(self.file.size, 1)
@@ -69,6 +72,15 @@ class Reader(ABC):
             chosen = np.flatnonzero((start <= positions) & (positions < stop))
             yield block.take(chosen, 0 if start else block.skipped)
             count += len(block)
+
+    def line_at(self, position: int, later: int = 0) -> str:
+        """Names a line of a text. It is counted only now: a unit does not know how many came before it."""
+        line = 1 + later
+        with self.file.open_text() as stream:
+            while position and (piece := stream.read(min(position, BLOCK_BYTES))):
+                line += piece.count(b"\n")
+                position -= len(piece)
+        return f"line {line}"
 
     def read_line(self, stream: IO[bytes], place: Callable[[], str]) -> bytes:
         """The rest of the line, within the limit on a document."""

@@ -6,7 +6,6 @@ import zlib
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +15,7 @@ from fastbpe._core.records import gather
 from fastbpe._corpus.block import offsets_of
 from fastbpe._corpus.plan import Seat
 from fastbpe._corpus.stream import Cursor, epoch_of
+from fastbpe._encoding.lazy import cached_property
 from fastbpe._packing.layout import Layout
 from fastbpe._packing.sources import Chunk, Chunks
 from fastbpe._packing.tokens import Tokenizer, Tokens
@@ -30,7 +30,7 @@ LOOK_AHEAD_ROWS = 512
 LEAST_LOOK_AHEAD = 1 << 21  # positions
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Pieces:
     """A stretch of the output. It follows from its cursor alone, so a place within it can be saved."""
 
