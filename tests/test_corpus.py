@@ -111,8 +111,15 @@ def test_files_as_people_save_them(tmp_path, saving):
 @pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize("top", ["", "My export\n\n", "sep={}\n"])
 def test_tables(tmp_path, separator, top):
-    content = top.format(separator) + table(TEXTS, separator).replace("text", " Text", 1) + separator + "\n"
+    content = top.format(separator) + table(TEXTS, separator).replace("text", "Text ", 1) + separator + "\n"
     assert list(Corpus(saved(tmp_path, "a.csv", content))) == TEXTS
+
+
+def test_a_table_with_spaces_after_its_separators(tmp_path):
+    assert list(Corpus(saved(tmp_path, "a.csv", 'id, text\n1, one\n2, " two, quoted"'))) == [
+        "one",
+        " two, quoted",
+    ]
 
 
 def test_a_table_holds_long_and_empty_documents(tmp_path):
@@ -219,6 +226,9 @@ def test_zstd_frames(tmp_path):
 def test_other_faults_of_a_file(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="one JSON value, not JSON Lines"):
         list(Corpus(saved(tmp_path, "a.json", json.dumps([{"text": "x"}], indent=1)), on_error="skip"))
+    for name, content in [("a.jsonl", jsonl(TEXTS)), ("a.csv", table(["a"]))]:
+        with pytest.raises(ValueError, match="line 1: lines must end in LF or CRLF"):
+            list(Corpus(saved(tmp_path, name, content.replace("\n", "\r")), on_error="skip"))
     with pytest.raises(ValueError, match="line 3: not valid CSV"):
         list(Corpus(saved(tmp_path, "a.csv", 'text\nx\n"open\ny\n'), on_error="skip"))
     with pytest.raises(ValueError, match="line 2: not valid Unicode"):

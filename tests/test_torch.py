@@ -20,7 +20,7 @@ from tests.packing_reference import plain
 from tests.test_corpus import numbered, write
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:This DataLoader will create", "ignore:.*fork.*:DeprecationWarning"
+    "ignore:This DataLoader will create", "ignore:.*fork.*:DeprecationWarning", "ignore:.set_vital"
 )
 
 ROOT = Path(__file__).parents[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
@@ -41,17 +42,20 @@ class JsonLinesReader(Reader):
 
     def _blocks(self, stream: IO[bytes], position: int, stop: int, options: Options) -> Iterator[Block]:
         while position < stop and (lines := stream.read(min(BLOCK_BYTES, stop - position))):
-            if position == 0 and self.file.suffix == ".json":
-                self._refuse_plain_json(lines)
+            if position == 0:
+                self._refuse_other_forms(lines)
             if not lines.endswith(b"\n"):
                 rest = self.read_line(stream, partial(self.line_at, position + len(lines)))
                 lines += rest if rest.endswith(b"\n") else rest + b"\n"
             yield self._parse(lines, position, options)
             position += len(lines)
 
-    def _refuse_plain_json(self, lines: bytes) -> None:
-        first = lines[:4096].lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0].rstrip()
-        if first.startswith(b"[") or first == b"{":
+    def _refuse_other_forms(self, lines: bytes) -> None:
+        """Such a file has no good records, so skipping the bad ones would lose it whole."""
+        first = lines.lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0].rstrip()
+        if b"}\r{" in first:
+            raise ValueError(f"{self.file}, line 1: lines must end in LF or CRLF, not in CR alone")
+        if first in (b"[", b"{") or re.match(rb"\[\s*\{", first):
             advice = "write one object a line, as `jq -c '.[]'` does with an array"
             raise ValueError(f"{self.file} is one JSON value, not JSON Lines: {advice}")
 

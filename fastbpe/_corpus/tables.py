@@ -80,7 +80,10 @@ class TableReader(Reader):
         header = self._header(head, options)
         column = self._column(header, options.field)
         mask_column = None if options.mask_field is None else self._column(header, options.mask_field)
-        rows = csv.reader(chain(head[header.line :], lines), delimiter=header.separator, strict=True)
+        # The header tells whether a space after the separator is layout, or a part of the text.
+        spaced = len(header.names) > 1 and all(name.startswith(" ") for name in header.names[1:])
+        body = chain(head[header.line :], lines)
+        rows = csv.reader(body, delimiter=header.separator, skipinitialspace=spaced, strict=True)
         finished = False
         while not finished:
             texts: list[bytes] = []
