@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastbpe import Corpus, Packer
+from fastbpe._corpus.block import Block, offsets_of
+from fastbpe._packing.sources import Chunk
 from tests import samples, vocabularies
 from tests.encodings import real, small
 from tests.packing_reference import pack, plain, use_small_blocks
@@ -82,6 +84,24 @@ def test_eos_keeps_the_templates_bos_and_is_not_doubled():
     (batch,) = Packer(records, encoding=real("roberta"), eos="</s>", add_special_tokens=True, **options)
     assert batch["input_ids"].tolist() == [[0, 31414, 232, 2]]
     assert batch["labels"].tolist() == [[-100, -100, 232, 2]]
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "wanted"),
+    [
+        ([[1, 9], [9]], {"eos": 9}, [1, 9, 9]),
+        ([[9, 1], [9]], {"eos": 9}, [1, 9, 9]),
+        ([[1, 9], [9]], {"bos": 9}, [9, 1, 9]),
+        ([[1, 9], [9]], {"bos": 9, "eos": 9}, [9, 1, 9, 9, 9]),
+        ([[9, 1, 9]], {"eos": 9}, [9, 1, 9]),
+        ([[8, 1], []], {"eos": 9}, [8, 1, 9, 9]),
+        ([[8, 1, 9], [1]], {"bos": 8, "eos": 9}, [8, 1, 9, 8, 1, 9]),
+    ],
+)
+def test_a_shards_delimiters_are_not_doubled(stored, options, wanted):
+    block = Block(np.array([token for ids in stored for token in ids], np.uint16), offsets_of(np.array(list(map(len, stored)))))
+    tokenizer = Packer([], **SHAPE, **options)._tokenizer
+    assert tokenizer(Chunk(block, str, delimited=True)).ids.tolist() == wanted
 
 
 def test_mistakes_with_texts(tmp_path):

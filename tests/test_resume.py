@@ -193,6 +193,16 @@ def test_a_state_of_other_documents_is_refused(make, tmp_path):
             list(other)
 
 
+def test_a_list_may_be_reshuffled_between_epochs():
+    documents = [range(i, i + 400) for i in range(5)]
+    packer, resumed = Packer(documents, **SHAPE), Packer(documents, **SHAPE)
+    packer.state_dict()
+    documents.reverse()
+    next(batches := iter(packer))
+    resumed.load_state_dict(packer.state_dict())
+    assert plain(resumed) == plain(batches)
+
+
 def test_a_damaged_state_is_refused(make):
     state = make().state_dict()
     partial = {key: value for key, value in state.items() if key != "cursor"}

@@ -122,6 +122,7 @@ class Packer:
             states.compare(self._settings(saved_seat), self._settings(seat))
         run, steps = Run(place), self._steps
         self._loaded, self._latest = None, (run, seat)
+        self._identity = None  # a list may have been reshuffled since the last epoch
         if steps is not None:  # the workers of a data loader share them
             steps = len(range(seat.worker, steps, seat.workers))
         chunks = self._source.chunks(seat, place.epoch, place.cursor, steps is not None)
