@@ -3,8 +3,6 @@
 import array
 import ctypes
 import random
-import sys
-import types
 from collections import Counter, UserDict
 from itertools import count, islice, pairwise
 
@@ -22,7 +20,6 @@ from tests.packing_reference import (
     random_layout,
     use_small_blocks,
 )
-from tests.wheels import wheel
 
 
 def test_the_default_layout():

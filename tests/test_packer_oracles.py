@@ -54,5 +54,3 @@ def test_the_unshifted_layout_is_that_of_transformers():
         size = sum(len(record["input_ids"]) for record in records)
         packer = Packer(records, max_tokens=size, flatten=True, labels="unshifted", mask_field="mask")
         assert plain(packer) == plain([collate(records)])
-
-

@@ -99,7 +99,10 @@ def test_eos_keeps_the_templates_bos_and_is_not_doubled():
     ],
 )
 def test_a_shards_delimiters_are_not_doubled(stored, options, wanted):
-    block = Block(np.array([token for ids in stored for token in ids], np.uint16), offsets_of(np.array(list(map(len, stored)))))
+    block = Block(
+        np.array([token for ids in stored for token in ids], np.uint16),
+        offsets_of(np.array(list(map(len, stored)))),
+    )
     tokenizer = Packer([], **SHAPE, **options)._tokenizer
     assert tokenizer(Chunk(block, str, delimited=True)).ids.tolist() == wanted
 
