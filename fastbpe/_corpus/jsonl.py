@@ -6,17 +6,14 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
 from fastbpe._core.records import OUTPUT_SLACK, extract_field
 from fastbpe._corpus.block import BLOCK_BYTES, Block
-from fastbpe._corpus.reader import Options, Reader, even_cuts, missing_field, not_utf8
+from fastbpe._corpus.reader import Options, Reader, missing_field, not_utf8
 from fastbpe._encoding.lazy import cached_property
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _KINDS = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
@@ -27,10 +24,6 @@ class JsonLinesReader(Reader):
     @cached_property
     def cheap_cuts(self) -> bool:  # type: ignore[override]
         return self.file.is_plain()
-
-    def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
-        units = -(-self.file.size // unit_bytes)
-        return even_cuts(self.file.size, units if units > 1 and self.cheap_cuts else 1)
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
         if (start, stop) != (0, self.file.size) and self.cheap_cuts:

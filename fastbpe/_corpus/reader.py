@@ -47,7 +47,8 @@ class Reader(ABC):
 
     def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
         """The rising positions, from 0 to the end, that cut the file into units of about this size."""
-        return even_cuts(self.file.size, 1)
+        units = -(-self.file.size // unit_bytes)
+        return even_cuts(self.file.size, units if units > 1 and self.cheap_cuts else 1)
 
     @abstractmethod
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:

@@ -9,17 +9,14 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import partial
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
 
 from fastbpe._core.records import find_invalid
 from fastbpe._corpus.block import BLOCK_BYTES, Block
-from fastbpe._corpus.reader import MAX_DOCUMENT_BYTES, Options, Reader, even_cuts, not_utf8
+from fastbpe._corpus.reader import MAX_DOCUMENT_BYTES, Options, Reader, not_utf8
 from fastbpe._encoding.lazy import cached_property
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class TextReader(Reader):
@@ -37,10 +34,6 @@ class TextReader(Reader):
         mark = self._separator
         overlaps = mark.strip(b"\n") and any(mark.endswith(mark[:size]) for size in range(1, len(mark)))
         return bool(mark) and not overlaps and b"\r" not in mark and self.file.is_plain()
-
-    def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
-        units = -(-self.file.size // unit_bytes)
-        return even_cuts(self.file.size, units if units > 1 and self.cheap_cuts else 1)
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
         if (start, stop) != (0, self.file.size) and self.cheap_cuts:
