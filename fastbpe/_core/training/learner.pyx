@@ -195,6 +195,20 @@ cdef inline void shorten(Index* index, Cell* cell, uint32_t length) noexcept nog
     cell.gram = gram
 
 
+cdef inline void fetch_cells(const Cell* cell) noexcept nogil:
+    prefetch(cell - 3)
+    prefetch(cell + 2)
+    prefetch(cell + 7)
+
+
+cdef inline void fetch_grams(const Index* index, size_t place) noexcept nogil:
+    """Those whose counts a merge at `place` lowers first."""
+    cdef const Cell* cells = <const Cell*>index.cells.data
+    if cells[place].token != COVERED:
+        prefetch(<Gram*>index.grams.data + cells[following(cells, place)].gram)
+        prefetch(<Gram*>index.grams.data + cells[preceding(cells, place) if place else 0].gram)
+
+
 cdef Py_ssize_t rewrite(Index* index, uint32_t gram, uint32_t token) except -1 nogil:
     """Puts `token` at the gram's places, left to right. Keeps those that held it still, and counts them."""
     cdef Cell* cells = <Cell*>index.cells.data
@@ -202,14 +216,16 @@ cdef Py_ssize_t rewrite(Index* index, uint32_t gram, uint32_t token) except -1 n
     cdef uint32_t* places = <uint32_t*>index.places.data + grams[gram].start
     cdef size_t count = grams[gram].places, kept = 0, i, place, other, end
     cdef uint32_t length = grams[gram].length, here, distance
+    for i in range(min(count, <size_t>2 * AHEAD)):
+        fetch_cells(cells + places[i])
+    for i in range(min(count, <size_t>AHEAD)):
+        fetch_grams(index, places[i])
     for i in range(count):
         tick(i)
         if i + 2 * AHEAD < count:
-            prefetch(cells + places[i + 2 * AHEAD] - 1)
-            prefetch(cells + places[i + 2 * AHEAD] + 3)
-        if i + AHEAD < count and cells[places[i + AHEAD]].gram == gram:
-            prefetch(grams + cells[places[i + AHEAD] + 1].gram)
-            prefetch(grams + cells[max(places[i + AHEAD], 1U) - 1].gram)
+            fetch_cells(cells + places[i + 2 * AHEAD])
+        if i + AHEAD < count:
+            fetch_grams(index, places[i + AHEAD])
         other = place = places[i]
         here = cells[place].gram
         while length < index.width and here > gram:
@@ -246,8 +262,7 @@ cdef int count_around(Index* index, const uint32_t* sites, size_t count) except 
     for i in range(count):
         tick(i)
         if i + AHEAD < count:
-            prefetch(cells + sites[i + AHEAD] - 1)
-            prefetch(cells + sites[i + AHEAD] + 3)
+            fetch_cells(cells + sites[i + AHEAD])
         near[MAX_WIDTH], first, end = sites[i], MAX_WIDTH, MAX_WIDTH + 1
         while MAX_WIDTH - first + 1 < width and not cells[near[first]].token & OPENS:
             near[first - 1] = preceding(cells, near[first])
