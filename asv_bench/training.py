@@ -1,6 +1,6 @@
 """Runs fastbpe's trainer and the others on the same text, each sample in a new process.
 
-    speed    seconds and peak MiB to a BPE vocabulary, with GPT-2's pattern, which is the only one that all have
+    speed    seconds and peak MiB to a BPE vocabulary, with GPT-2's pattern, the only one that all have
     methods  seconds and peak MiB of each of our methods, and its bytes per token on held-out documents
     replay   seconds to apply merges in one batch, and one by one
 Trainers that are not installed are left out: tokenizers has one up to 0.23, and none in 1.0.
@@ -70,12 +70,16 @@ def tokenizers(texts: list[str], size: int) -> Run:
 
 def installed(name: str) -> bool:
     found = importlib.util.find_spec(name)
-    return found is not None and (name != "tokenizers" or Path(found.origin or "").with_name("trainers").exists())
+    return found is not None and (
+        name != "tokenizers" or Path(found.origin or "").with_name("trainers").exists()
+    )
 
 
 def source_files() -> Iterator[bytes]:
     library = Path(sysconfig.get_path("stdlib"))
-    yield from (file.read_bytes() for file in sorted(library.rglob("*.py")) if "site-packages" not in file.parts)
+    yield from (
+        file.read_bytes() for file in sorted(library.rglob("*.py")) if "site-packages" not in file.parts
+    )
     for requirement in WHEELS:
         with wheels.wheel(requirement) as archive:
             yield from (archive.read(name) for name in archive.namelist() if name.endswith((".py", ".po")))
@@ -125,7 +129,9 @@ def replay(way: str, texts: list[str], count: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("texts", nargs="*", help="files or globs; by default, Python sources and translations")
+    parser.add_argument(
+        "texts", nargs="*", help="files or globs; by default, Python sources and translations"
+    )
     parser.add_argument("--job", nargs="+", default=["speed"], choices=["speed", "methods", "replay"])
     parser.add_argument("--without", nargs="+", default=[], help="trainers or methods to leave out")
     parser.add_argument("--megabytes", type=float, default=100)

@@ -57,6 +57,8 @@ class Trained:
         self.encoding.encode_flat(self.unseen, num_threads=1)
 
     def track_bytes_per_token(self, method):
-        return sum(len(text.encode()) for text in self.unseen) / len(self.encoding.encode_flat(self.unseen).ids)
+        return sum(len(text.encode()) for text in self.unseen) / len(
+            self.encoding.encode_flat(self.unseen).ids
+        )
 
     track_bytes_per_token.unit = "bytes"

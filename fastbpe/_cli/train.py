@@ -48,10 +48,11 @@ def run(args: argparse.Namespace) -> None:
     )
     options = {
         "method": args.method,
-        "pattern": args.pattern if base is None else None,
         "special_tokens": args.special_token,
         "base": base,
     }
+    if base is None and args.pattern is not None:
+        options["pattern"] = args.pattern
     _check_output(args, options)
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", UserWarning)

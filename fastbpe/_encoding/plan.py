@@ -39,6 +39,8 @@ def make_plan(vocabulary: Vocabulary) -> Plan:
     late = [token for token in vocabulary.added if token.normalized]
     body, prepends, marks = _take_space_steps(steps, mark)
     scanner, prefix = _scan(vocabulary, marks)
+    if scanner is None and vocabulary.model.joins is not None:
+        raise UnsupportedError("a vocabulary that merges whole words needs a known pattern")
     if scanner is None or lacks_bytes(vocabulary):
         return Plan(None)
     if prefix == "first" and body and (late or not all(isinstance(step, Normalize) for step in body)):

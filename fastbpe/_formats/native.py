@@ -15,7 +15,6 @@ import numpy as np
 from fastbpe._alphabet import spell, unspell
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.document import checked, field
-from fastbpe._patterns import scanner_for
 from fastbpe._steps import Split, Vocabulary
 from fastbpe._vocabulary import MAX_PARTS, NO_PART, AddedToken, Model, Tokens
 
@@ -82,8 +81,6 @@ def read(fields: dict[str, Any], name: str) -> Vocabulary:
     tokens = _tokens(field(fields, "tokens", list, "the file"))
     merges, joins = (field(fields, key, list, "the file") for key in ("merges", "joins"))
     _check_rows(merges, joins, tokens.size)
-    if joins and scanner_for(pattern, "tiktoken") is None:
-        raise UnsupportedError(f"joins of words need a known pattern, not {pattern!r}")
     added = tuple(
         AddedToken(checked(text, str, "a special token"), checked(i, int, f"the id of {text!r}"))
         for text, i in field(fields, "special_tokens", dict, "the file").items()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -106,7 +106,7 @@ class Census:
 
 
 def read(source: Any, censuses: Sequence[Census], threads: int, progress: bool | None) -> None:
-    """Gives every document to each census. Of several errors, the first in the text is raised."""
+    """Gives every document to each census. Results are taken in the order of the text."""
     running: deque[tuple[Future[tuple[WordCounter, Numbers]], Census, Texts, int, int]] = deque()
 
     def collect(leave: int) -> None:
@@ -155,7 +155,7 @@ def _batches(source: Any) -> Iterator[Texts]:
     elif isinstance(source, (str, bytes, bytearray)) or (
         arrow is not None and isinstance(source, (arrow.Array, arrow.ChunkedArray))
     ):
-        yield as_texts(source)
+        yield as_texts(cast(Any, source))  # it refuses a lone text
     elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
         yield from _batched(source)
     else:

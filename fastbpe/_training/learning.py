@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 class Limits(NamedTuple):
     parts: int
     min_frequency: int
-    bytes: int
-    words: int | None
+    longest: int  # token, in bytes
+    words: int | None  # in a token
     banned: Collection[bytes]
 
 
@@ -73,7 +73,7 @@ def _best(learner: Learner, ledger: Ledger, limits: Limits) -> tuple[int, Parts,
         token = b"".join(texts)
         if not score or (
             token not in ledger.ids
-            and len(token) <= limits.bytes
+            and len(token) <= limits.longest
             and token not in limits.banned
             and b"" not in texts  # a base's unknown or fallback token
             and (limits.words is None or len(token.split()) <= limits.words)

@@ -11,15 +11,16 @@ from fastbpe._vocabulary import MAX_ID, MAX_PARTS
 
 Method = Literal["bpe", "superbpe", "boundless", "bne"]
 
+PATTERN = "o200k"
 _DEFAULT_PARTS = 4
 
 
-def check_method(method: str, base: Encoding | None, pattern: str | None) -> None:
+def check_method(method: str, base: Encoding | None, pattern: str) -> None:
     if method not in get_args(Method):
         raise ValueError(f"method must be one of {', '.join(map(repr, get_args(Method)))}, not {method!r}")
     if base is not None and method not in ("bpe", "superbpe"):
         raise ValueError(f"base= works with the methods bpe and superbpe, not with {method}")
-    if base is not None and pattern is not None:
+    if base is not None and pattern != PATTERN:
         raise ValueError("give base or pattern, not both: a base splits text in its own way")
 
 

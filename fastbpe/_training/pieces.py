@@ -32,7 +32,7 @@ class Pieces(NamedTuple):
     @classmethod
     def encoded(cls, words: Words, model: Model, threads: int, *, text: bool = False) -> Pieces:
         """By the encoder itself. Where the words are `text`, valid UTF-8, it cuts them and uses its cache."""
-        if model.tokens.size == len(model.tokens.data) == 256 and not model.characters:
+        if np.array_equal(model.tokens.offsets, np.arange(257)) and not model.characters:
             table = bytes.maketrans(model.tokens.data, bytes(range(256)))
             ids = np.frombuffer(words.data.tobytes().translate(table), np.uint8).astype(np.uint32)
             return cls(ids, words.offsets, words.counts)

@@ -30,7 +30,7 @@ def train(
     vocab_size: int,
     *,
     method: Method = "bpe",
-    pattern: str | None = None,
+    pattern: str = options.PATTERN,
     special_tokens: Iterable[str] = (),
     base: Encoding | None = None,
     transition_size: int | None = None,
@@ -59,7 +59,7 @@ class Trainer:
         texts: Documents as str or UTF-8 bytes, an Arrow array of strings, or a Corpus.
         method: "bpe"; "superbpe", whose last merges cross spaces; "boundless", where whole words merge too;
             or "bne", whose merges join several tokens at once.
-        pattern: What splits the text into words: a known name or a regex. By default "o200k".
+        pattern: What splits the text into words: a known name or a regex.
         special_tokens: They get the last ids. In the corpus they part the text, and are not learned from.
         base: A vocabulary to extend. It keeps its ids, and splits the text in its own way.
         min_frequency: No merge is learned from fewer occurrences.
@@ -76,7 +76,7 @@ class Trainer:
         texts: Iterable[str | bytes],
         *,
         method: Method = "bpe",
-        pattern: str | None = None,
+        pattern: str = options.PATTERN,
         special_tokens: Iterable[str] = (),
         base: Encoding | None = None,
         min_frequency: int = 1,
@@ -98,7 +98,7 @@ class Trainer:
         least = min(max(at_least(0, min_frequency, "min_frequency"), 1), sys.maxsize)
         longest = sys.maxsize if max_token_bytes is None else at_least(1, max_token_bytes, "max_token_bytes")
 
-        start, banned = bases.starting_point(base, "o200k" if pattern is None else pattern)
+        start, banned = bases.starting_point(base, pattern)
         reader = self._with_specials(start, first)
         scanner = reader._pipeline.plan.scanner
         if method == "boundless" and scanner is None:
@@ -154,7 +154,7 @@ class Trainer:
             self._limits = self._limits._replace(words=_MAX_WORDS)
         self._learn(goal, "merging")
         if len(ledger.tokens) < goal:
-            limited = self._limits.min_frequency > 1 or self._limits.bytes < sys.maxsize
+            limited = self._limits.min_frequency > 1 or self._limits.longest < sys.maxsize
             warnings.warn(
                 f"the corpus ran out of pairs{' that the limits allow' * limited}, so the vocabulary has "
                 f"{len(ledger.tokens) + len(self._specials)} ids, not {vocab_size}",
@@ -181,7 +181,7 @@ class Trainer:
         """A character that is spelt in fallback bytes can take no part in merges until it has a token."""
         ledger, limits = self._ledger, self._limits
         missing = bases.missing_characters(self._words, ledger.ids, limits.min_frequency)
-        allowed = [token for token in missing if len(token) <= limits.bytes and token not in limits.banned]
+        allowed = [token for token in missing if len(token) <= limits.longest and token not in limits.banned]
         for token in allowed[: goal - len(ledger.tokens)]:
             ledger.add((), token)
         self._pieces, self._applied = Pieces.encoded(self._words, ledger.model(), self._threads), ledger.mark

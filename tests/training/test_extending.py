@@ -36,7 +36,10 @@ def test_old_ids_stay_and_tokenizers_agrees(name, method, tmp_path):
     assert len(extended.encode_flat(unseen).ids) < 0.8 * len(base.encode_flat(unseen).ids)
     assert extended.encode("Plain old words.") == base.encode("Plain old words.")
     extended.save(tmp_path / "a.json")
-    oracle, loaded = tokenizers.Tokenizer.from_file(str(tmp_path / "a.json")), fastbpe.load(tmp_path / "a.json")
+    oracle, loaded = (
+        tokenizers.Tokenizer.from_file(str(tmp_path / "a.json")),
+        fastbpe.load(tmp_path / "a.json"),
+    )
     for text in unseen:
         ids = extended.encode(text)
         assert ids == oracle.encode(text, add_special_tokens=False).ids == loaded.encode(text)

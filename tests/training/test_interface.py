@@ -66,7 +66,9 @@ def test_special_tokens_come_last_and_are_not_learned_from():
 
 
 def test_running_out_of_pairs_warns():
-    with pytest.warns(UserWarning, match="ran out of pairs, so the vocabulary has 258 ids, not 100000") as caught:
+    with pytest.warns(
+        UserWarning, match="ran out of pairs, so the vocabulary has 258 ids, not 100000"
+    ) as caught:
         assert fastbpe.train(["abc"], 100_000).encode("abc") == [257]
     assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="that the limits allow"):
@@ -182,7 +184,10 @@ def test_progress_goes_to_standard_error_when_asked_for(capsys):
         ("-o v.json --special-token <s> --pattern gpt2", {"special_tokens": ["<s>"], "pattern": "gpt2"}),
         ("-o v.json --method superbpe --transition-size 300", {"method": "superbpe", "transition_size": 300}),
         ("-o v.fastbpe --method bne --max-parts 3 -j 1", {"method": "bne", "max_parts": 3}),
-        ("-o v.fastbpe --method boundless --max-token-bytes 6", {"method": "boundless", "max_token_bytes": 6}),
+        (
+            "-o v.fastbpe --method boundless --max-token-bytes 6",
+            {"method": "boundless", "max_token_bytes": 6},
+        ),
     ],
 )
 def test_the_command(arguments, options, jsonl, capsys, monkeypatch):
@@ -199,7 +204,10 @@ def test_the_command_reads_a_text_file_whole_and_extends(tmp_path, monkeypatch, 
     (tmp_path / "a.txt").write_bytes(b"a\n\nb\n\n")
     (tmp_path / "b.txt").write_bytes(b"xy")
     assert main(["train", "a.txt", "--vocab-size", "300", "-o", "a.json"]) == 0
-    assert capsys.readouterr().err == "fastbpe: the corpus ran out of pairs, so the vocabulary has 257 ids, not 300\n"
+    assert (
+        capsys.readouterr().err
+        == "fastbpe: the corpus ran out of pairs, so the vocabulary has 257 ids, not 300\n"
+    )
     assert main(["train", "b.txt", "--vocab-size", "258", "-o", "b.json", "--base", "a.json"]) == 0
     assert fastbpe.load("b.json").encode("\n\nxy") == [256, 257]
 

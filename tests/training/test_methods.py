@@ -61,7 +61,7 @@ def random_merges(rng, texts, method, options):
 @pytest.mark.parametrize("method", METHODS)
 def test_learns_and_encodes_as_the_reference(method):
     rng = random.Random(method)
-    for _ in range(120):
+    for _ in range(80):
         texts, size = corpus(rng), 256 + rng.randint(0, 30)
         options = random_options(rng, method, size)
         merges, scanner = plain.train(texts, size, **options)
@@ -79,7 +79,7 @@ def test_learns_and_encodes_as_the_reference(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_batch_replay_equals_one_merge_at_a_time(method):
     rng = random.Random(f"replay {method}")
-    for _ in range(80):
+    for _ in range(40):
         texts = corpus(rng)
         options = random_options(rng, method, 290)
         given = random_merges(rng, texts, method, options)

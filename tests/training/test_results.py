@@ -54,8 +54,7 @@ def test_each_method_makes_its_own_kind_of_token():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_kernel_encodes_as_the_merges_in_turn(method, kernel):
-    encoding, merges = trained(method)
-    encoding = copy.deepcopy(encoding)
+    encoding = copy.deepcopy(trained(method)[0])  # a new engine, on this kernel
     for text, expected in in_turn(method):
         assert encoding.encode(text) == expected
 
@@ -127,7 +126,9 @@ def test_tokenizers_and_tiktoken_give_the_same_ids(method, tmp_path):
 
 
 def test_superbpes_pattern_for_tiktoken_keeps_what_the_papers_leaves_between_matches():
-    whole = tokenizers.pre_tokenizers.Split(tokenizers.Regex(_patterns.SUPERBPE_WHOLE), "removed", invert=True)
+    whole = tokenizers.pre_tokenizers.Split(
+        tokenizers.Regex(_patterns.SUPERBPE_WHOLE), "removed", invert=True
+    )
     for text in unseen():
         assert [piece for piece, _ in whole.pre_tokenize_str(text)] == reference.split(text, "superbpe")
     ranks = {token: i for i, token in enumerate(plain.BYTES)}
