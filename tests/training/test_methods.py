@@ -163,6 +163,14 @@ def test_bpe_gives_hugging_faces_merges(pattern, ours, theirs):
     assert encoding.encode(texts[-1]) == oracle.encode(texts[-1]).ids
 
 
+def test_the_learner_refuses_an_id_that_it_has_no_room_for():
+    pieces = np.array([1, 2], np.uint32), np.array([0, 2], np.int64), np.ones(1, np.uint64)
+    with pytest.raises(RuntimeError, match="beyond"):
+        Learner(*pieces, vocab_size=2)
+    with pytest.raises(RuntimeError, match="beyond"):
+        Learner(*pieces, vocab_size=3).merge(3)
+
+
 def test_counts_are_64_bit():
     ids, offsets = np.array([1, 2, 3, 4, 5], np.uint32), np.array([0, 2, 5], np.int64)
     learner = Learner(ids, offsets, np.array([2**32 - 1, 2**34 + 5], np.uint64), vocab_size=8)

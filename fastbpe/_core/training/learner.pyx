@@ -55,6 +55,10 @@ cdef int too_large(const char* what) except -1 with gil:
     raise ValueError(f"the corpus has more than the limit of {what.decode()}: train on a sample of it")
 
 
+cdef int bad_id() except -1 with gil:
+    raise RuntimeError("an id is beyond the vocabulary's size: a Trainer is for one thread at a time")
+
+
 cdef int check_signals() except -1 with gil:
     return PyErr_CheckSignals()
 
@@ -319,6 +323,8 @@ cdef int lay_out(
             cells = <Cell*>index.cells.data + count - offsets[piece]
             for i in range(offsets[piece], offsets[piece + 1]):
                 tick(i)
+                if index.roots <= ids[i] < WAITS:
+                    bad_id()
                 cells[i] = Cell(ids[i], 0 if ids[i] & WAITS else ids[i], weight)
             cells[offsets[piece]].token |= OPENS
             count += offsets[piece + 1] - offsets[piece]
@@ -403,6 +409,8 @@ cdef class Learner:
         (<Gram*>self.index.grams.data)[self.top].places = 0
 
     def merge(self, uint32_t token):
+        if token >= self.index.roots:
+            bad_id()
         if (<Gram*>self.index.grams.data)[self.top].places < BRIEF:
             merge_gram(&self.index, self.top, token)
         else:
