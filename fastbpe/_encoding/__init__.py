@@ -133,7 +133,7 @@ class Encoding(TiktokenApi):
         return CacheInfo(*self._pipeline.engine.cache_info())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a tokenizer.json or a .tiktoken file, by suffix. Refuses if the ids would change."""
+        """Writes a tokenizer.json, .tiktoken or .fastbpe file, by suffix. Refuses if the ids would change."""
         from fastbpe._formats import save
 
         save(self._vocabulary, path)
