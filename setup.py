@@ -1,20 +1,30 @@
-"""Builds every module of fastbpe/_core for the baseline CPU, and one kernel per instruction set."""
+"""Builds every module of fastbpe/_core for the baseline CPU, and one kernel per instruction set.
 
+FASTBPE_CFLAGS has the last word on the compiler's flags. With FASTBPE_STRICT=1 any warning fails the build.
+FASTBPE_SKIP_BUILD=1 compiles nothing, for an editable install that `build_ext --inplace` will complete.
+"""
+
+import multiprocessing
 import os
+import re
+import shlex
+import struct
+import sys
 import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
-from Cython.Compiler import Errors
+from Cython.Compiler import Errors, Options
 from setuptools import Extension, setup
 
+STRICT = os.environ.get("FASTBPE_STRICT") == "1"
+FLAGS = ["-O3", "-g0", "-fno-strict-aliasing", "-pthread", *(["-Wall", "-Werror"] if STRICT else [])]
+KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mlzcnt", "-mpopcnt", "-msse4.2"]
-KERNELS = {
-    "x86_64": {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl"]},
-    "aarch64": {"neon": ["-march=armv8-a+crc"]},
-    "arm64": {"neon": []},
-}
-FLAGS = ["-O3", "-g0", "-fno-strict-aliasing", "-pthread"]
+# The compiler's own loops are short here, so only simd.h gets to use the 512-bit registers.
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=256"]
+# Cython's memoryviews are most of a module's code, so all modules share one copy.
+RUNTIME = "fastbpe._core.runtime"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -25,34 +35,70 @@ DIRECTIVES = {
 }
 
 
-def refuse_hint(position: tuple[object, int, int], message: str, env: object) -> None:
-    """A performance hint means a hidden GIL acquisition, so it fails the build."""
-    Errors.error(position, message)
+def simd_kernels(platform: str, arch_flags: str) -> dict[str, list[str]]:
+    """The kernels for a platform, with their flags. On macOS, -arch flags say which CPUs to build for."""
+    machine = platform.rpartition("-")[2]
+    if not platform.startswith("macosx"):
+        if machine in ("x86_64", "amd64"):
+            return {"avx2": AVX2, "avx512": AVX512}
+        return {"neon": ["-march=armv8-a+crc"]} if machine == "aarch64" else {}
+    machines = re.findall(r"-arch\s+(\w+)", arch_flags) or [machine]
+    kernels: dict[str, list[str]] = {}
+    if "x86_64" in machines:  # no AVX-512: before 12.2, macOS loses its mask registers on a signal
+        for_intel_only = [word for flag in AVX2 for word in ("-Xarch_x86_64", flag)]
+        kernels["avx2"] = AVX2 if set(machines) == {"x86_64"} else for_intel_only
+    if "arm64" in machines:
+        kernels["neon"] = []
+    return kernels
 
 
-def extension(source: Path, flags: list[str]) -> Extension:
+def extension(name: str, flags: list[str]) -> Extension:
     return Extension(
-        ".".join(source.with_suffix("").parts),
-        [str(source)],
+        name,
+        [name.replace(".", "/") + (".c" if name == RUNTIME else ".pyx")],
         include_dirs=["fastbpe/_kernels"],
-        depends=[str(header) for header in Path("fastbpe/_kernels").glob("*.h")],
-        extra_compile_args=FLAGS + flags,
+        extra_compile_args=FLAGS + flags + shlex.split(os.environ.get("FASTBPE_CFLAGS", "")),
     )
 
 
 def extensions() -> list[Extension]:
-    machine = sysconfig.get_platform().rpartition("-")[2]
-    kernels = {"scalar": ["-DFASTBPE_SCALAR"], **KERNELS.get(machine, {})}
-    inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
-    core = [extension(source, []) for source in sorted(Path("fastbpe/_core").rglob("*.pyx"))]
-    sources = {Path(f"fastbpe/_kernels/{name}.pyx"): flags for name, flags in kernels.items()}
-    return core + [
-        extension(source, [*flags, inline]) for source, flags in sources.items() if source.exists()
-    ]
+    arch_flags = os.environ.get("ARCHFLAGS") or sysconfig.get_config_var("CFLAGS") or ""
+    kernels = {"scalar": ["-DFASTBPE_SCALAR"], **simd_kernels(sysconfig.get_platform(), arch_flags)}
+    modules: dict[str, list[str]] = {RUNTIME: []}
+    modules |= {f"fastbpe._kernels.{name}": flags + KERNEL_FLAGS for name, flags in kernels.items()}
+    for source in sorted(Path("fastbpe/_core").rglob("*.pyx")):
+        modules[".".join(source.with_suffix("").parts)] = []
+    modules["fastbpe._core.dispatch"] = [f"-DBUILT_{name.upper()}" for name in kernels]
+    return [extension(name, flags) for name, flags in modules.items()]
 
 
-Errors.performance_hint = refuse_hint
-setup(
-    ext_modules=cythonize(extensions(), build_dir="build/cython", compiler_directives=DIRECTIVES),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+def refuse_hint(position: tuple[object, int, int], message: str, env: object) -> None:
+    """A performance hint means a hidden GIL acquisition."""
+    Errors.error(position, message)
+
+
+def main() -> None:
+    if sys.platform == "win32":
+        raise SystemExit("fastbpe needs POSIX threads and mmap: on Windows, install it under WSL")
+    if struct.calcsize("P") != 8 or sys.byteorder != "little":
+        raise SystemExit("fastbpe needs a 64-bit Python on a little-endian CPU")
+    if os.environ.get("FASTBPE_SKIP_BUILD") == "1":
+        setup()
+        return
+    if STRICT:
+        Errors.performance_hint = refuse_hint
+        Options.warning_errors = True
+    # More jobs than this gain little, and a container may have far less memory than its host has CPUs.
+    jobs = min(os.cpu_count() or 1, 8)
+    modules = cythonize(
+        extensions(),
+        build_dir="build/cython",
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=RUNTIME,
+        nthreads=jobs if multiprocessing.get_start_method() == "fork" else 0,
+    )
+    setup(ext_modules=modules, options={"build_ext": {"parallel": jobs}})
+
+
+if __name__ == "__main__":
+    main()

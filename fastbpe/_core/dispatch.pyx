@@ -8,23 +8,30 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 
 cdef extern from *:
     """
-    #if defined(__x86_64__)
+    /* setup.py defines BUILT_*. A universal macOS build has the kernels of both CPUs. */
     #define CPU_HAS(feature) (__builtin_cpu_supports(feature) != 0)
+    #if defined(BUILT_AVX2) && defined(__x86_64__)
+    #define HAS_AVX2 (CPU_HAS("avx2") && CPU_HAS("bmi") && CPU_HAS("bmi2") && CPU_HAS("sse4.2") && CPU_HAS("popcnt"))
     #else
-    #define CPU_HAS(feature) 0
+    #define HAS_AVX2 0
     #endif
-    #define HAS_AVX2 (CPU_HAS("avx2") && CPU_HAS("bmi") && CPU_HAS("bmi2") && CPU_HAS("sse4.2"))
+    #ifdef BUILT_AVX512
     #define HAS_AVX512 (HAS_AVX2 && CPU_HAS("avx512f") && CPU_HAS("avx512bw") && CPU_HAS("avx512vl"))
-    #if defined(__aarch64__) && defined(__linux__)
+    #define LIKES_AVX512 CPU_HAS("avx512vbmi2")
+    #else
+    #define HAS_AVX512 0
+    #define LIKES_AVX512 0
+    #endif
+    #if defined(BUILT_NEON) && defined(__linux__)
     #include <sys/auxv.h>
     #define HAS_NEON ((getauxval(AT_HWCAP) & HWCAP_CRC32) != 0)
-    #elif defined(__aarch64__) && defined(__APPLE__)
+    #elif defined(BUILT_NEON) && defined(__aarch64__) && defined(__APPLE__)
     #define HAS_NEON 1
     #else
     #define HAS_NEON 0
     #endif
     """
-    const bint HAS_AVX2, HAS_AVX512, HAS_NEON
+    const bint HAS_AVX2, HAS_AVX512, LIKES_AVX512, HAS_NEON
 
 cdef const Kernel* kernel = NULL
 cdef str name = ""
@@ -33,7 +40,9 @@ cdef str name = ""
 def supported_kernels():
     """The kernels that this CPU runs, fastest first."""
     cdef dict runs = {"avx512": HAS_AVX512, "avx2": HAS_AVX2, "neon": HAS_NEON, "scalar": True}
-    return [key for key in runs if runs[key]]
+    # Intel's cores before Ice Lake, which lack VBMI2, lower their clock for any 512-bit instruction.
+    x86 = ["avx512", "avx2"] if LIKES_AVX512 else ["avx2", "avx512"]
+    return [key for key in [*x86, "neon", "scalar"] if runs[key]]
 
 
 def use_kernel(str wanted):

@@ -24,22 +24,25 @@ PRIMITIVE void copy8(void *out, const void *p, uint32_t mask) { *(Eight *)out = 
 
 #ifdef __AVX512BW__
 #define LOAD512(p) _mm512_loadu_si512(p)
+/* Moves a mask to an ordinary register for good. gcc would move it to and fro, at three cycles a move. */
+PRIMITIVE uint64_t as_integer(uint64_t mask) { __asm__("" : "+r"(mask)); return mask; }
 PRIMITIVE uint64_t mask_equal(const uint8_t *p, uint8_t c) {
-    return _mm512_cmpeq_epi8_mask(LOAD512(p), _mm512_set1_epi8((char)c));
+    return as_integer(_mm512_cmpeq_epi8_mask(LOAD512(p), _mm512_set1_epi8((char)c)));
 }
 PRIMITIVE uint64_t mask_within(const uint8_t *p, uint8_t low, uint8_t high) {
     __m512i above = _mm512_sub_epi8(LOAD512(p), _mm512_set1_epi8((char)low));
-    return _mm512_cmple_epu8_mask(above, _mm512_set1_epi8((char)(high - low)));
+    return as_integer(_mm512_cmple_epu8_mask(above, _mm512_set1_epi8((char)(high - low))));
 }
 PRIMITIVE uint64_t mask_flag(const uint8_t *p, uint8_t flag) {
-    return _mm512_test_epi8_mask(LOAD512(p), _mm512_set1_epi8((char)flag));
+    __m512i v = LOAD512(p);
+    return as_integer(flag == 0x80 ? _mm512_movepi8_mask(v) : _mm512_test_epi8_mask(v, _mm512_set1_epi8((char)flag)));
 }
 PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
     __m512i v = LOAD512(p), four = _mm512_set1_epi8(15);
     __m512i low = _mm512_shuffle_epi8(_mm512_broadcast_i32x4(LOAD128(table)), _mm512_and_si512(v, four));
     __m512i high = _mm512_shuffle_epi8(_mm512_broadcast_i32x4(LOAD128(table + 16)),
                                        _mm512_and_si512(_mm512_srli_epi16(v, 4), four));
-    return _mm512_test_epi8_mask(low, high);
+    return as_integer(_mm512_test_epi8_mask(low, high));
 }
 #else
 #define BOTH_HALVES(signs) __extension__({ \
