@@ -5,14 +5,15 @@ BIN := $(VENV)/bin
 
 .PHONY: build demo test lint clean bench compare race
 
+# pip would compile everything anew each time, so that is left to `build`.
 $(VENV)/.runtime: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet 'setuptools>=70' 'Cython>=3.1'
-	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	FASTBPE_SKIP_BUILD=1 $(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.runtime
-	$(BIN)/pip install --quiet --no-build-isolation --editable '.[test,dev]'
+	FASTBPE_SKIP_BUILD=1 $(BIN)/pip install --quiet --no-build-isolation --editable '.[test,dev]'
 	touch $@
 
 build: $(VENV)/.runtime
@@ -52,6 +53,32 @@ $(PEERS)/.ready: asv_bench/peers.txt pyproject.toml
 race: $(PEERS)/.ready
 	$(PEERS)/bin/pip install --quiet .
 	$(PEERS)/bin/python asv_bench/side_by_side.py $(ARGS)
+
+# Other CPUs, compilers and Pythons: docs/platforms.md says what each target needs.
+.PHONY: test-aarch64 test-avx512 test-old-cpus test-clang test-installs
+IN_VENV := PATH="$(abspath $(BIN)):$$PATH"
+IDS := build/exact_ids.pickle
+
+$(IDS): scripts/platforms/exact_ids.py tests/samples.py tests/vocabularies.py | $(VENV)/.tools
+	$(BIN)/python -m scripts.platforms.exact_ids record $@
+
+test-aarch64: $(IDS)
+	$(IN_VENV) scripts/platforms/aarch64.sh $(ARGS)
+
+test-avx512: build $(IDS)
+	$(IN_VENV) scripts/platforms/avx512.sh
+
+# Nehalem has no AVX, and is the oldest CPU that today's NumPy supports. Ivy Bridge has AVX, but not AVX2.
+test-old-cpus: build $(IDS)
+	for cpu in Nehalem IvyBridge; do \
+		qemu-x86_64 -cpu $$cpu,check=off $(BIN)/python scripts/platforms/exact_ids.py check $(IDS) scalar || exit; \
+	done
+
+test-clang: $(VENV)/.runtime
+	CC=clang FASTBPE_STRICT=1 FASTBPE_CFLAGS=-O0 $(BIN)/python setup.py --quiet build --build-base build/clang
+
+test-installs: $(IDS)
+	$(IN_VENV) scripts/platforms/installs.sh $(ARGS)
 
 clean:
 	rm -rf build dist *.egg-info

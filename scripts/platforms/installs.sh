@@ -29,16 +29,20 @@ test_requirements() {
 
 pip_install() { "$work/venv/bin/python" -m pip install --quiet --no-compile "$@"; }
 
-prepare() {
+new_venv() {
     local interpreter=python$1 pyenv_root
     if pyenv_root=$(pyenv prefix "$1" 2>/dev/null); then interpreter=$pyenv_root/bin/python; fi
     rm -rf "$work"/{venv,source,dist,tests}
     "$interpreter" -m venv "$work/venv"
+}
+
+add_test_tools() {
     if ! test_requirements | cmp -s - "$work/tools.txt"; then
         rm -rf "$work/tools"
         pip_install --target "$work/tools" -r <(test_requirements)
         test_requirements >"$work/tools.txt"
     fi
+    echo "$work/tools" >"$("$work/venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/tools.pth"
 }
 
 install_fastbpe() {
@@ -69,12 +73,16 @@ run_tests() {
     # First with the declared dependencies alone.
     "$python" scripts/platforms/exact_ids.py check "$checkout/build/exact_ids.pickle"
     "$work/venv/bin/fastbpe" --help >/dev/null
-    echo "$work/tools" >"$("$python" -c 'import site; print(site.getsitepackages()[0])')/tools.pth"
+    add_test_tools
     if [ $heavy = no ]; then
-        mapfile -t skipped < <(grep -rlE '^(import|from) (torch|ray)' tests --include='test_*.py')
+        local needs='^ *(import|from) (torch|ray)'
+        mapfile -t skipped < <(
+            grep -rlE "$needs" tests --include='test_*.py' | sed 's/^/--ignore=/'
+            grep -lE "$needs" docs/*.md | sed -E 's|docs/(.*)|--deselect=tests/test_docs.py::test_examples_run[\1]|'
+        )
     fi
     "$python" -c 'import numpy, sys; print("Python", sys.version.split()[0], "with NumPy", numpy.__version__)'
-    "$python" -m pytest -q "${skipped[@]/#/--ignore=}"
+    "$python" -m pytest -q "${skipped[@]}"
 }
 
 [ $# -gt 0 ] || set -- 3.10 3.11 3.12 3.13
@@ -83,7 +91,7 @@ for version; do
         work=$top/$version
         choose "$version"
         echo "Python $version, from the $route"
-        prepare "$version"
+        new_venv "$version"
         install_fastbpe
         run_tests
     )
