@@ -16,6 +16,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from Cython.Compiler import Errors, Options
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 STRICT = os.environ.get("FASTBPE_STRICT") == "1"
 FLAGS = ["-O3", "-g0", "-fno-strict-aliasing", "-pthread", *(["-Wall", "-Werror"] if STRICT else [])]
@@ -77,28 +78,32 @@ def refuse_hint(position: tuple[object, int, int], message: str, env: object) ->
     Errors.error(position, message)
 
 
-def main() -> None:
-    if sys.platform == "win32":
-        raise SystemExit("fastbpe needs POSIX threads and mmap: on Windows, install it under WSL")
-    if struct.calcsize("P") != 8 or sys.byteorder != "little":
-        raise SystemExit("fastbpe needs a 64-bit Python on a little-endian CPU")
-    if os.environ.get("FASTBPE_SKIP_BUILD") == "1":
-        setup()
-        return
-    if STRICT:
-        Errors.performance_hint = refuse_hint
-        Options.warning_errors = True
-    # More jobs than this gain little, and a container may have far less memory than its host has CPUs.
-    jobs = min(os.cpu_count() or 1, 8)
-    modules = cythonize(
-        extensions(),
-        build_dir="build/cython",
-        compiler_directives=DIRECTIVES,
-        shared_utility_qualified_name=RUNTIME,
-        nthreads=jobs if multiprocessing.get_start_method() == "fork" else 0,
-    )
-    setup(ext_modules=modules, options={"build_ext": {"parallel": jobs}})
+class BuildExtensions(build_ext):
+    """Cython runs here, so that metadata and an sdist cost nothing."""
+
+    def run(self) -> None:
+        if STRICT:
+            Errors.performance_hint = refuse_hint
+            Options.warning_errors = True
+        # More jobs gain little, and a container may have far less memory than its host has CPUs.
+        self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            compiler_directives=DIRECTIVES,
+            shared_utility_qualified_name=RUNTIME,
+            nthreads=self.parallel if multiprocessing.get_start_method() == "fork" else 0,
+        )
+        by_name = {module.name: module for module in translated}
+        for module in self.extensions:
+            module.sources, module.depends = by_name[module.name].sources, by_name[module.name].depends
+        super().run()
 
 
 if __name__ == "__main__":
-    main()
+    if sys.platform == "win32":
+        sys.exit("fastbpe needs POSIX threads and mmap: on Windows, install it under WSL")
+    if struct.calcsize("P") != 8 or sys.byteorder != "little":
+        sys.exit("fastbpe needs a 64-bit Python on a little-endian CPU")
+    skip = os.environ.get("FASTBPE_SKIP_BUILD") == "1"
+    setup(ext_modules=[] if skip else extensions(), cmdclass={"build_ext": BuildExtensions})
