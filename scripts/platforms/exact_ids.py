@@ -1,7 +1,7 @@
 """Checks ids where the oracles are slow or missing: under an emulator, or in a bare installation.
 
 `python -m scripts.platforms.exact_ids record FILE` saves texts and the oracles' ids for them.
-`python exact_ids.py check FILE [KERNEL...]` needs only fastbpe, and tries all its kernels: just those, if named.
+`python exact_ids.py check FILE [KERNEL...]` needs only fastbpe. It tries every kernel, and expects those.
 """
 
 import pickle
