@@ -80,7 +80,8 @@ def test_importing_is_light_and_encoding_needs_no_oracle():
 import sys, fastbpe._patterns
 assert "numpy" not in sys.modules
 ranks = {bytes([b]): b for b in range(256)}
-fastbpe.Encoding("", pat_str=fastbpe._patterns.R50K, mergeable_ranks=ranks, special_tokens={}).encode_flat(["text"])
+enc = fastbpe.Encoding("", pat_str=fastbpe._patterns.R50K, mergeable_ranks=ranks, special_tokens={})
+enc.encode_flat(["text"])
 print(*{"tiktoken", "tokenizers", "torch", "pyarrow", "huggingface_hub", "regex"} & set(sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
