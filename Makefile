@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 # pip would compile everything anew each time, so that is left to `build`.
 $(VENV)/.runtime: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet 'setuptools>=70' 'Cython>=3.2'
+	$(BIN)/pip install --quiet 'setuptools>=70' 'Cython>=3.3'
 	FASTBPE_SKIP_BUILD=1 $(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
