@@ -31,7 +31,9 @@ def main(folder, rank, start_method):
     from tests.encodings import small
 
     def new_loader():
-        return StatefulDataLoader(dataset, batch_size=None, num_workers=2, multiprocessing_context=start_method)
+        return StatefulDataLoader(
+            dataset, batch_size=None, num_workers=2, multiprocessing_context=start_method
+        )
 
     # Made before the process group exists, and with no RANK in the environment.
     options = {"batch_size": 2, "seq_len": 8, "labels": "unshifted", "steps": STEPS}
