@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs HEAD by each route, on each Python, and tests it outside the checkout. Arguments pick the versions.
 # The Pythons come from pyenv or the PATH. The tests' own dependencies are kept between runs.
+# Each test runs on its first case, and the slowest not at all, unless ALL_CASES=1.
 set -euo pipefail
 checkout=$PWD
 top=${TMPDIR:-/tmp}/fastbpe-installs
@@ -82,6 +83,7 @@ run_tests() {
         )
     fi
     "$python" -c 'import numpy, sys; print("Python", sys.version.split()[0], "with NumPy", numpy.__version__)'
+    [ -n "${ALL_CASES:-}" ] || skipped+=(-p scripts.platforms.first_cases -k 'not (killed or every_step or code_point)')
     "$python" -m pytest -q "${skipped[@]}"
 }
 
