@@ -20,7 +20,7 @@ from setuptools.command.build_ext import build_ext
 
 STRICT = os.environ.get("FASTBPE_STRICT") == "1"
 FLAGS = ["-O3", "-g0", "-fno-strict-aliasing", "-pthread", *(["-Wall", "-Werror"] if STRICT else [])]
-KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline, unused))"]
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mlzcnt", "-mpopcnt", "-msse4.2"]
 # The compiler's own loops are short here, so only simd.h gets to use the 512-bit registers.
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=256"]

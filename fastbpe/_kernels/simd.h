@@ -99,7 +99,7 @@ PRIMITIVE size_t spell8(uint8_t *out, const uint16_t *units, const uint8_t *gapl
     __m256i two = _mm256_cmpgt_epi32(v, ALL(0x7F)), three = _mm256_cmpgt_epi32(v, ALL(0x7FF));
     __m256i parts = _mm256_srli_epi32(v, 12) | (_mm256_slli_epi32(v, 2) & ALL(0x3F00))
                     | (_mm256_slli_epi32(v, 16) & ALL(0x3F0000)) | (ALL(0x80C0E0) ^ (three & ALL(0x4000)));
-    v = _mm256_blendv_epi8(_mm256_slli_epi32(v, 16), parts, two);
+    v = (two & parts) | (~two & _mm256_slli_epi32(v, 16)); /* gcc 12 gets blendv wrong if char is unsigned */
     unsigned sizes = (unsigned)_mm256_movemask_epi8(_mm256_packs_epi16(_mm256_packs_epi32(two, three), ALL(0)));
     unsigned first = sizes & 0xFF, second = sizes >> 16, middle = 4 + (unsigned)__builtin_popcount(first);
     v = _mm256_shuffle_epi8(v, _mm256_set_m128i(LOAD128(gapless + 16 * second), LOAD128(gapless + 16 * first)));
