@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Some tools run others by name.
+export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: build demo test lint clean bench compare race
 
