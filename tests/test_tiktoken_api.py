@@ -70,7 +70,7 @@ RESULTS = [
 ]
 
 
-@pytest.mark.parametrize(("method", "argument", "options"), RESULTS, ids=lambda value: ascii(value)[:30])
+@pytest.mark.parametrize(("method", "argument", "options"), RESULTS, ids=lambda value: type(value).__name__)
 def test_same_result(method, argument, options):
     ours, theirs = (getattr(encoding, method)(argument, **options) for encoding in both())
     assert type(ours) is type(theirs)
@@ -106,7 +106,7 @@ FAILURES = [
 ]
 
 
-@pytest.mark.parametrize(("method", "argument", "options"), FAILURES, ids=lambda value: ascii(value)[:30])
+@pytest.mark.parametrize(("method", "argument", "options"), FAILURES, ids=lambda value: type(value).__name__)
 def test_same_exception(method, argument, options):
     ours, theirs = both()
     with pytest.raises(Exception) as expected:  # noqa: B017, RUF100
