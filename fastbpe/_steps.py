@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from fastbpe._patterns import scanner_for
 from fastbpe._vocabulary import AddedToken, Model
 
 Dialect = Literal["tiktoken", "tokenizers"]
@@ -53,6 +54,19 @@ class Split(NamedTuple):
     def tiktoken(cls, pattern: str) -> "Split":
         """tiktoken's way: the matches are the words, and anything between them is dropped."""
         return cls(pattern, "Removed", invert=True, dialect="tiktoken")
+
+    @property
+    def keeps_matches(self) -> bool:
+        """Whether each match is a word."""
+        return self.behavior == "Isolated" or (self.behavior == "Removed" and self.invert)
+
+    @property
+    def scanner(self) -> str | None:
+        """The scanner that cuts as this step does, if any."""
+        # A known pattern matches every character, so keeping its matches equals isolating them.
+        if self.regex and self.keeps_matches:
+            return scanner_for(self.pattern, self.dialect, self.behavior == "Isolated")
+        return None
 
 
 class Digits(NamedTuple):

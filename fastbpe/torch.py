@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastbpe._corpus.corpus import check_integer, check_ranks
+from fastbpe._checks import check_integer, check_ranks
 from fastbpe._corpus.plan import Seat, group_ranks
 from fastbpe._packing.packer import Packer
 

@@ -22,8 +22,7 @@ def run(args: argparse.Namespace) -> None:
             raise ValueError(f"{shared.label(args.file)}: item {len(ids) + 1}, {word[:30]!r}, is not an id")
         ids.append(int(word))
     if sys.stdout.isatty():  # a terminal would obey control characters
-        pieces = re.split(r"(\r?\n|\t)", encoding.decode(ids))
-        pieces[::2] = map(shared.printable, pieces[::2])
-        sys.stdout.write("".join(pieces))
+        text = encoding.decode(ids).replace("\r\n", "\n")
+        sys.stdout.write(shared.carried(shared.printable_lines(text)))
     else:
         sys.stdout.buffer.write(encoding.decode_bytes(ids))

@@ -50,9 +50,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _shown(token: bytes) -> str:
     """Parts of characters, and characters that the output cannot carry, appear as escapes."""
-    codec = sys.stdout.encoding or "utf-8"
-    text = shared.printable(token.decode("utf-8", "backslashreplace"))
-    return text.encode(codec, "backslashreplace").decode(codec)
+    return shared.carried(shared.printable(token.decode("utf-8", "backslashreplace")))
 
 
 def _coloured(texts: list[str]) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 from fastbpe._cli import shared
@@ -45,10 +44,7 @@ def run(args: argparse.Namespace) -> None:
     if args.document is not None:
         ids = summary.document(readers, options, args.document)
         text = _encoding(args, listing).decode(ids.tolist())
-        # Line breaks and tabs are layout; what else a terminal would act on is written as an escape.
-        lines = ("\t".join(map(shared.printable, line.split("\t"))) for line in text.split("\n"))
-        codec = sys.stdout.encoding or "utf-8"
-        print("\n".join(lines).encode(codec, "backslashreplace").decode(codec))
+        print(shared.carried(shared.printable_lines(text)))
         return
     whole, rows = summary.summarise(readers, options), {}
     if listing:

@@ -6,7 +6,7 @@ import argparse
 import codecs
 import re
 import sys
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from fastbpe._encoding import Encoding
@@ -51,12 +51,14 @@ def _separator(text: str) -> str:
     return re.sub(r"\\([nt\\])", lambda match: {"n": "\n", "t": "\t", "\\": "\\"}[match[1]], text)
 
 
-def add_corpus(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("input").add_argument
+def add_corpus(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("input")
+    add = group.add_argument
     add("--field", default="text", help="the key or column that holds the text (default: text)")
     add("--input-format", metavar="FORMAT", help="if the suffixes do not tell: jsonl, text, csv, ...")
     add("--separator", type=_separator, help=r"between a text's documents or a table's cells, as '\n\n'")
     add("--on-error", choices=("raise", "skip"), default="raise", help="what to do with a bad record")
+    return group
 
 
 def label(path: str) -> str:
@@ -80,3 +82,25 @@ def read_text(path: str) -> str:
 def printable(text: str) -> str:
     """The text with everything that a terminal would act on, or not show, written as an escape."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def printable_lines(text: str) -> str:
+    """As `printable`, but line feeds and tabs are layout."""
+    pieces = re.split(r"([\n\t])", text)
+    pieces[::2] = map(printable, pieces[::2])
+    return "".join(pieces)
+
+
+def carried(text: str) -> str:
+    """The text with what standard output cannot encode written as an escape."""
+    codec = sys.stdout.encoding or "utf-8"
+    return text.encode(codec, "backslashreplace").decode(codec)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def totals(manifest: dict[str, Any]) -> str:
+    shards = counted(len(manifest["shards"]), f"{manifest['settings']['format']} shard")
+    return f"{counted(manifest['documents'], 'document')}, {counted(manifest['tokens'], 'token')} in {shards}"

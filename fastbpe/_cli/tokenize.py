@@ -26,10 +26,6 @@ def _token(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
-def _separator(text: str) -> str:
-    return re.sub(r"\\([nt\\])", lambda match: {"n": "\n", "t": "\t", "\\": "\\"}[match[1]], text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="files, folders, globs or URLs")
@@ -47,14 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_allow_special(parser)
     shared.add_template(parser)
 
-    add = parser.add_argument_group("input").add_argument
-    add("--field", default="text", help="the key or column that holds the text (default: text)")
-    add(
-        "--input-format", metavar="FORMAT", help="if the suffixes do not tell: jsonl, text, csv, parquet, ..."
-    )
-    add("--separator", type=_separator, help=r"between a text file's documents or a table's cells, as '\n\n'")
-    add("--delimiter", dest="separator", type=int, metavar="ID", help="the same, for shards with no index")
-    add("--on-error", choices=("raise", "skip"), default="raise", help="what to do with a bad record")
+    add = shared.add_corpus(parser).add_argument
+    add("--delimiter", dest="separator", type=int, metavar="ID", help="the separator of shards with no index")
 
     add = parser.add_argument_group("work").add_argument
     add("-j", "--workers", type=int, metavar="N", help="threads (default: one for each core)")
@@ -91,9 +81,7 @@ def run(args: argparse.Namespace) -> None:
     if manifest is None:
         print(f"rank {args.rank} has done its part; the last rank to finish writes the shards")
         return
-    from fastbpe._cli.verify import totals
-
-    notes = [f"{shared.printable(args.output)}: {totals(manifest)}"]
+    notes = [f"{shared.printable(args.output)}: {shared.totals(manifest)}"]
     if args.validation:
         held_out = sum(shard["documents"] for shard in manifest["shards"] if shard["split"] == "val")
         notes.append(f"documents for validation: {held_out:,}")

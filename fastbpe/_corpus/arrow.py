@@ -11,8 +11,9 @@ import numpy as np
 
 from fastbpe._core.records import find_invalid
 from fastbpe._corpus.block import BLOCK_BYTES, Block, offsets_of
-from fastbpe._corpus.files import require
 from fastbpe._corpus.reader import Options, Reader, even_cuts, missing_field
+from fastbpe._lazy import require
+from fastbpe._texts import arrow_buffers
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,23 +23,10 @@ _BATCH_POSITIONS = 1 << 20  # an Arrow file does not list its batches' lengths, 
 
 def text_block(column: Any) -> Block | None:
     """A view of an Arrow array of strings, not checked for nulls or UTF-8; None for any other type."""
-    import pyarrow as pa
-
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    kind = str(column.type)
-    if kind in ("string_view", "binary_view", "null"):
-        column, kind = column.cast(pa.large_binary()), "large_binary"
-    if kind not in ("string", "binary", "large_string", "large_binary"):
+    if (buffers := arrow_buffers(column)) is None:
         return None
-    if not len(column):
-        return Block.of([])
-    _, offsets, data = column.buffers()
-    ends = np.frombuffer(
-        offsets, np.int64 if kind.startswith("large") else np.int32, column.offset + len(column) + 1
-    )
-    ends = ends[column.offset :].astype(np.int64)
-    return Block(np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0])
+    data, ends = buffers
+    return Block(np.frombuffer(data, np.uint8)[ends[0] : ends[-1]], ends - ends[0])
 
 
 class _ColumnReader(Reader):

@@ -101,6 +101,14 @@ def offsets_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
     return offsets
 
 
+def scattered(first: int, count: int) -> NDArray[np.uint64]:
+    """A 64-bit number for each of a run of documents.
+
+    Multiples of the golden ratio are spread evenly over any run, and have no period to meet the data's.
+    """
+    return np.arange(first, first + count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+
+
 def runs(sizes: NDArray[np.int64]) -> list[tuple[int, int]]:
     """Cuts documents of these sizes in bytes into one or more even runs of about BLOCK_BYTES."""
     ends = offsets_of(sizes + 8)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-import operator
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+from fastbpe._checks import check_choice, check_integer, check_ranks
+from fastbpe._corpus.block import Block
 from fastbpe._corpus.formats import FORMATS, readers_for
 from fastbpe._corpus.plan import Plan, Seat, describe, group_ranks, units_of
 from fastbpe._corpus.reader import Options, Unit
 from fastbpe._corpus.stream import Cursor, Source, Stream, epochs, mix
-from fastbpe._encoding.lazy import cached_property
+from fastbpe._lazy import cached_property
 
 Path = str | os.PathLike[str]
 
@@ -69,7 +70,7 @@ class Corpus:
         self._epoch = 0
         self.skipped = 0
 
-        groups = [[os.fsdecode(path) for path in _listed(entry)] for entry in _listed(paths)]
+        groups = [[os.fsdecode(path) for path in listed_paths(entry)] for entry in listed_paths(paths)]
         if weights is None:
             self._weights, groups = None, [[path for group in groups for path in group]]
         else:
@@ -98,14 +99,19 @@ class Corpus:
         return {**self.__dict__, "_inherited_ranks": group_ranks() or self._inherited_ranks}
 
     def __iter__(self) -> Iterator[Any]:
-        self.skipped = 0
-        for _, block in self._stream(self._seat(), self._epoch):
-            self.skipped += block.skipped
+        for block in self._blocks():
             yield from block.documents()
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that iteration reads."""
         self._epoch = check_integer("epoch", epoch, 0)
+
+    def _blocks(self) -> Iterator[Block]:
+        """This process's share of the epoch."""
+        self.skipped = 0
+        for _, block in self._stream(self._seat(), self._epoch):
+            self.skipped += block.skipped
+            yield block
 
     def _units(self, unit_bytes: int) -> Iterator[Unit]:
         """Every file once and in order, whatever the shuffle, weights and rank."""
@@ -149,7 +155,7 @@ class Corpus:
         return mix(starts, self._weights, cursor) if self._weights and len(starts) > 1 else starts[0](cursor)
 
 
-def _listed(paths: Any) -> list[Any]:
+def listed_paths(paths: Any) -> list[Any]:
     if isinstance(paths, (str, bytes, os.PathLike)):
         return [paths]
     if not isinstance(paths, Iterable):
@@ -171,28 +177,3 @@ def _check_weights(weights: Iterable[float], count: int) -> list[float]:
     if not all(0 <= share < math.inf for share in shares) or not any(shares):
         raise ValueError(f"weights must be finite, not negative and not all zero: {shares}")
     return [share / max(shares) for share in shares]
-
-
-def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
-def check_integer(name: str, value: Any, least: int | None, most: int | None = None) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    number = operator.index(value)
-    if least is not None and number < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}")
-    if most is not None and number > most:
-        raise ValueError(f"{name} must be at most {most}, not {number}")
-    return number
-
-
-def check_ranks(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
-    if rank is None and world_size is None:
-        return None
-    if rank is None or world_size is None:
-        raise ValueError("give both rank and world_size, or neither")
-    size = check_integer("world_size", world_size, 1)
-    return check_integer("rank", rank, 0, size - 1), size

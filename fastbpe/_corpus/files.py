@@ -14,6 +14,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any, cast
 
+from fastbpe._lazy import require
+
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b",
@@ -30,16 +32,6 @@ _WIDE_ENCODINGS = {
     "utf-16-le": rb"([^\0]\0){2}",
     "utf-16-be": rb"(\0[^\0]){2}",
 }
-
-
-def require(module: str, extra: str, purpose: str) -> Any:
-    """Imports an optional dependency."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
-        advice = f"pip install {package}, or fastbpe's {extra!r} extra"
-        raise ImportError(f"{purpose} needs {package}: {advice}") from error
 
 
 def _sniff(stream: IO[bytes], signatures: dict[str, bytes]) -> str | None:

@@ -13,7 +13,8 @@ import numpy as np
 from fastbpe._core.records import OUTPUT_SLACK, extract_field
 from fastbpe._corpus.block import BLOCK_BYTES, Block
 from fastbpe._corpus.reader import Options, Reader, missing_field, not_utf8
-from fastbpe._encoding.lazy import cached_property
+from fastbpe._lazy import cached_property
+from fastbpe._texts import repaired
 
 _KINDS = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
@@ -54,9 +55,8 @@ class JsonLinesReader(Reader):
 
     def _parse(self, lines: bytes, base: int, options: Options) -> Block:
         text = np.empty(len(lines) + OUTPUT_SLACK, np.uint8)
-        offsets = np.empty(
-            len(lines) // 8 + 2, np.int64
-        )  # no record is shorter than {"":""} and its line feed
+        # No record is shorter than {"":""} and its line feed.
+        offsets = np.empty(len(lines) // 8 + 2, np.int64)
         offsets[0] = position = count = skipped = 0
         field = options.field.encode()
         masks: list[Any] = []
@@ -124,5 +124,4 @@ def _parse_line(line: bytes, options: Options) -> tuple[bytes, Any] | None:
     try:
         return text.encode(), record.get(options.mask_field)
     except UnicodeEncodeError:  # a lone surrogate becomes U+FFFD, as it does in the encoder
-        repaired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return repaired.encode(), record.get(options.mask_field)
+        return repaired(text).encode(), record.get(options.mask_field)

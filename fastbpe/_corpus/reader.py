@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastbpe._corpus.block import BLOCK_BYTES, Block
+from fastbpe._corpus.block import BLOCK_BYTES, Block, scattered
 from fastbpe._corpus.files import File
 
 if TYPE_CHECKING:
@@ -67,9 +67,7 @@ class Reader(ABC):
             return
         count = 0
         for block in blocks:
-            # Multiples of the golden ratio spread any run of documents evenly over the positions.
-            spread = np.arange(count, count + len(block), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-            positions = (spread >> np.uint64(32)) / 2**32 * self.file.size
+            positions = (scattered(count, len(block)) >> np.uint64(32)) / 2**32 * self.file.size
             chosen = np.flatnonzero((start <= positions) & (positions < stop))
             yield block.take(chosen, 0 if start else block.skipped)
             count += len(block)

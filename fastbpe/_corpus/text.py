@@ -16,7 +16,7 @@ import numpy as np
 from fastbpe._core.records import find_invalid
 from fastbpe._corpus.block import BLOCK_BYTES, Block
 from fastbpe._corpus.reader import MAX_DOCUMENT_BYTES, Options, Reader, not_utf8
-from fastbpe._encoding.lazy import cached_property
+from fastbpe._lazy import cached_property
 
 
 class TextReader(Reader):

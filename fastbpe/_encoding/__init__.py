@@ -7,10 +7,11 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from fastbpe._encoding.base import DEFAULT_CACHE_BYTES, Specials, at_least, not_text, thread_count
+from fastbpe._checks import check_choice, check_integer, not_text, thread_count
+from fastbpe._encoding.base import DEFAULT_CACHE_BYTES, Specials, framed
 from fastbpe._encoding.flat import FlatIds
-from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.tiktoken_api import TiktokenApi
+from fastbpe._lazy import cached_property
 from fastbpe._texts import as_texts
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from fastbpe._encoding.decoding import DecodeStream
     from fastbpe._encoding.offsets import Locator
 
-__all__ = ["DEFAULT_CACHE_BYTES", "CacheInfo", "Encoding", "FlatIds"]
+__all__ = ["DEFAULT_CACHE_BYTES", "CacheInfo", "Encoding", "FlatIds", "check_encoding"]
 
 
 class CacheInfo(NamedTuple):
@@ -56,11 +57,9 @@ class Encoding(TiktokenApi):
         `texts` holds str or UTF-8 bytes, or is an Arrow array. `bos` and `eos`, ids or special tokens' text,
         go around each document, unless the template has already put them there.
         """
-        before, after = self._template(add_special_tokens)
-        if bos is not None and (first := (self._token_id(bos, "bos"),)) != before[:1]:
-            before = first + before
-        if eos is not None and (last := (self._token_id(eos, "eos"),)) != after[-1:]:
-            after += last
+        first = None if bos is None else self._token_id(bos, "bos")
+        last = None if eos is None else self._token_id(eos, "eos")
+        before, after = framed(self._template(add_special_tokens), first, last)
         selection, threads = self._select(allowed_special), thread_count(num_threads)
         return FlatIds(*self._pipeline.encode_flat(as_texts(texts), selection, threads, before, after))
 
@@ -79,7 +78,7 @@ class Encoding(TiktokenApi):
         extra = sum(map(len, self._template(True))) if add_special_tokens else 0
         if limit is None:
             return self._pipeline.count(text, selection) + extra
-        limit = min(at_least(0, limit, "limit"), sys.maxsize - 1)
+        limit = min(check_integer("limit", limit, 0), sys.maxsize - 1)
         return limit + 1 if limit < extra else self._pipeline.count(text, selection, limit - extra) + extra
 
     def truncate(
@@ -92,8 +91,7 @@ class Encoding(TiktokenApi):
         add_special_tokens: bool = False,
     ) -> str:
         """The text with that side cut off, between characters, so that it encodes to at most `max_tokens`."""
-        if side not in ("left", "right"):
-            raise ValueError(f'side must be "left" or "right", not {side!r}')
+        check_choice("side", side, ("left", "right"))
         budget = self._budget(text, max_tokens, 0, allowed_special, add_special_tokens)
         return text[: budget.head(0)[0]] if side == "right" else text[budget.tail() :]
 
@@ -111,7 +109,7 @@ class Encoding(TiktokenApi):
         With no overlap they join to the text. A character that needs more than `max_tokens` is a ValueError.
         """
         budget = self._budget(text, max_tokens, 1, allowed_special, add_special_tokens)
-        if at_least(0, overlap, "overlap") >= budget.tokens:
+        if check_integer("overlap", overlap, 0) >= budget.tokens:
             raise ValueError(f"overlap must be less than a chunk's {budget.tokens} tokens, not {overlap}")
         return list(budget.chunks(overlap))
 
@@ -150,5 +148,15 @@ class Encoding(TiktokenApi):
         if not isinstance(text, str):
             raise not_text(text)
         extra = sum(map(len, self._template(template)))
-        tokens = min(at_least(least + extra, max_tokens, "max_tokens") - extra, sys.maxsize - 1)
+        tokens = min(check_integer("max_tokens", max_tokens, least + extra) - extra, sys.maxsize - 1)
         return Budget(self._pipeline, self._locator, self._select(allowed), text, tokens)
+
+
+def check_encoding(value: object, name: str | None = None) -> Encoding:
+    if not isinstance(value, Encoding):
+        kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix(
+            "builtins."
+        )  # tiktoken has one too
+        wanted = "expected" if name is None else f"{name} must be"
+        raise TypeError(f"{wanted} an Encoding, as fastbpe.load gives, not {kind}")
+    return value

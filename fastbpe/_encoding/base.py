@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from fastbpe import _patterns
-from fastbpe._encoding.lazy import cached_property
+from fastbpe._checks import check_integer
 from fastbpe._encoding.pipeline import Pipeline
 from fastbpe._encoding.selection import Selection
 from fastbpe._errors import UnsupportedError, VocabularyError
+from fastbpe._lazy import cached_property
 from fastbpe._steps import Split, Vocabulary
 from fastbpe._vocabulary import MAX_ID, AddedToken, Model, Tokens
 
@@ -21,6 +22,7 @@ DEFAULT_CACHE_BYTES = 128 << 20
 _KEPT_SELECTIONS = 128
 
 Specials = Literal["all"] | Collection[str]
+Frame = tuple[tuple[int, ...], tuple[int, ...]]  # the ids before a text's own, and those after
 _Self = TypeVar("_Self", bound="Base")
 
 
@@ -60,7 +62,7 @@ class Base:
         self.bos_id = vocabulary.bos_id
         self.eos_id = vocabulary.eos_id
         self._vocabulary = vocabulary
-        self._cache_bytes = at_least(0, cache_bytes, "cache_bytes")
+        self._cache_bytes = check_integer("cache_bytes", cache_bytes, 0)
         self._special_tokens = {token.text: token.id for token in vocabulary.added if token.special}
         self._pipeline = pipeline = Pipeline(vocabulary, self._cache_bytes)
         self._selections: dict[tuple[object, object], Selection] = {}
@@ -146,12 +148,12 @@ class Base:
         """The Selection for a call's `allowed_special` and `disallowed_special`."""
         if not allowed and not disallowed:
             return self._plain
-        key = _as_key(allowed, "allowed_special"), _as_key(disallowed, "disallowed_special")
+        key = check_specials(allowed, "allowed_special"), check_specials(disallowed, "disallowed_special")
         selection = self._selections.get(key)
         if selection is None:
             everything = frozenset(self._special_tokens)
-            matched = everything if key[0] is None else key[0]
-            refused = everything - matched if key[1] is None else key[1]
+            matched = everything if key[0] == "all" else key[0]
+            refused = everything - matched if key[1] == "all" else key[1]
             if "" in refused:
                 raise ValueError("disallowed_special holds the empty string, which is in every text")
             if len(self._selections) >= _KEPT_SELECTIONS:
@@ -163,7 +165,7 @@ class Base:
     def _handle(self, selection: Selection) -> object:
         return selection.rules if self._pipeline.direct else selection
 
-    def _template(self, add_special_tokens: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    def _template(self, add_special_tokens: bool) -> Frame:
         return (self._vocabulary.before, self._vocabulary.after) if add_special_tokens else ((), ())
 
     def _token_id(self, token: int | str, role: str) -> int:
@@ -185,30 +187,22 @@ class Base:
         return token
 
 
-def not_text(value: object) -> TypeError:
-    return TypeError(f"expected a str, not {type(value).__name__}")
-
-
-def at_least(least: int, value: int, name: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return operator.index(value)
-
-
-def thread_count(num_threads: int | None) -> int:
-    """The engine's argument for `num_threads`."""
-    return 0 if num_threads is None else min(at_least(1, num_threads, "num_threads"), 1 << 16)
-
-
-def _as_key(specials: Specials | None, name: str) -> frozenset[str] | None:
-    """None stands for "all"."""
+def check_specials(specials: Specials | None, name: str) -> Literal["all"] | frozenset[str]:
     if specials == "all":
-        return None
+        return "all"
     if specials and isinstance(specials, (str, bytes)):
         raise TypeError(f'{name} must be "all" or a set of special tokens, such as {{{specials!r}}}')
     return frozenset(specials or ())
+
+
+def framed(template: Frame, bos: int | None, eos: int | None) -> Frame:
+    """Puts BOS and EOS around a template, unless it has them there already."""
+    before, after = template
+    if bos is not None and before[:1] != (bos,):
+        before = (bos, *before)
+    if eos is not None and after[-1:] != (eos,):
+        after = (*after, eos)
+    return before, after
 
 
 def _from_ranks(

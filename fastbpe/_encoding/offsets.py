@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastbpe._alphabet import ALPHABET
-from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.pieces import Piece, character_starts
 from fastbpe._encoding.selection import Selection
 from fastbpe._encoding.stages import Encoded, Stages
+from fastbpe._lazy import cached_property
 from fastbpe._unicode import WHITE_SPACE
 
 if TYPE_CHECKING:

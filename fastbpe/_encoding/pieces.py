@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fastbpe._texts import repaired
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -57,17 +59,6 @@ def edited(piece: Piece, edits: Iterable[Edit]) -> Piece:
         sources += range(done, len(text))
         spans = np.concatenate([spans, spans[:1, [0, 0]]])[np.array(sources, np.int64)]
     return Piece("".join([*parts, text[done:]]), spans)
-
-
-def repaired(text: str) -> str:
-    """Joins surrogate pairs, and puts U+FFFD for lone ones."""
-    if text.isascii():
-        return text
-    try:
-        text.encode("utf-32")
-    except UnicodeEncodeError:
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return text
 
 
 def first_piece(text: str, aligned: bool) -> Piece:

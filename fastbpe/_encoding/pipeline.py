@@ -14,10 +14,11 @@ import numpy as np
 
 from fastbpe._core.engine import Engine
 from fastbpe._core.texts import Texts
-from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.plan import make_plan
 from fastbpe._encoding.selection import Selection
+from fastbpe._lazy import cached_property
 from fastbpe._steps import Normalize, Replace, Vocabulary
+from fastbpe._texts import as_str
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -116,10 +117,3 @@ class Pipeline:
         if self.direct or (self._check is not None and self._check.passes(text)):
             return text
         return None if self.plan.scanner is None else self.stages.rewrite(text, selection)
-
-
-def as_str(text: str | bytes, index: int) -> str:
-    try:
-        return text if isinstance(text, str) else str(text, "utf-8")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"document {index} is not valid UTF-8 at offset {error.start}") from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from fastbpe._errors import UnsupportedError
-from fastbpe._patterns import scanner_for, scanner_for_steps
+from fastbpe._patterns import scanner_for_steps
 from fastbpe._steps import (
     ByteLevel,
     Digits,
@@ -120,10 +120,8 @@ def _scan_splits(steps: tuple[PreTokenizer, ...]) -> str | None:
     splits = [step for step in steps if isinstance(step, Split) and step.regex]
     if len(splits) < len(steps):
         return None
-    first = splits[0]
-    # A known pattern matches every character, so keeping its matches equals isolating them.
-    if len(splits) == 1 and (first.behavior == "Isolated" or (first.behavior == "Removed" and first.invert)):
-        return scanner_for(first.pattern, first.dialect, first.behavior == "Isolated")
+    if len(splits) == 1:
+        return splits[0].scanner
     if all(step.behavior == "Isolated" and step.dialect == "tokenizers" for step in splits):
         return scanner_for_steps([step.pattern for step in splits])
     return None

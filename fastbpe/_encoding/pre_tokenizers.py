@@ -98,8 +98,7 @@ def _spell_bytes(piece: Piece) -> Piece:
 def _split(piece: Piece, split: Split) -> Piece:
     regex = regex_of(split)
     subject = regex.subject(piece.text)
-    keeps_matches = split.behavior == "Isolated" or (split.behavior == "Removed" and split.invert)
-    cutter = _Cutter(split)
+    keeps_matches, cutter = split.keeps_matches, _Cutter(split)
     for word in [subject] if piece.lengths is None else cut_up(subject, piece.lengths):
         if keeps_matches and (tiles := regex.tiles(word)) is not None:
             cutter.lengths += tiles

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fastbpe._core.rules import RefusedToken, Rules
-from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.plan import Plan
+from fastbpe._lazy import cached_property
 from fastbpe._steps import Normalize, Vocabulary
 from fastbpe._vocabulary import AddedToken
 

@@ -12,9 +12,8 @@ from fastbpe._alphabet import unspell
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
-from fastbpe._encoding.lazy import cached_property
 from fastbpe._encoding.normalizers import normalize, normalize_text
-from fastbpe._encoding.pieces import Piece, character_starts, first_piece, repaired
+from fastbpe._encoding.pieces import Piece, character_starts, first_piece
 from fastbpe._encoding.plan import Plan, lacks_bytes
 from fastbpe._encoding.pre_tokenizers import (
     as_split,
@@ -24,8 +23,10 @@ from fastbpe._encoding.pre_tokenizers import (
     spells_bytes,
 )
 from fastbpe._encoding.selection import Selection
+from fastbpe._lazy import cached_property
 from fastbpe._regex import compiled
 from fastbpe._steps import ByteLevel, Metaspace, PreTokenizer, Replace, Vocabulary
+from fastbpe._texts import repaired
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

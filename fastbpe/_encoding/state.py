@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastbpe import _steps
-from fastbpe._errors import UnsupportedError
+from fastbpe._checks import check_format
 from fastbpe._steps import Vocabulary
 from fastbpe._vocabulary import AddedToken, Model, Tokens
 
@@ -48,10 +48,7 @@ def _unpack(width: int, data: bytes) -> Any:
 
 
 def from_state(state: dict[str, Any]) -> Vocabulary:
-    if state.get("format") != FORMAT:
-        raise UnsupportedError(
-            f"this Encoding was pickled in format {state.get('format')}; this fastbpe reads format {FORMAT}"
-        )
+    check_format("Encoding", state.get("format"), FORMAT)
 
     def array(key: str, *shape: int) -> Any:
         data = state[key]

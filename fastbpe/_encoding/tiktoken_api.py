@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastbpe._checks import not_text, thread_count
 from fastbpe._core.rules import RefusedToken
 from fastbpe._core.texts import Texts
-from fastbpe._encoding.base import Base, Specials, not_text, thread_count
+from fastbpe._encoding.base import Base, Specials
 from fastbpe._encoding.flat import FlatIds
-from fastbpe._encoding.lazy import cached_property
+from fastbpe._lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -9,6 +9,7 @@ from typing import Any
 
 from fastbpe import _patterns
 from fastbpe import _steps as steps
+from fastbpe._alphabet import ALPHABET, spell
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
@@ -18,8 +19,6 @@ from fastbpe._vocabulary import AddedToken, Model
 
 Fields = dict[str, Any]
 
-# The byte-level alphabet: bytes that Latin-1 cannot show take the characters from U+0100 on.
-_HIDDEN = {byte: 256 + i for i, byte in enumerate([*range(33), *range(127, 161), 173])}
 _RESPELLED = {
     _patterns.R50K: _patterns.GPT2,
     _patterns.CL100K: _patterns.CL100K_PORTABLE,
@@ -48,20 +47,12 @@ def write(vocabulary: Vocabulary) -> bytes:
     return json.dumps(document, ensure_ascii=False).encode()
 
 
-def scanner_of(split: steps.Split) -> str | None:
-    """The name of the known pattern whose matches are a step's words."""
-    isolated = split.behavior == "Isolated"
-    if split.regex and (isolated or (split.behavior == "Removed" and split.invert)):
-        return _patterns.scanner_for(split.pattern, split.dialect, isolated)
-    return None
-
-
 def _from_tiktoken(vocabulary: Vocabulary) -> Vocabulary:
     if missing := missing_bytes(vocabulary.model.tokens):
         raise UnsupportedError(f"byte 0x{missing[0]:02X} has no token, and tokenizers would drop it silently")
     splitting: tuple[steps.PreTokenizer, ...] = (*vocabulary.pre_tokenizer, steps.ByteLevel(use_regex=False))
     match vocabulary.pre_tokenizer:
-        case (steps.Split() as split,) if scanner_of(split) == "gpt2":
+        case (steps.Split() as split,) if split.scanner == "gpt2":
             splitting = (steps.ByteLevel(),)
     return vocabulary._replace(pre_tokenizer=splitting, decoder=(steps.ByteLevel(),))
 
@@ -82,7 +73,7 @@ def _from_sentencepiece(vocabulary: Vocabulary) -> Vocabulary:
 def _spelled(token: bytes, model: Model) -> str:
     if model.characters:
         return token.decode().replace(" ", model.space_mark or " ")
-    return token.decode("latin-1").translate(_HIDDEN)
+    return spell(token)
 
 
 def _model(vocabulary: Vocabulary) -> Fields:
@@ -144,11 +135,11 @@ def _require_unreachable(token: AddedToken, vocabulary: Vocabulary, whole_words:
     model = vocabulary.model
     if model.space_mark and " " in token.text:
         return  # the model sees no space
-    if not model.characters and any(ord(c) in _HIDDEN or ord(c) > max(_HIDDEN.values()) for c in token.text):
+    if not model.characters and any(char not in ALPHABET for char in token.text):
         return  # nor anything outside the byte alphabet
     first = vocabulary.pre_tokenizer[0] if vocabulary.pre_tokenizer else None
     known = isinstance(first, steps.ByteLevel) and first.use_regex
-    known = known or (isinstance(first, steps.Split) and scanner_of(first) not in (None, "superbpe"))
+    known = known or (isinstance(first, steps.Split) and first.scanner not in (None, "superbpe"))
     # Every other known pattern ends a word between a letter or digit and these marks.
     never_a_word = known and re.search(r"[A-Za-z0-9][]|>_)}]", token.text)
     if len(token.text) == 1 or (whole_words and not never_a_word):
@@ -169,7 +160,7 @@ def _sequence(key: str, members: list[Fields]) -> Fields | None:
 def _in_tokenizers_dialect(split: steps.Split) -> steps.Split:
     if split.dialect == "tokenizers":
         return split
-    if scanner_of(split) is not None:
+    if split.scanner is not None:
         return steps.Split(_RESPELLED.get(split.pattern, split.pattern))
     with contextlib.suppress(VocabularyError):
         if translate(split.pattern, "tiktoken") == translate(split.pattern, "tokenizers"):

@@ -19,7 +19,7 @@ def _one_pattern(vocabulary: Vocabulary) -> bool:
         case (ByteLevel(add_prefix_space=False, use_regex=True),):
             return True
         case (Split() as split,) | (Split() as split, ByteLevel(add_prefix_space=False, use_regex=False)):
-            return split.dialect == "tiktoken" or tokenizer_json_writer.scanner_of(split) is not None
+            return split.dialect == "tiktoken" or split.scanner is not None
     return False
 
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.files import MAX_BYTES, TOO_LARGE, read_file, write_atomically
+from fastbpe._lazy import require
 
 T = TypeVar("T")
 
@@ -76,8 +77,8 @@ def fetch(url: str, sha256: str | None, parse: Callable[[bytes], T]) -> T:
 
 
 def _download(url: str) -> bytes:
-    if not url.startswith(("http://", "https://")):
-        return _read_blob(url)
+    if not url.startswith(("http://", "https://")):  # gs:// and az://, which tiktoken reads in this way too
+        return bytes(require("blobfile", None, f"reading {url}").read_bytes(url))
     import http.client
     import ssl
     import urllib.request
@@ -103,14 +104,3 @@ def _download(url: str) -> bytes:
     except http.client.HTTPException as error:
         raise ConnectionError(repr(error)) from error
     raise UnsupportedError(f"{url}: {TOO_LARGE}")
-
-
-def _read_blob(url: str) -> bytes:
-    """gs:// and az://, which tiktoken reads with blobfile too."""
-    from importlib import import_module
-
-    try:
-        blobfile = import_module("blobfile")
-    except ImportError:
-        raise ImportError(f"reading {url} needs the blobfile package: pip install blobfile") from None
-    return bytes(blobfile.read_bytes(url))

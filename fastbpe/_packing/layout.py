@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastbpe._checks import check_choice, check_integer
 from fastbpe._core.batches import Filler
-from fastbpe._corpus.corpus import check_choice, check_integer
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from fastbpe._corpus.corpus import Corpus, check_integer
+from fastbpe._checks import check_integer
+from fastbpe._corpus.corpus import Corpus
 from fastbpe._corpus.plan import Seat
+from fastbpe._encoding import Encoding, check_encoding
+from fastbpe._encoding.base import Specials, check_specials
 from fastbpe._packing import state as states
 from fastbpe._packing.ahead import ahead
 from fastbpe._packing.layout import Batch, Layout
@@ -15,10 +18,7 @@ from fastbpe._packing.pieces import Pieces, plan
 from fastbpe._packing.run import Run
 from fastbpe._packing.sources import source_of
 from fastbpe._packing.state import Place
-from fastbpe._packing.tokens import Tokenizer, specials, token_id
-
-if TYPE_CHECKING:
-    from fastbpe._encoding import Encoding
+from fastbpe._packing.tokens import Tokenizer, token_id
 
 
 class Packer:
@@ -71,16 +71,16 @@ class Packer:
         max_pieces: int | None = None,
         prefetch: int = 2,
         num_threads: int | None = None,
-        allowed_special: Literal["all"] | Collection[str] = (),
+        allowed_special: Specials = (),
         add_special_tokens: bool = False,
     ) -> None:
-        if encoding is not None and not hasattr(encoding, "encode_flat"):
-            raise TypeError(f"encoding must be what fastbpe.load returns, not {type(encoding).__name__}")
+        if encoding is not None:
+            check_encoding(encoding, "encoding")
         self._tokenizer = Tokenizer(
             encoding,
             token_id("bos", bos, encoding),
             token_id("eos", eos, encoding),
-            specials(allowed_special),
+            check_specials(allowed_special, "allowed_special"),
             bool(add_special_tokens),
             None if num_threads is None else check_integer("num_threads", num_threads, 1),
         )

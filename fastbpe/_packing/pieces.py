@@ -15,7 +15,7 @@ from fastbpe._core.records import gather
 from fastbpe._corpus.block import offsets_of
 from fastbpe._corpus.plan import Seat
 from fastbpe._corpus.stream import Cursor, epoch_of
-from fastbpe._encoding.lazy import cached_property
+from fastbpe._lazy import cached_property
 from fastbpe._packing.layout import Layout
 from fastbpe._packing.sources import Chunk, Chunks
 from fastbpe._packing.tokens import Tokenizer, Tokens

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from fastbpe._checks import check_integer
 from fastbpe._core.records import gather
 from fastbpe._corpus.block import Block
-from fastbpe._corpus.corpus import check_integer
+from fastbpe._encoding.base import framed
 from fastbpe._packing.sources import Chunk
+from fastbpe._texts import as_str
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -90,13 +92,7 @@ class Tokenizer:
             )
         except ValueError:  # the encoder numbers documents within the chunk
             for index, text in chunk.texts.items():
-                if isinstance(text, bytes):
-                    try:
-                        text.decode()
-                    except UnicodeDecodeError as error:
-                        raise ValueError(
-                            f"{chunk.name(index)} is not valid UTF-8 at offset {error.start}"
-                        ) from None
+                as_str(text, chunk.name(index))
             raise
         return flat.ids, flat.offsets
 
@@ -154,13 +150,9 @@ class Tokenizer:
 
     def _frame(self, is_text: bool) -> tuple[int, int]:
         """How many ids go before a document's own, and how many after."""
-        before, after = (
-            self.encoding._template(self.add_special_tokens) if self.encoding and is_text else ((), ())
-        )
-        return (
-            len(before) + (self.bos is not None and before[:1] != (self.bos,)),
-            len(after) + (self.eos is not None and after[-1:] != (self.eos,)),
-        )
+        template = self.encoding._template(self.add_special_tokens) if self.encoding and is_text else ((), ())
+        before, after = framed(template, self.bos, self.eos)
+        return len(before), len(after)
 
     def _flags(self, given: NDArray[Any], text: str | bytes | None, count: int) -> Any:
         spans = text is not None and (given.shape[1:] == (2,) or given.shape == (0,))
@@ -187,9 +179,3 @@ class Tokenizer:
         order = order[np.argsort(starts[order])]
         reach = np.append(0, np.maximum.accumulate(ends[order]))
         return reach[np.searchsorted(starts[order], tokens[:, 1])] > tokens[:, 0]
-
-
-def specials(allowed: Literal["all"] | Collection[str]) -> Literal["all"] | frozenset[str]:
-    if isinstance(allowed, str) and allowed != "all":
-        raise TypeError(f'allowed_special must be "all" or a set of texts, not {allowed!r}')
-    return "all" if allowed == "all" else frozenset(allowed)

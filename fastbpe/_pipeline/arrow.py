@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from fastbpe._corpus.corpus import check_integer
-from fastbpe._corpus.files import require
+from fastbpe._checks import check_format, check_integer
 from fastbpe._corpus.reader import missing_field
-from fastbpe._encoding import Encoding
+from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials
-from fastbpe._errors import UnsupportedError
+from fastbpe._lazy import require
 
 _FORMAT = 1
 
@@ -42,8 +41,7 @@ class ArrowEncoder:
         add_special_tokens: bool = False,
         num_threads: int = 1,
     ) -> None:
-        if not isinstance(enc, Encoding):
-            raise TypeError(f"enc must be an Encoding, as fastbpe.load gives, not {type(enc).__name__}")
+        check_encoding(enc, "enc")
         if not (isinstance(field, str) and isinstance(output, str)):
             raise TypeError("field and output must be names of columns")
         enc._select(allowed_special)  # a mistake shows here, not in a worker
@@ -62,8 +60,7 @@ class ArrowEncoder:
         return {"format": _FORMAT, "enc": self._encoding, **columns, **self._options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if (found := state.get("format")) != _FORMAT:
-            raise UnsupportedError(f"this ArrowEncoder has format {found}, and this fastbpe reads {_FORMAT}")
+        check_format("ArrowEncoder", state.get("format"), _FORMAT)
         ArrowEncoder.__init__(self, **{key: value for key, value in state.items() if key != "format"})
 
     def __call__(self, batch: Any) -> Any:

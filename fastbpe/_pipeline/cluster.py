@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from fastbpe._corpus.files import require
+from fastbpe._lazy import require
 from fastbpe._pipeline import parts
 from fastbpe._pipeline.job import Encoder, Job, Settings
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastbpe._core.records import gather
-from fastbpe._corpus.block import Block
+from fastbpe._corpus.block import Block, scattered
 from fastbpe._corpus.plan import describe
+from fastbpe._encoding.base import framed
 from fastbpe._shards.layouts import LAYOUTS, Layout
 from fastbpe._shards.writer import ShardWriter
 
@@ -58,9 +59,7 @@ class Settings:
 
     def members(self, split: str, first: int, count: int) -> NDArray[np.int64]:
         """Which of `count` documents, from the corpus's number `first` on, belong to a split."""
-        # Multiples of the golden ratio are spread evenly over any run, and have no period to meet the data's.
-        spread = np.arange(first + 1, first + count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        held_out = spread < np.uint64(int(self.validation * 2**64))
+        held_out = scattered(first + 1, count) < np.uint64(int(self.validation * 2**64))
         return np.flatnonzero(held_out == (split == "val"))
 
     def select(self, split: str, first: int, block: Block) -> Block:
@@ -83,15 +82,9 @@ class Encoder:
     def __init__(self, encoding: Encoding, settings: Settings) -> None:
         self._encoding, self._dtype, self._eos = encoding, settings.dtype, settings.eos
         self._selection = encoding._select(settings.allowed_special)
-        before, after = encoding._template(settings.add_special_tokens)
-        if settings.bos is not None and before[:1] != (settings.bos,):
-            before = (settings.bos, *before)
-        if after[-1:] == (settings.eos,):
-            after = after[:-1]
-        if not settings.layout.delimiter_first:
-            after += (settings.eos,)
-        elif before[:1] != (settings.eos,):
-            before = (settings.eos, *before)
+        before, after = framed(encoding._template(settings.add_special_tokens), settings.bos, settings.eos)
+        if settings.layout.delimiter_first:
+            before, after = framed((before, after[:-1]), settings.eos, None)
         self._before, self._after = before, after
 
     def __call__(self, block: Block, threads: int) -> Block:

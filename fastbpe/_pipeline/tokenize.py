@@ -9,14 +9,15 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Literal
 
-from fastbpe._corpus.corpus import Corpus, Path, _listed, check_choice, check_integer, check_ranks
+from fastbpe._checks import check_choice, check_integer, check_ranks
+from fastbpe._corpus.corpus import Corpus, Path, listed_paths
 from fastbpe._corpus.formats import inputs_apart
-from fastbpe._encoding import Encoding
+from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials
 from fastbpe._pipeline import stream
 from fastbpe._pipeline.folder import Folder
 from fastbpe._pipeline.job import Job, Settings
-from fastbpe._pipeline.progress import bar
+from fastbpe._progress import byte_bar
 from fastbpe._shards.layouts import LAYOUTS
 from fastbpe._shards.manifest import Manifest
 from fastbpe._threads import default_threads
@@ -59,8 +60,7 @@ def tokenize(
         rank, world_size: This process's place among those that share the job. The last to finish ends it.
         progress: Show a bar on standard error.
     """
-    if not isinstance(enc, Encoding):
-        raise TypeError(f"enc must be an Encoding, as fastbpe.load gives, not {type(enc).__name__}")
+    check_encoding(enc, "enc")
     check_choice("format", format, tuple(LAYOUTS))
     layout, ranks = LAYOUTS[format], check_ranks(rank, world_size)
     if ray is not None and not (isinstance(ray, str) and ray):
@@ -94,7 +94,7 @@ def tokenize(
         separator=options.delimiter if options.separator is None else options.separator,
     )
     job = Job(enc, corpus, settings, threads)
-    folder, meter = Folder(output, job), partial(bar, bool(progress))
+    folder, meter = Folder(output, job), partial(byte_bar, bool(progress))
     if (done := folder.finished()) and not os.path.exists(folder.work):
         folder.clear()  # a run may have died while it did so
         return done
@@ -107,7 +107,7 @@ def _corpus(
     enc: Encoding, paths: Any, output: str, field: str, format: str | None, separator: Any, on_error: Any
 ) -> Corpus:
     if not isinstance(paths, Corpus):
-        inputs = inputs_apart([os.fsdecode(path) for path in _listed(paths)], format, output)
+        inputs = inputs_apart([os.fsdecode(path) for path in listed_paths(paths)], format, output)
         paths = Corpus(inputs, field=field, format=format, separator=separator, on_error=on_error)
     elif paths._shuffle or paths._weights or paths._ranks:
         raise ValueError("shards keep the files' order: give shuffle, weights and rank when you read them")

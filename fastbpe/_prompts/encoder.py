@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
+from fastbpe._checks import check_format, check_integer
 from fastbpe._core.packed import PackedIds, to_list
 from fastbpe._core.segments import runs_of
-from fastbpe._encoding.base import Specials, at_least
-from fastbpe._encoding.lazy import cached_property
-from fastbpe._errors import UnsupportedError
+from fastbpe._encoding import check_encoding
+from fastbpe._encoding.base import Specials
+from fastbpe._lazy import cached_property
 from fastbpe._prompts.cuts import Cutter, cutter_for
-from fastbpe._prompts.kept import check_encoding
 from fastbpe._prompts.segments import Aliases, Segments, new_secret
 from fastbpe._prompts.store import Store, size_alone
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fastbpe._prompts.replies import Speller, Splice
 
 DEFAULT_MAX_BYTES = 256 << 20
+_FORMAT = 1
 _KEPT_OPTIONS = 64
 
 _encoders: weakref.WeakSet[PromptEncoder] = weakref.WeakSet()
@@ -74,7 +75,7 @@ class PromptEncoder:
     def __init__(self, encoding: Encoding, *, max_bytes: int = DEFAULT_MAX_BYTES) -> None:
         check_encoding(encoding)
         self._encoding = encoding
-        self._max_bytes = at_least(0, max_bytes, "max_bytes")
+        self._max_bytes = check_integer("max_bytes", max_bytes, 0)
         self._secret = new_secret()
         self._options: dict[Hashable, _Options] = {}
         self._lock = threading.Lock()  # guards the store and the counts; never held while encoding
@@ -87,13 +88,10 @@ class PromptEncoder:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts empty."""
-        return {"format": 1, "encoding": self._encoding, "max_bytes": self._max_bytes}
+        return {"format": _FORMAT, "encoding": self._encoding, "max_bytes": self._max_bytes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] != 1:
-            raise UnsupportedError(
-                f"this PromptEncoder was pickled in format {state['format']}, and this fastbpe reads format 1"
-            )
+        check_format("PromptEncoder", state.get("format"), _FORMAT)
         PromptEncoder.__init__(self, state["encoding"], max_bytes=state["max_bytes"])
 
     def encode(

@@ -7,21 +7,16 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsIndex
 
+from fastbpe._checks import check_integer, not_text, thread_count
 from fastbpe._core.packed import KeptPrompt, PackedIds, keep_short
 from fastbpe._core.texts import Texts
-from fastbpe._encoding import Encoding
-from fastbpe._encoding.base import Specials, at_least, not_text, thread_count
-from fastbpe._texts import as_texts
+from fastbpe._encoding import Encoding, check_encoding
+from fastbpe._encoding.base import Specials
+from fastbpe._texts import as_str, as_texts, is_arrow
 
 _BATCH_CHARACTERS = 1 << 22  # bounds the texts and the ids that are held on the way
 _LONG = 8  # a text with more characters than this for each id allowed is unlikely to fit
 _SLOT = "_kept_ids"
-
-
-def check_encoding(encoding: object) -> None:
-    if not isinstance(encoding, Encoding):
-        kind = type(encoding)
-        raise TypeError(f"expected an Encoding from fastbpe.load, not {kind.__module__}.{kind.__name__}")
 
 
 def filter_by_length(
@@ -35,7 +30,7 @@ def filter_by_length(
 ) -> list[KeptPrompt]:
     """The `index` and `ids` of each text that has at most `max_length` ids, in order."""
     check_encoding(encoding)
-    max_length = min(at_least(0, max_length, "max_length"), sys.maxsize - 1)
+    max_length = min(check_integer("max_length", max_length, 0), sys.maxsize - 1)
     pipeline, selection = encoding._pipeline, encoding._select(allowed_special)
     threads, (before, after) = thread_count(num_threads), encoding._template(add_special_tokens)
     long = _LONG * max_length + 256
@@ -48,7 +43,7 @@ def filter_by_length(
         return keep_short(ids, offsets, list(batch), max_length)
 
     for index, item in enumerate(_documents(texts)):
-        text = item if isinstance(item, str) else _decoded(item, index)
+        text = item if isinstance(item, str) else as_str(item, index)
         if len(text) > long and pipeline.count(text, selection, max_length) > max_length:
             continue
         batch[index] = text
@@ -61,19 +56,10 @@ def filter_by_length(
 
 def _documents(texts: Iterable[str | bytes]) -> Iterator[str | bytes]:
     """Streams the texts. Arrow arrays, and the mistake of giving one text, are `as_texts`'s business."""
-    if isinstance(texts, (str, bytes, bytearray)) or type(texts).__module__.startswith("pyarrow"):
+    if isinstance(texts, (str, bytes, bytearray)) or is_arrow(texts):
         whole = as_texts(texts)
         return map(whole.__getitem__, range(len(whole)))
     return iter(texts)
-
-
-def _decoded(data: Any, index: int) -> str:
-    if not isinstance(data, (bytes, bytearray, memoryview)):
-        raise TypeError(f"document {index}: expected str or UTF-8 bytes, not {type(data).__name__}")
-    try:
-        return str(data, "utf-8")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"document {index} is not valid UTF-8 at byte offset {error.start}") from None
 
 
 class KeepsIds:
@@ -83,9 +69,8 @@ class KeepsIds:
     """
 
     __module__ = "fastbpe"
-    __slots__ = (
-        _SLOT,
-    )  # the text, the Selection (which belongs to one encoding), the template flag, the ids
+    # It holds the text, the Selection (which belongs to one encoding), the template flag and the ids.
+    __slots__ = (_SLOT,)
 
     def keep_ids(
         self,

@@ -14,7 +14,7 @@ import numpy as np
 from fastbpe._core.decoder import TokenTable
 from fastbpe._core.prefixes import common_bytes
 from fastbpe._core.rules import Rules
-from fastbpe._encoding.lazy import cached_property
+from fastbpe._lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

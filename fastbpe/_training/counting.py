@@ -15,9 +15,8 @@ from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
 from fastbpe._core.training.words import BadText, WordCounter
 from fastbpe._encoding import Encoding
-from fastbpe._encoding.pipeline import as_str
-from fastbpe._texts import as_texts
-from fastbpe._training.progress import bar
+from fastbpe._progress import step_bar
+from fastbpe._texts import as_str, as_texts, is_arrow
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -120,7 +119,7 @@ def read(source: Any, censuses: Sequence[Census], threads: int, progress: bool |
             advance(documents)
 
     with (
-        bar(progress, "reading", _length(source), " documents") as advance,
+        step_bar(progress, "reading", _length(source), " documents") as advance,
         ThreadPoolExecutor(threads) as pool,
     ):
         first = 0
@@ -144,17 +143,13 @@ def _length(source: Any) -> int | None:
 
 
 def _batches(source: Any) -> Iterator[Texts]:
-    corpora, arrow = sys.modules.get("fastbpe._corpus.corpus"), sys.modules.get("pyarrow")
+    corpora = sys.modules.get("fastbpe._corpus.corpus")
     if corpora is not None and isinstance(source, corpora.Corpus):
         if source._holds_ids:
             raise ValueError("this corpus holds token ids, and training needs text")
-        source.skipped = 0
-        for _, block in source._stream(source._seat(), source._epoch):
-            source.skipped += block.skipped
+        for block in source._blocks():
             yield block.texts()
-    elif isinstance(source, (str, bytes, bytearray)) or (
-        arrow is not None and isinstance(source, (arrow.Array, arrow.ChunkedArray))
-    ):
+    elif isinstance(source, (str, bytes, bytearray)) or is_arrow(source):
         yield as_texts(cast(Any, source))  # it refuses a lone text
     elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
         yield from _batched(source)

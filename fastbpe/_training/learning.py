@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastbpe._core.training.learner import Learner
+from fastbpe._progress import Advance
 from fastbpe._training.ledger import Ledger, Parts
 from fastbpe._training.pieces import Pieces
-from fastbpe._training.progress import Advance
 
 if TYPE_CHECKING:
     from fastbpe._training.counting import Numbers

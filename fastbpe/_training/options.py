@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, get_args
 
-from fastbpe._encoding import Encoding
-from fastbpe._encoding.base import at_least
+from fastbpe._checks import check_choice, check_integer
+from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._vocabulary import MAX_ID, MAX_PARTS
 
 Method = Literal["bpe", "superbpe", "boundless", "bne"]
@@ -16,8 +16,7 @@ _DEFAULT_PARTS = 4
 
 
 def check_method(method: str, base: Encoding | None, pattern: str) -> None:
-    if method not in get_args(Method):
-        raise ValueError(f"method must be one of {', '.join(map(repr, get_args(Method)))}, not {method!r}")
+    check_choice("method", method, get_args(Method))
     if base is not None and method not in ("bpe", "superbpe"):
         raise ValueError(f"base= works with the methods bpe and superbpe, not with {method}")
     if base is not None and pattern != PATTERN:
@@ -25,9 +24,7 @@ def check_method(method: str, base: Encoding | None, pattern: str) -> None:
 
 
 def first_free_id(base: Encoding | None) -> int:
-    if base is not None and not isinstance(base, Encoding):
-        raise TypeError(f"base must be an Encoding, as fastbpe.load gives, not {type(base).__name__}")
-    return 256 if base is None else base.n_vocab
+    return 256 if base is None else check_encoding(base, "base").n_vocab
 
 
 def new_specials(texts: Iterable[str], base: Encoding | None) -> list[str]:
@@ -53,25 +50,21 @@ def widest_merge(method: str, max_parts: int | None) -> int:
         return _DEFAULT_PARTS if method == "bne" else 2
     if method != "bne":
         raise ValueError(f"max_parts is for the method bne, not for {method}")
-    if at_least(2, max_parts, "max_parts") > MAX_PARTS:
-        raise ValueError(f"max_parts must be at most {MAX_PARTS}, not {max_parts}")
-    return int(max_parts)
+    return check_integer("max_parts", max_parts, 2, MAX_PARTS)
 
 
 def transition(method: str, size: int | None, least: int) -> int | None:
     if size is not None and method != "superbpe":
         raise ValueError(f"transition_size is for the method superbpe, not for {method}")
-    return None if size is None else at_least(least, size, "transition_size")
+    return None if size is None else check_integer("transition_size", size, least)
 
 
 def goal(vocab_size: int, tokens: int, specials: int, transition_size: int | None) -> int:
     """The size without the new special tokens, given the `tokens` that there already are."""
-    if at_least(0, vocab_size, "vocab_size") < tokens + specials:
+    if check_integer("vocab_size", vocab_size, 0, MAX_ID + 1) < tokens + specials:
         held = "the 256 bytes" if tokens == 256 else f"the {tokens} ids that there already are"
         held += f" and {specials} special token{'s' * (specials > 1)}" if specials else ""
         raise ValueError(f"vocab_size must be at least {tokens + specials}, for {held}, not {vocab_size}")
-    if vocab_size > MAX_ID + 1:
-        raise ValueError(f"vocab_size must be at most {MAX_ID + 1}, not {vocab_size}")
     if transition_size is not None and transition_size > vocab_size:
         raise ValueError(f"transition_size is {transition_size}, which is above the vocab_size {vocab_size}")
     return int(vocab_size) - specials

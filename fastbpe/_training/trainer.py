@@ -7,9 +7,10 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fastbpe._checks import check_integer, thread_count
 from fastbpe._encoding import Encoding
-from fastbpe._encoding.base import at_least, thread_count
 from fastbpe._errors import UnsupportedError
+from fastbpe._progress import step_bar
 from fastbpe._steps import Vocabulary
 from fastbpe._threads import default_threads
 from fastbpe._training import bases, options
@@ -18,7 +19,6 @@ from fastbpe._training.learning import Limits, Order, learn, learn_boundless
 from fastbpe._training.ledger import Ledger
 from fastbpe._training.options import Method
 from fastbpe._training.pieces import Pieces
-from fastbpe._training.progress import bar
 
 _MAX_WORDS = 4  # in a token, under SuperBPE's second pattern
 _FIRST_STAGE = 0.9  # the share of the merges that stay within words, unless the caller says
@@ -95,8 +95,10 @@ class Trainer:
             self._transition = first
         self._threads = min(thread_count(num_threads) or default_threads(), _MAX_THREADS)
         widest = options.widest_merge(method, max_parts)
-        least = min(max(at_least(0, min_frequency, "min_frequency"), 1), sys.maxsize)
-        longest = sys.maxsize if max_token_bytes is None else at_least(1, max_token_bytes, "max_token_bytes")
+        least = min(max(check_integer("min_frequency", min_frequency, 0), 1), sys.maxsize)
+        longest = (
+            sys.maxsize if max_token_bytes is None else check_integer("max_token_bytes", max_token_bytes, 1)
+        )
 
         start, banned = bases.starting_point(base, pattern)
         reader = self._with_specials(start, first)
@@ -166,7 +168,7 @@ class Trainer:
         """The learner's copy of the corpus goes with it, so an interrupted call leaves nothing half done."""
         ledger = self._ledger
         if len(ledger.tokens) < goal:
-            with bar(self._progress, title, goal - len(ledger.tokens), " merges") as advance:
+            with step_bar(self._progress, title, goal - len(ledger.tokens), " merges") as advance:
                 if self._order is None:
                     learn(ledger, self._current(), goal, self._limits, advance)
                 else:
