@@ -1,6 +1,7 @@
 """The commands encode, decode, count and inspect, and what all commands share."""
 
 import io
+import json
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 from fastbpe._cli import main
 from tests import vocabularies
+from tests.encodings import small
 
 
 @pytest.fixture
@@ -79,6 +81,7 @@ def test_decode_keeps_escapes_from_a_terminal(run, monkeypatch):
         (["decode"], b"50257", "id 50257 is not in the vocabulary"),
         (["decode"], b"9999999999", "9999999999 is not an id"),
         (["encode", "-e", "./nothing.json"], b"", "nothing.json"),
+        (["encode", "-e", "nothing.fastbpe"], b"", "nothing.fastbpe: No such file"),
         (["encode", "--nonsense"], b"", "--nonsense"),
         (["transcode"], b"", "transcode"),
     ],
@@ -88,6 +91,16 @@ def test_a_mistake_is_one_line(run, arguments, stdin, message):
     assert status != 0
     assert (out, err.count("\n")) == (b"", 1)
     assert message in err
+
+
+def test_a_warning_is_one_line(run, tmp_path):
+    small(specials={"<a>": 256}).save(tmp_path / "v.json")
+    document = json.loads((tmp_path / "v.json").read_bytes())
+    document["added_tokens"][0]["id"] = 300
+    (tmp_path / "v.json").write_text(json.dumps(document))
+    status, out, err = run("encode", "-e", "v.json", stdin=b"a")
+    assert (status, out, err.count("\n")) == (0, b"97\n", 1)
+    assert err.startswith("fastbpe: 1 added tokens are renumbered")
 
 
 def test_the_module_runs_and_stops_quietly_when_its_reader_leaves():

@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -62,7 +63,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. A user's mistake is one line on standard error."""
     try:
         args = _parser().parse_args(arguments)
-        status: int = args.run(args) or 0
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = _show_warning
+            status: int = args.run(args) or 0
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has seen enough; keep Python from flushing to it again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -73,6 +77,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"fastbpe: {printable(_describe(error))}", file=sys.stderr)
         return 1
     return status
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"fastbpe: {printable(str(message))}", file=sys.stderr)
 
 
 def _describe(error: Exception) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import errno
 import os
-import sys
 import warnings
 from typing import Any
 
@@ -54,21 +53,17 @@ def run(args: argparse.Namespace) -> None:
     if base is None and args.pattern is not None:
         options["pattern"] = args.pattern
     _check_output(args, options)
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", UserWarning)
-        encoding = train(
-            corpus,
-            args.vocab_size,
-            min_frequency=args.min_frequency,
-            max_token_bytes=args.max_token_bytes,
-            transition_size=args.transition_size,
-            max_parts=args.max_parts,
-            num_threads=args.workers,
-            progress=False if args.quiet else None,
-            **options,
-        )
-    for note in notes:
-        print(f"fastbpe: {shared.printable(str(note.message))}", file=sys.stderr)
+    encoding = train(
+        corpus,
+        args.vocab_size,
+        min_frequency=args.min_frequency,
+        max_token_bytes=args.max_token_bytes,
+        transition_size=args.transition_size,
+        max_parts=args.max_parts,
+        num_threads=args.workers,
+        progress=False if args.quiet else None,
+        **options,
+    )
     encoding.save(args.output)
     skipped = f"; bad records skipped: {corpus.skipped:,}" if corpus.skipped else ""
     print(f"{shared.printable(args.output)}: {encoding.n_vocab} ids{skipped}")

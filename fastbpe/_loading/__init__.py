@@ -41,7 +41,7 @@ def load(
     elif vocabulary.family == "tiktoken" and not vocabulary.pre_tokenizer:
         raise VocabularyError(
             f"{source}: a rank file holds no split pattern, and this is not a well-known one (or it is cut "
-            f"short): give pattern=, a regex or one of {', '.join(_patterns.NAMED)}"
+            f"short): give pattern= (--pattern), a regex or one of {', '.join(_patterns.NAMED)}"
         )
     if special_tokens is not None:
         vocabulary = _with_special_tokens(vocabulary, special_tokens)

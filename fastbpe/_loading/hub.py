@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_FILE_SUFFIXES = (".json", ".tiktoken", ".model", ".txt", ".bpe")
+_FILE_SUFFIXES = (".json", ".tiktoken", ".fastbpe", ".model", ".txt", ".bpe")
 
 
 def is_model_id(text: str) -> bool:
