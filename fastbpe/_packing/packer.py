@@ -11,6 +11,7 @@ from fastbpe._corpus.corpus import Corpus
 from fastbpe._corpus.plan import Seat
 from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials, check_specials
+from fastbpe._errors import SAME_SOURCE
 from fastbpe._packing import state as states
 from fastbpe._packing.ahead import ahead
 from fastbpe._packing.layout import Batch, Layout
@@ -208,5 +209,5 @@ def _check_corpus(corpus: Corpus, encoding: Encoding | None) -> None:
     wanted = encoding._fingerprint if encoding is not None and files else next(iter(files), None)
     for vocabulary, file in files.items():
         if vocabulary != wanted:
-            other = f"that of {files[wanted]}" if wanted in files else "the Packer's encoding"
+            other = f"that of {files[wanted]}" if wanted in files else f"the Packer's encoding: {SAME_SOURCE}"
             raise ValueError(f"{file} was written with another vocabulary than {other}")

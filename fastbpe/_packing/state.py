@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from fastbpe._corpus.stream import Cursor
+from fastbpe._errors import SAME_SOURCE
 
 # A state names a place by the chunks before it, so the version also covers how sources are cut, shared
 # out and shuffled, and how rows are fitted.
@@ -65,5 +66,7 @@ def compare(saved: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
         for name in names
         if saved.get(name) != settings.get(name)
     ]
+    if "vocabulary" in names and saved.get("vocabulary") != settings.get("vocabulary"):
+        differences.append(SAME_SOURCE)
     if differences:
         raise ValueError(f"the state belongs to another run: {'; '.join(differences)}")

@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
+from fastbpe._errors import SAME_SOURCE
 from fastbpe._pipeline.job import Job
 from fastbpe._shards import manifest
 from fastbpe._shards.manifest import Manifest, Record
@@ -178,7 +179,8 @@ class Folder:
     def _refuse_another(self, saved: dict[str, Any]) -> None:
         ours = self._head
         if saved["vocabulary"]["fingerprint"] != ours["vocabulary"]["fingerprint"]:
-            raise self._refusal(f"another vocabulary ({saved['vocabulary']['name']!r})")
+            refusal = self._refusal(f"another vocabulary ({saved['vocabulary']['name']!r})")
+            raise ValueError(f"{refusal}; or to carry on, {SAME_SOURCE}")
         ours["vocabulary"] = saved["vocabulary"]  # it may have been loaded under another name
         for key, value in ours["settings"].items():
             if saved["settings"].get(key) != value:

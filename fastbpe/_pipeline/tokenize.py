@@ -14,6 +14,7 @@ from fastbpe._corpus.corpus import Corpus, Path, listed_paths
 from fastbpe._corpus.formats import inputs_apart
 from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials
+from fastbpe._errors import SAME_SOURCE
 from fastbpe._pipeline import stream
 from fastbpe._pipeline.folder import Folder
 from fastbpe._pipeline.job import Job, Settings
@@ -115,7 +116,9 @@ def _corpus(
         raise ValueError("a Corpus has its own field, format, separator and on_error: give them to it")
     for reader in paths._readers:
         if reader.vocabulary not in (None, enc._fingerprint):
-            raise ValueError(f"{reader.file} holds the ids of another vocabulary than {enc.name}")
+            raise ValueError(
+                f"{reader.file} holds the ids of another vocabulary than {enc.name}: {SAME_SOURCE}"
+            )
     return paths  # type: ignore[no-any-return]
 
 

@@ -81,6 +81,29 @@ def test_gpt2_comes_from_tiktokens_cache_before_the_hub(server, cache, monkeypat
     assert fastbpe.encoding_for_model("gpt-2")._mergeable_ranks == vocabularies.ranks("gpt2")
 
 
+def test_gpt2_has_one_fingerprint_from_every_source(server, cache, tmp_path):
+    from_json = fastbpe.load(vocabularies.path("gpt2"))
+    from_json.save(tmp_path / "gpt2.tiktoken")  # it would refuse if the ids changed
+    from_hub = fastbpe.load("gpt2")
+    from_hub.save(tmp_path / "saved.json")
+    model = json.loads(vocabularies.path("gpt2").read_bytes())["model"]
+    (tmp_path / "vocab.json").write_text(json.dumps(model["vocab"]))
+    merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in model["merges"]]
+    (tmp_path / "merges.txt").write_text("\n".join(merges), "utf-8")
+    cache.mkdir()
+    (cache / cache_name(f"{server.url}/gpt-2/encodings/main/encoder.json")).write_text(
+        json.dumps(model["vocab"])
+    )
+
+    sources = ["gpt2", *(tmp_path / name for name in ("gpt2.tiktoken", "saved.json", "vocab.json"))]
+    encodings = [from_json, from_hub, *map(fastbpe.load, sources)]
+    assert len({encoding._fingerprint for encoding in encodings}) == 1
+    text = "We'll  see<|endoftext|> 龘 12345 \n\n"
+    for allowed in ((), "all"):
+        assert len({e.encode_flat([text], allowed_special=allowed).ids.tobytes() for e in encodings}) == 1
+    assert fastbpe.load("gpt2", special_tokens={"<|user|>": 50257})._fingerprint != from_hub._fingerprint
+
+
 def test_threads_share_one_download(server):
     server.routes["/encodings/p50k_base.tiktoken"] = vocabularies.path("p50k_base").read_bytes()
     with ThreadPoolExecutor(4) as pool:
