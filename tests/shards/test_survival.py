@@ -7,6 +7,7 @@ import itertools
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -337,6 +338,9 @@ def test_nor_are_those_that_come_later(text, out, tmp_path, monkeypatch, name, l
         raise OSError(errno.EPERM, "no links here")
 
     stop_midway(text, out)
+    while (out / name).exists():  # a save that lags publishes several shards at once
+        shutil.rmtree(out)
+        stop_midway(text, out)
     tokenize(text, tmp_path / "unbroken", **OPTIONS)
     if not links:
         monkeypatch.setattr(os, "link", no_link)
