@@ -17,7 +17,12 @@ class Bar:
     """It appears after `pause` seconds, and is drawn no more often than that."""
 
     def __init__(self, shown: bool, title: str, total: int | None, unit: str, pause: float) -> None:
-        self._options = {"desc": title, "total": total, "unit": unit, "mininterval": pause or 0.1}
+        self._options: dict[str, Any] = {
+            "desc": title,
+            "total": total,
+            "unit": unit,
+            "mininterval": pause or 0.1,
+        }
         self._due = time.monotonic() + pause if shown else float("inf")
         self._meter: Any = None
 
