@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Some tools run others by name.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: build demo test lint clean bench compare race
+.PHONY: build demo test lint clean bench compare race sanitize fuzz huge
 
 # pip would compile everything anew each time, so that is left to `build`.
 $(VENV)/.runtime: pyproject.toml
@@ -32,6 +32,24 @@ lint: $(VENV)/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $$(find fastbpe -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
+
+# These two build in folders of their own, under build/.
+SANITIZED := tests/kernel tests/safety/test_page_ends.py tests/safety/test_races.py tests/fuzz tests/test_records.py \
+	tests/test_decoding.py tests/test_packer.py tests/prompts/test_encoder.py tests/training/test_methods.py
+sanitize: $(VENV)/.tools
+	$(abspath $(BIN))/python scripts/instrument.py sanitize -m pytest -q -n auto --capture=sys $(SANITIZED)
+
+TARGETS ?= vocabularies encoder records checkpoints shards
+SECONDS ?= 600
+fuzz: $(VENV)/.tools
+	$(BIN)/pip install --quiet atheris
+	for target in $(TARGETS); do \
+		$(abspath $(BIN))/python scripts/instrument.py fuzz -m tests.fuzz $$target --seconds $(SECONDS) || exit; \
+	done
+
+huge: $(VENV)/.tools build
+	$(BIN)/python -m pytest -v -s tests/safety/huge.py
+	MALLOC_MMAP_THRESHOLD_=65536 $(BIN)/python -m tests.safety.soak 120
 
 # asv, on the build in this checkout. ARGS='--bench Stage' picks benchmarks.
 bench: $(VENV)/.tools build

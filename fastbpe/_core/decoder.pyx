@@ -45,6 +45,7 @@ ctypedef fused Item:
     int32_t
     uint32_t
     int64_t
+    uint64_t
 
 
 cdef uint32_t as_id(object value) except? 0:
@@ -69,7 +70,7 @@ cdef int read_items(
 
 cdef bint is_readable(const Py_buffer* view) noexcept:
     """Whether a buffer is a row of one of the native types in Item."""
-    cdef const char* kinds = b"H" if view.itemsize == 2 else b"iIlL" if view.itemsize == 4 else b"lq"
+    cdef const char* kinds = b"H" if view.itemsize == 2 else b"iIlL" if view.itemsize == 4 else b"lLqQ"
     if view.ndim != 1 or view.format == NULL or view.itemsize not in (2, 4, 8):
         return False
     return view.format[0] != 0 and view.format[1] == 0 and strchr(kinds, view.format[0]) != NULL
@@ -152,6 +153,8 @@ cdef class TokenTable:
         return self.long_tokens[place]
 
     cdef int start(self, Output* out, Py_ssize_t count) except -1:
+        if count >> 56:  # an array with no stride can claim any length
+            raise MemoryError(f"no memory for the bytes of {count} ids")
         # Few texts have over 5 bytes a token, so the output is seldom moved.
         out.data = new_bytes(NULL, 5 * count + sizeof(Slot) * (min(count, <Py_ssize_t>CHUNK) + 1))
         return 0
@@ -219,6 +222,8 @@ cdef class TokenTable:
                 data = <const char*>view.buf + done * stride
                 if view.itemsize == 2:
                     read_items[uint16_t](data, stride, count, ids, 0)
+                elif view.itemsize == 8 and view.format[0] in b"LQ":
+                    read_items[uint64_t](data, stride, count, ids, 0)
                 elif view.itemsize == 8:
                     read_items[int64_t](data, stride, count, ids, 0)
                 elif view.format[0] in b"IL":

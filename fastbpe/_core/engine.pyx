@@ -48,7 +48,7 @@ cdef object error_for(Status status, text, index, Rules rules, int refused, Watc
     if status == REFUSED:
         return RefusedToken(rules.refused[refused])
     if status == TOO_LONG:
-        return ValueError(f"{where} runs for 4 GiB without a place where it can be cut, which is the limit")
+        return ValueError(f"{where} has no place where it can be cut in over 128 MiB, which is the limit")
     if status == BAD_UTF8:
         try:
             str(text, "utf-8")

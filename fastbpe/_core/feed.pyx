@@ -16,13 +16,14 @@ cdef enum:
     NO_POINT = 0xD800  # a surrogate, or bytes that are no character
     TRIES = 64  # places tried in a row for a cut, before a jump
     JUMP = 2048
+    MAX_STRETCH = 1 << 27  # bytes with no safe cut: one pass over them is what a Ctrl-C may have to wait for
+    MAX_WINDOW = MAX_STRETCH + (1 << 17)  # with what may come before it in the window
 
 # In the order of the Scanner enum.
 SCANNERS = (
     "gpt2", "gpt2_digits", "cl100k", "llama3", "qwen2", "qwen35", "o200k", "tekken", "deepseek", "superbpe",
     "metaspace", "none",
 )
-cdef size_t MAX_WINDOW = 0xFFFF0000U
 
 
 cdef int init_splitter(Splitter* splitter, str scanner, str space_mark) except -1:
@@ -101,8 +102,8 @@ cdef size_t next_cut(
     const Splitter* splitter, const RuleSet* rules, const Span* span, size_t start, size_t end
 ) noexcept nogil:
     """A safe cut at or soon after `start`, or `end`."""
-    cdef size_t at
-    while start + TRIES < end:
+    cdef size_t at, last = min(end, start + MAX_WINDOW)  # any longer stretch is refused
+    while start + TRIES < last:
         for at in range(start, start + TRIES):
             if is_safe_cut(splitter, rules, span, at):
                 return at

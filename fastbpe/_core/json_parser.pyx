@@ -91,7 +91,7 @@ cdef class Reader:
 
     cdef inline int64_t whole_number(self) except -1:
         cdef int64_t value = 0
-        if not c"0" <= self.peek() <= c"9":
+        if not c"0" <= self.peek() <= c"9" or (self.p[0] == c"0" and c"0" <= self.p[1] <= c"9"):
             self.fail("an id (a whole number from 0)")
         while c"0" <= self.p[0] <= c"9":
             value = min(value * 10 + (self.p[0] - c"0"), 1LL << 40)

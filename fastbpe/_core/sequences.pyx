@@ -10,7 +10,7 @@ cimport cython
 from libc.string cimport memcmp
 
 from fastbpe._core.pages cimport Pages
-from fastbpe._kernels.layout cimport INTERRUPTED, NO_MEMORY, OK, TOO_LONG, reserve
+from fastbpe._kernels.layout cimport INTERRUPTED, NO_MEMORY, OK, TOO_LONG, is_interrupted, reserve
 
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary import MAX_ID, MAX_PARTS
@@ -70,7 +70,7 @@ cdef inline uint64_t best_key(const Run* run) noexcept nogil:
 
 
 cdef inline bint stopped(const Scratch* scratch, size_t step) noexcept nogil:
-    return step & TICK == TICK and scratch.interrupted != NULL and scratch.interrupted(scratch.context)
+    return step & TICK == TICK and is_interrupted(scratch)
 
 
 cdef Status merge_run(Scratch* scratch, const Sequences* table, uint32_t* tokens, size_t* n) noexcept nogil:
@@ -94,6 +94,8 @@ cdef Status merge_run(Scratch* scratch, const Sequences* table, uint32_t* tokens
         run.keys[i - 1] = key_at(table, &run, i - 1)
     if run.tree != NULL:
         for i in range(size - 1, 0, -1):
+            if stopped(scratch, i):
+                return INTERRUPTED
             run.tree[i] = min(run.tree[2 * i], run.tree[2 * i + 1])
     best = best_key(&run)
     while best >> 32 != NO_RANK:

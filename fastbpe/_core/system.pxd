@@ -4,6 +4,8 @@ from libc.stdint cimport int64_t, uint8_t
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 from posix.time cimport timespec
 
+from fastbpe._kernels.sanitizer cimport SANITIZED, forbid, permit
+
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_t:
@@ -52,29 +54,45 @@ cdef enum:
     ANY_PAGE = 1 << 16  # a multiple of every ordinary page size
 
 
+cdef inline size_t margin() noexcept nogil:
+    """Mapped on each side, where a sanitizer watches."""
+    return ANY_PAGE * SANITIZED
+
+
 cdef inline size_t whole_pages(size_t size) noexcept nogil:
     return (size + ANY_PAGE - 1) & ~<size_t>(ANY_PAGE - 1)
 
 
 cdef inline void* map_pages(size_t size, bint huge) noexcept nogil:
     """Zeroed memory that costs nothing until it is touched, or NULL. Huge pages spare faults and TLB misses."""
-    cdef size_t slack = HUGE_PAGE if huge and size >= HUGE_PAGE else 0, lead
-    size = whole_pages(size)
-    cdef void* start = mmap(
-        NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0
+    cdef size_t slack = HUGE_PAGE if huge and size >= HUGE_PAGE else 0, mapped = whole_pages(size) + 2 * margin(), lead
+    if size >> 56:
+        return NULL
+    cdef uint8_t* start = <uint8_t*>mmap(
+        NULL, mapped + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0
     )
-    if start == MAP_FAILED:
+    if <void*>start == MAP_FAILED:
         return NULL
     if slack:
         lead = -<size_t>start & (HUGE_PAGE - 1)
         if lead:
             munmap(start, lead)
-        start = <uint8_t*>start + lead
-        munmap(<uint8_t*>start + size, slack - lead)
-        advise_huge_pages(start, size)
-    return start
+        start += lead
+        munmap(start + mapped, slack - lead)
+        advise_huge_pages(start, mapped)
+    forbid(start, margin())
+    forbid(start + margin() + size, mapped - margin() - size)
+    return start + margin()
+
+
+cdef inline void shrink_pages(uint8_t* start, size_t size, size_t kept) noexcept nogil:
+    permit(start + size, whole_pages(size) + margin() - size)
+    if whole_pages(kept) < whole_pages(size):
+        munmap(start + whole_pages(kept) + margin(), whole_pages(size) - whole_pages(kept))
+    forbid(start + kept, whole_pages(kept) + margin() - kept)
 
 
 cdef inline void unmap_pages(void* start, size_t size) noexcept nogil:
     if start != NULL and size:
-        munmap(start, whole_pages(size))
+        permit(<uint8_t*>start - margin(), whole_pages(size) + 2 * margin())
+        munmap(<uint8_t*>start - margin(), whole_pages(size) + 2 * margin())

@@ -19,7 +19,7 @@ from fastbpe._core.sequences cimport SequenceTable, check_results, merge_words
 from fastbpe._core.wholes cimport find_wholes
 from fastbpe._kernels.layout cimport (
     JUNCTION_BITS, NO_ID, OK, PADDING, SPILLED, Bucket, Kernel, Scratch, Word,
-    pair_hash, release_scratch, reserve, stray_hash, token_size, token_text, utf8_point, utf8_size,
+    fence_scratch, pair_hash, release_scratch, reserve, stray_hash, token_size, token_text, utf8_point, utf8_size,
 )
 
 from fastbpe._errors import UnsupportedError, VocabularyError
@@ -195,6 +195,7 @@ cdef int build_pairs(ModelTables self, model, const Merges* merges, list strays,
     cdef Pages room = Pages(sizeof(Scratch), False)
     cdef Scratch* scratch = <Scratch*>room.data
     scratch.tables = t
+    fence_scratch(scratch)
     strays.clear()
     for i in range(2U * t.size):
         merges.halves[i] = NO_ID

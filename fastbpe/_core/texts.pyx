@@ -1,6 +1,7 @@
 """Documents as the kernel reads them: where they lie, in whatever form they have."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_FromKindAndData, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.stdint cimport int64_t
@@ -60,6 +61,8 @@ cdef class Texts:
             room_for(self, 1)[0] = span
             self.spans.size += sizeof(Span)
             self.units += span.size
+            if not len(self.owners) & 0xFFF:
+                PyErr_CheckSignals()
 
     def __dealloc__(self):
         free(self.spans.data)

@@ -5,6 +5,7 @@ from fastbpe._core.pages cimport Pages
 from fastbpe._core.rules cimport RuleSet
 from fastbpe._core.texts cimport Span
 from fastbpe._kernels.layout cimport Line, Scratch, Status
+from fastbpe._kernels.sanitizer cimport Fence
 
 cdef enum:
     LEAST_RING = 2048  # holds the largest entry
@@ -18,7 +19,9 @@ cdef struct Budget:
 # What one running call, or one thread of it, has to itself.
 cdef struct Worker:
     Line least_lines[2]  # with `least_ring`, the cache of a worker that has none of the budget; page-aligned
+    Fence after_lines
     uint8_t least_ring[LEAST_RING]
+    Fence after_ring
     Scratch scratch
     Feed feed
     Budget* budget

@@ -9,7 +9,8 @@ from libc.string cimport memcpy, memset
 from fastbpe._core.feed cimport add_piece, free_feed, next_cut, split_window
 from fastbpe._core.joins cimport join_words
 from fastbpe._core.system cimport HUGE_PAGE, RELAXED, atomic_add, atomic_load, map_pages, pthread_atfork, unmap_pages
-from fastbpe._kernels.layout cimport INTERRUPTED, OK, Cache, Window, release_scratch
+from fastbpe._kernels.layout cimport INTERRUPTED, OK, Cache, Window, fence_scratch, is_interrupted, release_scratch
+from fastbpe._kernels.sanitizer cimport forbid
 
 cdef enum:
     PIECE = 8192  # units of a document that enter the window at a time
@@ -132,7 +133,12 @@ cdef Status flush(Worker* worker, size_t above) noexcept nogil:
     cdef Window* window = &scratch.window
     if window.text.size <= above:
         return OK
+    cdef bint giant = window.text.size > KEPT  # each pass over it takes a while
+    if giant and is_interrupted(scratch):
+        return INTERRUPTED
     cdef Status status = split_window(&worker.feed)
+    if giant and is_interrupted(scratch):
+        return INTERRUPTED
     cdef size_t start = scratch.output.size
     cdef bint joins = scratch.tables.joins != NULL
     while status == OK and window.position < window.text.size:
@@ -143,7 +149,7 @@ cdef Status flush(Worker* worker, size_t above) noexcept nogil:
         if worker.counting and not joins:
             worker.counted += scratch.output.size // 4
             scratch.output.size = 0
-        if scratch.interrupted != NULL and scratch.interrupted(scratch.context):
+        if is_interrupted(scratch):
             status = INTERRUPTED
     window.text.size = window.markers.size = 0
     return status
@@ -174,6 +180,9 @@ cdef class Lease:
         self.pages = Pages(sizeof(Worker), False)
         self.worker = <Worker*>self.pages.data
         self.worker.feed.window = &self.worker.scratch.window
+        forbid(&self.worker.after_lines, sizeof(Fence))
+        forbid(&self.worker.after_ring, sizeof(Fence))
+        fence_scratch(&self.worker.scratch)
         drop_cache(self.worker)
 
     def __dealloc__(self):

@@ -3,6 +3,8 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 
+from fastbpe._kernels.sanitizer cimport SANITIZED, Fence, forbid
+
 
 cdef enum Status:
     OK
@@ -10,7 +12,7 @@ cdef enum Status:
     INTERRUPTED
     BAD_UTF8
     REFUSED  # the text holds a refused string
-    TOO_LONG  # a stretch with no safe cut outgrew 32-bit positions
+    TOO_LONG  # a stretch with no safe cut is above the limit
 
 cdef enum Scanner:
     GPT2
@@ -156,9 +158,13 @@ cdef struct Scratch:
     bint (*interrupted)(void* context) noexcept nogil  # may be NULL
     void* context
     uint32_t edges[BATCH_ROOM]  # of a batch's words
+    Fence after_edges
     uint32_t staged[4 * BATCH_ROOM]  # the ids that the probe found
+    Fence after_staged
     Word deferred[BATCH_ROOM]
+    Fence after_deferred
     Word* misses[BATCH_ROOM]
+    Fence after_misses
     uint32_t twins[1024]  # by hash, the index of a recent miss
 
 cdef struct Kernel:
@@ -190,9 +196,20 @@ cdef inline bint reserve(Buffer* buffer, size_t more) noexcept nogil:
 cdef inline void release(Buffer* buffer, size_t above) noexcept nogil:
     """Empties the buffer, and frees it if it is larger than `above`."""
     buffer.size = 0
-    if buffer.capacity > above:
+    if buffer.capacity > above or SANITIZED:  # spare room would hide an overrun
         free(buffer.data)
         buffer.data, buffer.capacity = NULL, 0
+
+
+cdef inline bint is_interrupted(const Scratch* scratch) noexcept nogil:
+    return scratch.interrupted != NULL and scratch.interrupted(scratch.context)
+
+
+cdef inline void fence_scratch(Scratch* scratch) noexcept nogil:
+    forbid(&scratch.after_edges, sizeof(Fence))
+    forbid(&scratch.after_staged, sizeof(Fence))
+    forbid(&scratch.after_deferred, sizeof(Fence))
+    forbid(&scratch.after_misses, sizeof(Fence))
 
 
 cdef inline void release_scratch(Scratch* scratch, size_t above) noexcept nogil:

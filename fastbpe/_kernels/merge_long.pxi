@@ -5,6 +5,9 @@
 # merge would happen to the two alone as well. Hence the word can be merged a chunk at a time. Each chunk
 # starts at a token of the one before, the anchor; if the anchor comes out again, all seams are sound.
 
+cdef enum:
+    WATCHED = 1 << 16  # symbols between two looks for a Ctrl-C
+
 cdef struct Chunk:
     uint64_t* tree  # a tournament over rank << 32 | position; the leaves start at `leaves`
     uint32_t* symbols
@@ -68,14 +71,21 @@ cdef Status merge_long(Scratch* scratch, Word* word) noexcept nogil:
         return NO_MEMORY
     cdef uint32_t* symbols = <uint32_t*>scratch.symbols.data
     cdef uint32_t* origins = <uint32_t*>scratch.origins.data  # of each token, its first symbol
+    cdef size_t span = 256, start = 0, count = 0, size, known_start = 0, known_size = 0, i, goal, unwatched = 0
+    cdef size_t steps = word.size // WATCHED if word.size >> 24 else 0
+    for i in range(steps):  # a giant word's page faults take seconds, so they are taken here
+        memset(symbols + i * WATCHED, 0, 4 * WATCHED)
+        if is_interrupted(scratch):
+            return INTERRUPTED
     cdef size_t total = first_symbols(scratch.tables, word.text, word.size, symbols)
-    cdef size_t span = 256, start = 0, count = 0, size, known_start = 0, known_size = 0, i, goal, chunks = 0
     cdef Chunk chunk
     memset(&chunk, 0, sizeof(chunk))
     while start < total:
-        chunks += 1
-        if not chunks & 255 and scratch.interrupted != NULL and scratch.interrupted(scratch.context):
-            return INTERRUPTED
+        unwatched += span
+        if unwatched >= WATCHED:
+            unwatched = 0
+            if is_interrupted(scratch):
+                return INTERRUPTED
         size = min(span, total - start)
         # A long run of one character is the same chunk over and over.
         if size != known_size or memcmp(symbols + start, symbols + known_start, 4 * size):

@@ -192,7 +192,7 @@ cdef Status tally_window(Table* table, Feed* feed) noexcept nogil:
 
 cdef int check(Status status) except -1:
     if status == TOO_LONG:
-        raise ValueError(f"the limits are {MAX_WORDS:,} distinct words, and 4 GiB of text with no safe cut")
+        raise ValueError(f"the limits are {MAX_WORDS:,} distinct words, and 128 MiB of text with no safe cut")
     if status != OK:
         raise MemoryError("no memory left to count words")
     return 0

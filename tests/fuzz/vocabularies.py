@@ -1,0 +1,63 @@
+"""A vocabulary of any format is refused with a VocabularyError, or it works."""
+
+import contextlib
+import json
+import random
+
+import fastbpe
+from fastbpe import _formats, _patterns
+from fastbpe._core import json_parser
+from fastbpe._formats import native
+from fastbpe._steps import Split
+from tests import generated
+from tests.formats import generated as formats
+from tests.formats import small
+
+TEXT = "hell o, ab1 <s>a b<|end|>  é中語😀 e\u0301▁'s\n\n127 <a><b> " + "ab" * 40
+PARTNER = b"\n---\n"  # between a vocab.json and its merges.txt
+
+
+def trained(method):
+    return fastbpe.train([TEXT] * 2, 275, method=method, special_tokens=["<s>"], num_threads=1)
+
+
+def seeds(folder):
+    rng, plain = random.Random(0), small.tokenizer_json()
+    merges = "\n".join(["#version: 0.2", *plain["model"]["merges"]])
+    documents = [plain, small.tekken_json(), *(formats.tokenizer_json(rng) for _ in range(6))]
+    return [
+        small.rank_file(),
+        *(native.write(trained(method)._vocabulary) for method in ("bpe", "superbpe", "boundless", "bne")),
+        json.dumps(plain["model"]["vocab"]).encode() + PARTNER + merges.encode(),
+        *(json.dumps(document, ensure_ascii=False).encode() for document in documents),
+        *(generated.tokenizer_json(rng).encode() for _ in range(10)),
+        *(formats.sentencepiece(rng).SerializeToString() for _ in range(5)),
+    ]
+
+
+def check_json(data):
+    """Whatever the compiled parser takes for a vocab, the json module reads alike."""
+    with contextlib.suppress(fastbpe.VocabularyError):
+        for start, end in json_parser.locate(data, {b"model": {b"vocab": "vocab"}}).values():
+            table = json_parser.parse_vocab(data, start)
+            vocab = json.loads(data[start:end].decode())
+            assert len(table) == len(vocab)
+            assert all(table.get(token.encode()) == i for token, i in list(vocab.items())[-40:])
+
+
+def run(data, folder):
+    data, _, merges = data.partition(PARTNER)
+    check_json(data)
+    try:
+        vocabulary = _formats.read(data, "fuzzed", lambda role: merges if role == "merges" else None)
+        if vocabulary.family == "tiktoken" and not vocabulary.pre_tokenizer:
+            vocabulary = vocabulary._replace(pre_tokenizer=(Split.tiktoken(_patterns.R50K),))
+        encoding = fastbpe.Encoding._from_vocabulary(vocabulary, cache_bytes=0)
+    except fastbpe.VocabularyError:
+        return
+    options = {"allowed_special": "all", "add_special_tokens": True}
+    ids = encoding.encode(TEXT, **options)
+    assert ids == encoding.encode_flat([TEXT.encode()], **options).ids.tolist()
+    assert ids == encoding.encode_with_offsets(TEXT, **options)[0]
+    assert max(ids, default=0) < encoding.n_vocab
+    encoding.decode(ids)

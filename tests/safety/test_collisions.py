@@ -1,0 +1,16 @@
+import pytest
+
+from tests import vocabularies
+from tests.kernel.engines import PLAIN, build
+from tests.safety import collisions
+
+
+@pytest.mark.parametrize("size", [15, 32])
+def test_words_with_one_hash_keep_their_own_ids(kernel, size):
+    words = collisions.words(size, 3000)
+    assert len({collisions.word_hash(word) for word in words[:50]}) == 1
+    engine = build(vocabularies.ranks("gpt2"), "gpt2", 1 << 24)
+    text = b"".join(words + words[:6] * 500 + words)
+    assert engine.encode_list(text, PLAIN) == vocabularies.tiktoken_oracle("gpt2").encode(text.decode())
+    if kernel != "scalar":  # they did collide: the cache, which has room for all, forgot the first round
+        assert engine.cache_info()[1] > 5900

@@ -1,0 +1,81 @@
+"""Ctrl-C stops a long call. How soon, on the largest inputs, is measured in huge.py."""
+
+import contextlib
+import itertools
+import signal
+import time
+
+import numpy as np
+import pytest
+
+import fastbpe
+from tests.encodings import small
+
+
+@contextlib.contextmanager
+def alarms(handler, period=0.02):
+    """Runs a signal handler whenever the call lets one run, as Ctrl-C's would."""
+    before = signal.signal(signal.SIGALRM, lambda *_: handler())
+    signal.setitimer(signal.ITIMER_REAL, period, period)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def letters(size, alphabet=b"abcd"):
+    table = (alphabet * 256)[:256]
+    return np.random.default_rng(0).bytes(size).translate(table)
+
+
+def pairs():
+    return small(*map(bytes, itertools.product(b"abcd", repeat=2)), b"abab", b"abc")
+
+
+# Each makes a call that would take many seconds.
+CALLS = {
+    "documents": lambda e: (e.encode_flat, [letters(1 << 20, b"abcd" * 5 + b" ")] * 2000),
+    "one thread": lambda e: (lambda texts: e.encode_flat(texts, num_threads=1), [letters(1 << 20)] * 2000),
+    "one word": lambda e: (e.encode_ordinary, letters(1 << 20).decode() * 100),
+    "count": lambda e: (e.count, letters(1 << 20).decode() * 100),
+    "endless texts": lambda e: (e.encode_flat, itertools.repeat("a", 1 << 28)),
+    "decode": lambda e: (e.decode_bytes, np.broadcast_to(np.uint64(97), 1 << 30)),
+    "train": lambda e: (lambda texts: fastbpe.train(texts, 100_000), [letters(1 << 23)]),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_long_call_stops_and_leaves_no_harm(name):
+    encoding = pairs()
+    (call, argument), used = CALLS[name](encoding), []
+
+    def interrupt():
+        if not used:
+            used.append(time.thread_time() - start)
+            raise KeyboardInterrupt
+
+    start = time.thread_time()  # CPU time, which other work on the machine does not stretch
+    with pytest.raises(KeyboardInterrupt), alarms(interrupt, 0.15):
+        call(argument)
+    assert time.thread_time() - start < used[0] + 1 < 2.5
+    text = letters(300_000, b"abcd ").decode()
+    assert encoding.encode_ordinary(text) == pairs().encode_ordinary(text)
+
+
+def test_a_handler_may_encode():
+    encoding, texts, seen = pairs(), [letters(1 << 20)], []
+
+    def encode():
+        seen.append(encoding.encode("abab cd"))
+        if len(seen) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), alarms(encode, 0.1):
+        encoding.encode_flat(texts * 2000, num_threads=2)
+    assert seen == [pairs().encode("abab cd")] * 2
+
+
+def test_a_stretch_with_no_cut_is_refused_above_the_limit():
+    with pytest.raises(ValueError, match=r"document 1 has no place .* 128 MiB"):
+        small().encode_flat(["a", bytes(129 << 20)])
