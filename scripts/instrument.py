@@ -6,7 +6,6 @@ python scripts/instrument.py fuzz -m tests.fuzz records
 
 import importlib.util
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -14,7 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COPIED = ("fastbpe", "tests", "setup.py", "pyproject.toml", "README.md")
-FLAGS = "-g1 -fno-omit-frame-pointer -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
+# Optimizing and inlining would take longer than they save.
+FLAGS = "-O0 -UCYTHON_INLINE -g1 -w -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
 # CPython does not free its memory at exit, so leaks are left to the soak.
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32:malloc_context_size=2",
@@ -38,9 +38,8 @@ def copy_sources(folder: Path) -> None:
 
 
 def build(folder: Path, compiler: str, flags: str) -> None:
-    # CFLAGS would come before setup.py's own -O3 and -g0, and lose. Optimizing takes longer than it saves.
-    wrapper = shlex.join(["sh", "-c", f'exec {compiler} "$@" -O0 -UCYTHON_INLINE -w {flags}', compiler])
-    environment = {**os.environ, "CC": wrapper, "LDSHARED": f"{compiler} -shared", "PYTHONPATH": str(folder)}
+    environment = {**os.environ, "CC": compiler, "FASTBPE_CFLAGS": flags, "PYTHONPATH": str(folder)}
+    environment.pop("FASTBPE_STRICT", None)  # sanitizers bring false warnings
     command = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
     subprocess.run(command, cwd=folder, env=environment, check=True)
 

@@ -39,12 +39,13 @@ cdef size_t read_edges(Window* window, uint32_t* edges) noexcept nogil:
 
 cdef void pack_keys(Key* keys, const uint8_t* text, const uint32_t* edges, size_t count) noexcept nogil:
     cdef uint32_t masks[ROUND]
+    cdef const uint8_t* by_size = <const uint8_t*>KEY_MASKS
     cdef size_t i, j
     for i in range((count + 7) & ~7ULL):
         masks[i] = 16 * min(edges[i + 1] - edges[i], 16U)
     for i in range((count + STEP - 1) // STEP):
         for j in range(<size_t>STEP):
-            key_pack(keys + STEP * i + j, text + edges[STEP * i + j], KEY_MASKS[0] + masks[STEP * i + j])
+            key_pack(keys + STEP * i + j, text + edges[STEP * i + j], by_size + masks[STEP * i + j])
 
 
 cdef void fetch_lines(Line** lines, const Cache* shared, const Key* keys, size_t count) noexcept nogil:

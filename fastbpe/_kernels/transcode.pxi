@@ -60,8 +60,8 @@ cdef inline size_t transcode_width(const void* units, int width, size_t count, u
                     points[j] = unit_at(units, width, i + j)
                     surrogates |= points[j] & 0xF800 == 0xD800
                 if likely(surrogates == 0):
-                    out += spell8(out, points, GAPLESS[0])
-                    out += spell8(out, points + 8, GAPLESS[0])
+                    out += spell8(out, points, <const uint8_t*>GAPLESS)
+                    out += spell8(out, points + 8, <const uint8_t*>GAPLESS)
                     i += 16
                     continue
         stop = min(i + 16, count)

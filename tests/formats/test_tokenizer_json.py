@@ -221,3 +221,8 @@ def test_the_layout_of_gemma_is_fast(load):
         assert (encoding.encode(text), encoding.decode(ids)) == (ids, oracle.decode(ids)), text
     assert encoding.decode_bytes([vocab["<0xFF>"]]) == b"\xff"
     assert encoding.encode_single_token("\t") == vocab["\t"]
+
+
+def test_an_id_with_a_leading_zero_is_not_json():
+    with pytest.raises(VocabularyError, match="expected an id"):
+        parse_vocab(b'{"a": 0, "b": 01}', 0)

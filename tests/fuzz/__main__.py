@@ -9,12 +9,21 @@ import importlib
 import os
 import random
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 from tests.fuzz import TARGETS
 from tests.fuzz.mutations import mutate
+
+
+def attempt(target, data, seeds, folder):
+    """Runs the input, and a seed with changes that follow from it: libFuzzer's seldom leave JSON sound."""
+    target.run(data, folder)
+    rng = random.Random(data)
+    changed = rng.choice(seeds)
+    for _ in range(rng.randint(1, 4)):
+        changed = mutate(changed, rng)
+    target.run(changed, folder)
 
 
 def fuzz(name, seconds, folder):
@@ -36,18 +45,15 @@ def fuzz(name, seconds, folder):
     def run(data):
         nonlocal runs
         runs += 1
-        target.run(data, folder)
+        attempt(target, data, seeds, folder)
         if time.process_time() - start > seconds:
-            print(f"{name}: no fault in {runs} inputs", flush=True)
+            print(f"{name}: no fault in {2 * runs} inputs", flush=True)
             os._exit(0)  # libFuzzer counts only wall time, and takes any other exit for a crash
-
-    def change(data, most, seed):
-        return atheris.Mutate(data, most) if seed % 2 else mutate(data, random.Random(seed))[:most]
 
     longest = 2 * max(map(len, seeds))
     options = [f"-max_len={longest}", "-timeout=300", "-rss_limit_mb=4096", "-malloc_limit_mb=1024"]
     options += [f"-artifact_prefix=found/{name}-", "-report_slow_units=60", str(corpus)]
-    atheris.Setup([sys.argv[0], *options], run, custom_mutator=change)
+    atheris.Setup([sys.argv[0], *options], run)
     atheris.Fuzz()
 
 
@@ -57,14 +63,13 @@ def main():
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--replay", nargs="+", type=Path)
     args = parser.parse_args()
-    if args.replay:
-        with tempfile.TemporaryDirectory() as folder:
-            for file in args.replay:
-                importlib.import_module(f"tests.fuzz.{args.target}").run(file.read_bytes(), Path(folder))
-    else:
-        folder = Path("files", args.target).resolve()
-        folder.mkdir(parents=True, exist_ok=True)
+    folder = Path("build/files", args.target).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    if not args.replay:
         fuzz(args.target, args.seconds, folder)
+    target = importlib.import_module(f"tests.fuzz.{args.target}")
+    for file in args.replay:
+        attempt(target, file.read_bytes(), target.seeds(folder), folder)
 
 
 main()

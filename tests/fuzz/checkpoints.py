@@ -56,5 +56,7 @@ def run(data, folder):
     with contextlib.suppress(ValueError):
         assert resume(make, state) == expected
     place = json.dumps({name: state.get(name) for name in Place._fields}, sort_keys=True)
-    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, StopIteration):
+    with contextlib.suppress(
+        ValueError, LookupError, TypeError, AttributeError, ArithmeticError, StopIteration
+    ):
         resume(make, {**state, "checksum": zlib.crc32(place.encode())})

@@ -21,7 +21,13 @@ def files(folder):
     """Each file's path, its sound content, and the options that its folder is read with."""
     source, found = folder / "texts.jsonl", []
     source.write_text("".join(json.dumps({"text": text}) + "\n" for text in TEXTS))
-    for format, eos in [("megatron", 300), ("megatron", 70_000), ("llmc", 50256), ("nanogpt", 300), ("datatrove", 300)]:
+    for format, eos in [
+        ("megatron", 300),
+        ("megatron", 70_000),
+        ("llmc", 50256),
+        ("nanogpt", 300),
+        ("datatrove", 300),
+    ]:
         ours = folder / f"{format}-{eos}"
         shutil.rmtree(ours, ignore_errors=True)
         fastbpe.tokenize(small(specials={LAST: eos}), source, ours, format=format, eos=LAST, progress=False)
@@ -47,7 +53,9 @@ def check(path, changed, options):
     corpus = fastbpe.Corpus(place, **options)
     documents = [ids.tolist() for ids in corpus]
     assert changed or len(documents) == len(TEXTS)
-    parts = [ids.tolist() for unit in corpus._units(37) for block in unit.blocks() for ids in block.documents()]
+    parts = [
+        ids.tolist() for unit in corpus._units(37) for block in unit.blocks() for ids in block.documents()
+    ]
     assert parts == documents
     packer = fastbpe.Packer(corpus, batch_size=2, seq_len=16, drop_last=False, prefetch=0)
     assert sum(int((batch["labels"] >= 0).sum()) for batch in packer) == sum(len(d[1:]) for d in documents)

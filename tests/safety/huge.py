@@ -58,7 +58,9 @@ def test_more_than_2_to_the_32_ids():
     document = b"abcdefg " * (1 << 17)
     flat = watched(small().encode_flat, [document] * 4097)
     assert flat.offsets[-1] == len(flat.ids) == 2**32 + 2**20
-    assert (np.diff(flat.offsets) == 2**20).all() and repeats(flat.ids, np.frombuffer(document[:1024], np.uint8))
+    assert (np.diff(flat.offsets) == 2**20).all() and repeats(
+        flat.ids, np.frombuffer(document[:1024], np.uint8)
+    )
     assert flat[-1].tolist() == list(document)
 
 

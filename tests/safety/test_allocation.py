@@ -1,4 +1,4 @@
-"""Memory that runs out, and sizes that a file only claims. Each case runs in a process with little to spare."""
+"""Memory that runs out, and sizes that a file only claims, in a process with little to spare."""
 
 import contextlib
 import json
@@ -41,7 +41,10 @@ def calls():
     tokens, file = [token for token in ranks if token not in BYTES], files.rank_file(ranks)
     encoding = small(*tokens, specials={"<s>": 9999})
     text = "".join(rng.choices([*"abcdé中  ", "<s>"], k=400_000))
-    word, ids = text.replace(" ", "").replace("<s>", ""), encoding.encode_to_numpy(text, allowed_special="all")
+    word, ids = (
+        text.replace(" ", "").replace("<s>", ""),
+        encoding.encode_to_numpy(text, allowed_special="all"),
+    )
     document = json.dumps(files.tokenizer_json(normalizer={"type": "NFC"})).encode()
     return {
         "load": lambda: (_formats.read(file, "").model.tokens.data, from_bytes(document).encode("hell")),

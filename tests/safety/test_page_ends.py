@@ -153,7 +153,9 @@ def test_readers_of_uint32(edge):
         ids, offsets = edge.array(values, np.uint32), edge.array([0, size], np.int64)
         assert packed.to_list(ids) == packed.keep_short(ids, offsets, [0], size)[0].ids == values
         assert prefixes.digest(ids) == prefixes.digest(ids.copy())
-        assert replay(SequenceTable([[0, 1, 2]]), ids, offsets)[0].tolist() == [2] * (size // 2) + [0] * (size % 2)
+        assert replay(SequenceTable([[0, 1, 2]]), ids, offsets)[0].tolist() == [2] * (size // 2) + [0] * (
+            size % 2
+        )
         assert Learner(ids, offsets, np.ones(1, np.uint64), vocab_size=3).best() == (size // 2, (0, 1))
         filler = Filler(size - 1, size - 1, True, True, 0, 0)
         filler.load(ids, edge.array([1] * size, np.uint8), [[0, size - 1, 0]], 0, 0)
@@ -175,8 +177,14 @@ PARSERS = [
     (parse_ranks, b"YQ== 0\nYWJj 1\r\nYWI= 2"),
     (lambda data: json_parser.parse_vocab(data, 0), VOCAB),
     (lambda data: json_parser.locate(data, {b"vocab": "v"}), b'{"x": ["\\"", 1], "vocab": %s}' % VOCAB),
-    (lambda data: json_parser.parse_merges(data, 0, json_parser.parse_vocab(VOCAB, 0)), b'["a b", ["a", "b"]]'),
-    (lambda data: json_parser.parse_tekken_vocab(data, 0, 1, 0), b'[{"rank": 0, "token_bytes": "YQ==", "x": 1}]'),
+    (
+        lambda data: json_parser.parse_merges(data, 0, json_parser.parse_vocab(VOCAB, 0)),
+        b'["a b", ["a", "b"]]',
+    ),
+    (
+        lambda data: json_parser.parse_tekken_vocab(data, 0, 1, 0),
+        b'[{"rank": 0, "token_bytes": "YQ==", "x": 1}]',
+    ),
     (parse_fields, b"\x0a\x03abc\x15\0\0\0\0\x18\xff\xff\x01\x21" + bytes(8)),
     (parse_piece, b"\x0a\x03abc\x15\0\0\0\0\x18\x01"),
 ]

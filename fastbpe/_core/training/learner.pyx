@@ -105,6 +105,7 @@ cdef int size_slots(Index* index, size_t wanted) except -1 nogil:
         free_store(&index.slots)
     need(&index.slots, 4ULL << index.slot_bits)
     for gram in range(index.fresh, end):
+        tick(gram)
         slot_of(index, grams[gram].parent, grams[gram].last)[0] = gram
     return 0
 
@@ -139,6 +140,7 @@ cdef int share_out_places(Index* index) except -1 nogil:
     cdef Gram* grams = <Gram*>index.grams.data
     cdef size_t gram, end = index.places.size // 4
     for gram in range(index.fresh, index.grams.size // sizeof(Gram)):
+        tick(gram)
         end += grams[gram].places
         grams[gram].start = end
         if grams[gram].count * index.width >= index.queue.floor and not offer(&index.queue, grams, gram):
@@ -292,6 +294,7 @@ cdef int count_around(Index* index, const uint32_t* sites, size_t count) except 
     share_out_places(index)
     changes = <Change*>index.changes.data
     for i in range(index.changes.size // sizeof(Change), 0, -1):
+        tick(i)
         file_place(index, changes[i - 1].place, changes[i - 1].gram)
     return 0
 
