@@ -1,8 +1,11 @@
 """The encoder as Python calls it: picks a route by the text's size, and turns statuses into exceptions."""
 
+from codecs import utf_8_decode
+
 import numpy as np
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.ref cimport Py_DECREF
 from libc.stdint cimport int64_t, uint32_t, uint64_t
@@ -38,7 +41,20 @@ cdef object copy_ids(const Buffer* output):
     return ids
 
 
-cdef object error_for(Status status, text, index, Rules rules, int refused, Watch* watch):
+cdef str utf8_fault(const Span* span):
+    """Reads a little at a time: a str of the whole could take four times its memory."""
+    cdef size_t start = 0, stop
+    while start < span.size:
+        PyErr_CheckSignals()
+        stop = min(start + TASK, span.size)
+        try:
+            start += utf_8_decode((<const char*>span.data)[start:stop], "strict", stop == span.size)[1]
+        except UnicodeDecodeError as error:
+            return f"is not valid UTF-8 at byte offset {start + error.start}: {error.reason}"
+    return "changed while it was being encoded"
+
+
+cdef object error_for(Status status, const Span* span, index, Rules rules, int refused, Watch* watch):
     """`index` is the document's, or None where there is only one."""
     where = "the text" if index is None else f"document {index}"
     if status == INTERRUPTED:
@@ -50,11 +66,7 @@ cdef object error_for(Status status, text, index, Rules rules, int refused, Watc
     if status == TOO_LONG:
         return ValueError(f"{where} has no place where it can be cut in over 128 MiB, which is the limit")
     if status == BAD_UTF8:
-        try:
-            str(text, "utf-8")
-        except UnicodeDecodeError as error:
-            return ValueError(f"{where} is not valid UTF-8 at byte offset {error.start}: {error.reason}")
-        return ValueError(f"{where} changed while it was being encoded")
+        return ValueError(f"{where} {utf8_fault(span)}")
     return MemoryError(f"no memory left to encode {where}")
 
 
@@ -103,7 +115,7 @@ cdef class Engine:
                 status = encode_whole(worker, span)
         if status != OK:
             self.pool.give_back(lease)
-            raise error_for(status, text, None, rules, worker.feed.refused, NULL)
+            raise error_for(status, span, None, rules, worker.feed.refused, NULL)
         return lease
 
     def encode_list(self, text, Rules rules not None):
@@ -176,8 +188,8 @@ cdef class Engine:
             for lease in reversed(leases):  # so the next call takes them in the same order
                 self.pool.give_back(lease)
         if job.status != OK:
-            text = texts[job.failed_document] if job.status == BAD_UTF8 else None
-            raise error_for(job.status, text, None if alone else job.failed_document, rules, job.refused, &watch)
+            index = None if alone else job.failed_document
+            raise error_for(job.status, job.spans + job.failed_document, index, rules, job.refused, &watch)
         return ids, offsets
 
     def count(self, text, Rules rules not None, int64_t limit=-1):
@@ -203,7 +215,7 @@ cdef class Engine:
                         status = encode_span(worker, &span, start, stop)
                         status, start = flush(worker, 0) if status == OK else status, stop
             if status != OK:
-                raise error_for(status, text, None, rules, worker.feed.refused, &watch)
+                raise error_for(status, &span, None, rules, worker.feed.refused, &watch)
             return worker.counted if worker.counted <= <uint64_t>limit else limit + 1
         finally:
             self.pool.give_back(lease)
@@ -219,7 +231,7 @@ cdef class Engine:
         try:
             status = add_piece(&worker.feed, &span, 0, span.size) or split_window(&worker.feed)
             if status != OK:
-                raise error_for(status, text, None, rules, 0, NULL)
+                raise error_for(status, &span, None, rules, 0, NULL)
             size = worker.feed.window.text.size
             bitmap = np.frombuffer((<char*>worker.feed.window.starts)[: size // 8 + 1], np.uint8)
             return np.flatnonzero(np.unpackbits(bitmap, count=size, bitorder="little").view(bool))

@@ -56,7 +56,7 @@ def run(data, folder):
     assert read(path) in (texts, None)
     corpus = fastbpe.Corpus(path, on_error="skip")
     reader = corpus._readers[0]
-    if isinstance(reader, JsonLinesReader) and reader.file.is_plain():
+    if texts is not None and isinstance(reader, JsonLinesReader) and reader.file.is_plain():
         assert texts == plain_reading(data[1:])
         units = corpus._units(len(data) // 3 + 1)
         assert texts == [text for unit in units for block in unit.blocks() for text in block.documents()]

@@ -76,6 +76,13 @@ def test_a_handler_may_encode():
     assert seen == [pairs().encode("abab cd")] * 2
 
 
+@pytest.mark.parametrize("shift", range(4))
+def test_a_bad_byte_is_found_across_the_steps_of_the_search(shift):
+    data = b"a" * shift + "😀".encode() * 100_000
+    with pytest.raises(ValueError, match=f"at byte offset {len(data)}: unexpected end"):
+        small().encode_flat([data + b"\xf0\x9f"])
+
+
 def test_a_stretch_with_no_cut_is_refused_above_the_limit():
     with pytest.raises(ValueError, match=r"document 1 has no place .* 128 MiB"):
         small().encode_flat(["a", bytes(129 << 20)])
