@@ -36,8 +36,12 @@ lint: $(VENV)/.tools
 # These two build in folders of their own, under build/.
 SANITIZED := tests/kernel tests/safety/test_page_ends.py tests/safety/test_races.py tests/fuzz tests/test_records.py \
 	tests/test_decoding.py tests/test_packer.py tests/prompts/test_encoder.py tests/training/test_methods.py
+# Left out: tests of the oracles, the longest sweeps, and forks, which can deadlock the sanitizer's allocator.
+UNSANITIZED := reference_equals or unicode_data or every_code_point or every_short_text or fork \
+	or forces_a_kernel or ((real_and_tricky or one_call_a_text) and not o200k)
 sanitize: $(VENV)/.tools
-	$(abspath $(BIN))/python scripts/instrument.py sanitize -m pytest -q -n auto --capture=sys $(SANITIZED)
+	$(abspath $(BIN))/python scripts/instrument.py sanitize -m pytest -q -n auto --capture=sys \
+		-k 'not ($(UNSANITIZED))' $(SANITIZED)
 
 TARGETS ?= vocabularies encoder records checkpoints shards
 SECONDS ?= 600
