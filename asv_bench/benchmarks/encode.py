@@ -58,7 +58,7 @@ class HugeDocument(Once):
     param_names = ("threads",)
 
     def setup(self, threads):
-        text = "".join(CORPORA["code"]()).encode()
+        text = "".join(CORPORA["code"]()).encode("ascii", "ignore").decode()  # a byte a character
         self.encoding, self.text = load("o200k_base"), text * (100_000_000 // len(text))
 
     def time_100_megabytes(self, threads):
