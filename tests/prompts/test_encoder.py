@@ -197,7 +197,7 @@ def test_the_budget_bounds_real_memory(enc, length):
             prompts.encode_to_numpy(text + "ab more", scope=f"user {i}")
         assert 100_000 < tracemalloc.get_traced_memory()[0] < 300_000
         del prompts
-        assert tracemalloc.get_traced_memory()[0] < 50_000
+        assert tracemalloc.get_traced_memory()[0] < 100_000  # Python 3.10's free lists keep 80 kB
     finally:
         tracemalloc.stop()
         gc.enable()

@@ -87,9 +87,10 @@ def test_every_route_gives_the_same_ids(method):
     assert rows(encoding, [text], allowed_special="all", num_threads=3) == [expected]
     assert encoding.count(text, allowed_special="all") == len(expected)
     assert encoding.count(text, allowed_special="all", limit=5000) == 5001
-    ids, spans = encoding.encode_with_offsets(texts[0])
-    assert [texts[0][start:end] for start, end in spans] == [encoding.decode([i]) for i in each[0]]
-    assert list(ids) == each[0]
+    plain = texts[0].encode("ascii", "ignore").decode()  # so that no token is part of a character
+    ids, spans = encoding.encode_with_offsets(plain)
+    assert [plain[start:end] for start, end in spans] == [encoding.decode([i]) for i in ids]
+    assert list(ids) == encoding.encode(plain)
     assert encoding.decode(each[0]) == texts[0]
     prompts = fastbpe.PromptEncoder(encoding)
     for end in range(100, len(texts[1]), 37):
