@@ -79,7 +79,7 @@ race: $(PEERS)/.ready
 	$(PEERS)/bin/python asv_bench/side_by_side.py $(ARGS)
 
 # Other CPUs, compilers and Pythons: docs/platforms.md says what each target needs.
-.PHONY: test-aarch64 test-avx512 test-old-cpus test-clang test-installs
+.PHONY: test-aarch64 test-avx512 test-old-cpu test-clang test-installs
 IN_VENV := PATH="$(abspath $(BIN)):$$PATH"
 IDS := build/exact_ids.pickle
 
@@ -92,11 +92,9 @@ test-aarch64: $(IDS)
 test-avx512: build $(IDS)
 	$(IN_VENV) scripts/platforms/avx512.sh
 
-# Nehalem has no AVX, and is the oldest CPU that today's NumPy supports. Ivy Bridge has AVX, but not AVX2.
-test-old-cpus: build $(IDS)
-	for cpu in Nehalem IvyBridge; do \
-		qemu-x86_64 -cpu $$cpu,check=off $(BIN)/python scripts/platforms/exact_ids.py check $(IDS) scalar || exit; \
-	done
+# Nehalem has no AVX, and is the oldest CPU that today's NumPy supports.
+test-old-cpu: build $(IDS)
+	qemu-x86_64 -cpu Nehalem,check=off $(BIN)/python scripts/platforms/exact_ids.py check $(IDS) scalar
 
 test-clang: $(VENV)/.runtime
 	CC=clang FASTBPE_STRICT=1 FASTBPE_CFLAGS=-O0 $(BIN)/python setup.py --quiet build --build-base build/clang

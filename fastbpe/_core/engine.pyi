@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Buffer
@@ -6,6 +8,7 @@ from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
 from fastbpe._vocabulary import Model
 
+@final
 class Engine:
     """A model and a scanner, ready to encode from any thread."""
 

@@ -1,7 +1,9 @@
 from collections.abc import Iterable
+from typing import final
 
 from fastbpe._vocabulary import Tokens
 
+@final
 class TokenTable:
     """The tokens of a file as it spells them, with their ids. The parsers make one."""
 

@@ -37,13 +37,14 @@ new_venv() {
     "$interpreter" -m venv "$work/venv"
 }
 
+# dill, which datasets uses, goes by this folder's name.
 add_test_tools() {
     if ! test_requirements | cmp -s - "$work/tools.txt"; then
-        rm -rf "$work/tools"
-        pip_install --target "$work/tools" -r <(test_requirements)
+        rm -rf "$work/site-packages"
+        pip_install --target "$work/site-packages" -r <(test_requirements)
         test_requirements >"$work/tools.txt"
     fi
-    echo "$work/tools" >"$("$work/venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/tools.pth"
+    echo "$work/site-packages" >"$("$work/venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/tools.pth"
 }
 
 install_fastbpe() {
@@ -67,7 +68,7 @@ install_fastbpe() {
 }
 
 run_tests() {
-    local python=$work/venv/bin/python skipped=()
+    local python=$work/venv/bin/python options=(--ignore tests/test_layers.py) # it reads the source
     mv "$work/source" "$work/tests"
     cd "$work/tests"
     rm -rf fastbpe build ./*.egg-info
@@ -75,16 +76,12 @@ run_tests() {
     "$python" scripts/platforms/exact_ids.py check "$checkout/build/exact_ids.pickle"
     "$work/venv/bin/fastbpe" --help >/dev/null
     add_test_tools
-    if [ $heavy = no ]; then
-        local needs='^ *(import|from) (torch|ray)'
-        mapfile -t skipped < <(
-            grep -rlE "$needs" tests --include='test_*.py' | sed 's/^/--ignore=/'
-            grep -lE "$needs" docs/*.md | sed -E 's|docs/(.*)|--deselect=tests/test_docs.py::test_examples_run[\1]|'
-        )
+    if [ $heavy = no ]; then options+=(-p scripts.platforms.without_torch); fi
+    if [ -z "${ALL_CASES:-}" ]; then
+        options+=(-p scripts.platforms.first_cases -k 'not (killed or every_step or code_point)')
     fi
     "$python" -c 'import numpy, sys; print("Python", sys.version.split()[0], "with NumPy", numpy.__version__)'
-    [ -n "${ALL_CASES:-}" ] || skipped+=(-p scripts.platforms.first_cases -k 'not (killed or every_step or code_point)')
-    "$python" -m pytest -q "${skipped[@]}"
+    "$python" -m pytest -q "${options[@]}"
 }
 
 [ $# -gt 0 ] || set -- 3.10 3.11 3.12 3.13
