@@ -27,11 +27,13 @@ demo: build
 test: $(VENV)/.tools build
 	$(BIN)/python -m pytest -q -n auto
 
-lint: $(VENV)/.tools
+lint: $(VENV)/.tools build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $$(find fastbpe -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --ignore-missing-stub --ignore-disjoint-bases --ignore-positional-only \
+		--allowlist scripts/stubtest_allowlist.txt fastbpe._core
 
 # These two build in folders of their own, under build/.
 SANITIZED := tests/kernel tests/safety/test_page_ends.py tests/safety/test_races.py tests/fuzz tests/test_records.py \
