@@ -36,11 +36,11 @@ class JsonLinesReader(Reader):
 
     def _blocks(self, stream: IO[bytes], position: int, stop: int, options: Options) -> Iterator[Block]:
         while position < stop and (lines := stream.read(min(BLOCK_BYTES, stop - position))):
-            if position == 0:
-                self._refuse_other_forms(lines)
             if not lines.endswith(b"\n"):
                 rest = self.read_line(stream, partial(self.line_at, position + len(lines)))
                 lines += rest if rest.endswith(b"\n") else rest + b"\n"
+            if position == 0:
+                self._refuse_other_forms(lines)
             yield self._parse(lines, position, options)
             position += len(lines)
 

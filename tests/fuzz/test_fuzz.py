@@ -21,3 +21,7 @@ def test_a_target(name, tmp_path):
         for _ in range(rng.randint(1, 3) if number >= len(seeds) else 0):
             data = mutate(data, rng)
         target.run(seed[:1] + data[1:] if name == "encoder" else data, tmp_path)
+
+
+def test_a_first_line_is_judged_whole_however_the_file_is_cut(tmp_path):
+    importlib.import_module("tests.fuzz.records").run(b"\0\t[\xff", tmp_path)
