@@ -229,6 +229,10 @@ def test_other_faults_of_a_file(tmp_path, monkeypatch):
     for name, content in [("a.jsonl", jsonl(TEXTS)), ("a.csv", table(["a"]))]:
         with pytest.raises(ValueError, match="line 1: lines must end in LF or CRLF"):
             list(Corpus(saved(tmp_path, name, content.replace("\n", "\r")), on_error="skip"))
+    with pytest.raises(ValueError, match="line 1: lines must end in LF or CRLF"):
+        list(Corpus(saved(tmp_path, "a.csv", "text\r\r\t")))
+    cut_after_its_brace = Corpus(saved(tmp_path, "a.jsonl", '{"text": "x"}\n'))._units(1)
+    assert [text for unit in cut_after_its_brace for b in unit.blocks() for text in b.documents()] == ["x"]
     with pytest.raises(ValueError, match="line 3: not valid CSV"):
         list(Corpus(saved(tmp_path, "a.csv", 'text\nx\n"open\ny\n'), on_error="skip"))
     with pytest.raises(ValueError, match="line 2: not valid Unicode"):

@@ -43,7 +43,7 @@ class TableReader(Reader):
         separators = options.separator or ("\t,;|" if self.file.suffix == ".tsv" else ",;\t|")
         candidates = []
         for number, line in enumerate(lines, 1):
-            if "\r" in line.rstrip():
+            if "\r" in line.rstrip("\r\n"):
                 raise ValueError(f"{self.file}, line {number}: lines must end in LF or CRLF, not in CR alone")
             if line.lower().startswith("sep=") and len(line.rstrip("\n")) == 5:  # Excel's hint
                 separators = options.separator or line[4]
