@@ -223,6 +223,24 @@ def test_zstd_frames(tmp_path):
     assert list(Corpus(saved(tmp_path, "a.jsonl.zst", b"".join(frames)))) == texts + TEXTS
 
 
+@pytest.mark.parametrize("blank_lines", [100, 3_000_000])
+def test_one_json_value_is_refused_after_any_number_of_blank_lines(tmp_path, blank_lines):
+    content = "\n" * blank_lines + json.dumps([{"text": "x"}], indent=1)
+    corpus = Corpus(saved(tmp_path, "a.json", content), on_error="skip")
+    for unit_bytes in (blank_lines // 3, 1 << 30):
+        with pytest.raises(ValueError, match="one JSON value, not JSON Lines"):
+            [block for unit in corpus._units(unit_bytes) for block in unit.blocks()]
+
+
+@pytest.mark.parametrize("mark", ['"', "\0", "\r", "\n", ";;"])
+def test_a_separator_that_csv_cannot_have(tmp_path, mark):
+    with pytest.raises(ValueError, match=r"a\.csv: a table's separator is one character"):
+        list(Corpus(saved(tmp_path, "a.csv", "text\nx\n"), separator=mark))
+    if mark in '"\0':
+        with pytest.raises(ValueError, match=r"a\.csv, line 1: a table's separator"):
+            list(Corpus(saved(tmp_path, "a.csv", f"sep={mark}\ntext\nx\n")))
+
+
 def test_other_faults_of_a_file(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="one JSON value, not JSON Lines"):
         list(Corpus(saved(tmp_path, "a.json", json.dumps([{"text": "x"}], indent=1)), on_error="skip"))

@@ -16,6 +16,7 @@ from fastbpe._corpus.reader import Options, Reader, missing_field, not_utf8
 from fastbpe._lazy import cached_property
 from fastbpe._texts import repaired
 
+_BLANK = b"\xef\xbb\xbf \t\r\n"  # with the bytes of a byte-order mark
 _KINDS = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
@@ -46,12 +47,22 @@ class JsonLinesReader(Reader):
 
     def _refuse_other_forms(self, lines: bytes) -> None:
         """Such a file has no good records, so skipping the bad ones would lose it whole."""
-        first = lines.lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0].rstrip()
+        first = (lines.lstrip(_BLANK) or self._first_line()).partition(b"\n")[0].rstrip()
         if b"}\r{" in first:
             raise ValueError(f"{self.file}, line 1: lines must end in LF or CRLF, not in CR alone")
         if first in (b"[", b"{") or re.match(rb"\[\s*\{", first):
             advice = "write one object a line, as `jq -c '.[]'` does with an array"
             raise ValueError(f"{self.file} is one JSON value, not JSON Lines: {advice}")
+
+    def _first_line(self) -> bytes:
+        """The first that is not blank, which may lie in another unit."""
+        with self.file.open_text() as stream:
+            position = 0
+            while piece := stream.read(BLOCK_BYTES):
+                position += len(piece)
+                if start := piece.lstrip(_BLANK):
+                    return start + self.read_line(stream, partial(self.line_at, position))
+        return b""
 
     def _parse(self, lines: bytes, base: int, options: Options) -> Block:
         text = np.empty(len(lines) + OUTPUT_SLACK, np.uint8)

@@ -38,15 +38,15 @@ class TableReader(Reader):
 
     def _header(self, lines: list[str], options: Options) -> _Header:
         """The first line that has the field, under the separator that gives it most columns."""
-        if options.separator is not None and len(options.separator) != 1:
-            raise ValueError(f"{self.file}: a table's separator is one character, not {options.separator!r}")
+        if options.separator is not None:
+            _check_separator(options.separator, str(self.file))
         separators = options.separator or ("\t,;|" if self.file.suffix == ".tsv" else ",;\t|")
         candidates = []
         for number, line in enumerate(lines, 1):
             if "\r" in line.rstrip("\r\n"):
                 raise ValueError(f"{self.file}, line {number}: lines must end in LF or CRLF, not in CR alone")
             if line.lower().startswith("sep=") and len(line.rstrip("\n")) == 5:  # Excel's hint
-                separators = options.separator or line[4]
+                separators = options.separator or _check_separator(line[4], f"{self.file}, line {number}")
                 continue
             splits = [next(csv.reader([line.replace("\0", "")], delimiter=mark), []) for mark in separators]
             headers = [_Header(number, *pair) for pair in zip(separators, splits, strict=True)]
@@ -109,6 +109,13 @@ class TableReader(Reader):
                 masks.append(mask)
                 size += len(text) + 8
             yield Block.of(texts, skipped, None if mask_column is None else masks)
+
+
+def _check_separator(mark: str, place: str) -> str:
+    if len(mark) != 1 or mark in '"\r\n\0':
+        wanted = "one character, other than a quote, a line break or NUL"
+        raise ValueError(f"{place}: a table's separator is {wanted}, not {mark!r}")
+    return mark
 
 
 def _columns(names: list[str], field: str) -> list[int]:

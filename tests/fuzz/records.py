@@ -25,6 +25,7 @@ def seeds(folder):
         b"\0" + lines[1].encode("utf-16"),
         b"\3" + "one\r\n\r\ntwo é\n\nthree".encode(),
         b"\4" + table.encode("utf-8-sig"),
+        b"\4sep=;\n" + table.replace(",", ";").encode(),
         b"\5" + table.replace(",", "\t").encode("utf-16"),
     ]
 
