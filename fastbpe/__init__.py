@@ -1,7 +1,12 @@
 """Exact, fast BPE token ids, from text files to training batches."""
 
+import os as _os
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from fastbpe._forks import wait_for_imports as _wait_for_imports
+
+_os.register_at_fork(before=_wait_for_imports)
 
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {

@@ -32,7 +32,6 @@ class Soak:
         self.encoding = fastbpe.load(vocabularies.path("gpt2"), cache_bytes=BUDGET)
         for text in self.texts:  # an id's int object is made on first use and kept, which is no leak
             self.encoding.encode_ordinary(text)
-        self.encoding.decode([0])  # imports its modules: see docs/limits.md on forking during an import
 
     def calls(self, seed, count):
         rng, encoding = random.Random(seed), self.encoding
