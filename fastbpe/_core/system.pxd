@@ -1,6 +1,7 @@
 """Pages, threads and atomics from the operating system and the compiler."""
 
 from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 from posix.time cimport timespec
 
@@ -39,8 +40,18 @@ cdef extern from "<sys/mman.h>" nogil:
     #else
     #define advise_huge_pages(start, size) 0
     #endif
+    #ifdef MREMAP_FIXED
+    #define CAN_MOVE_PAGES 1
+    #define move_pages(start, size, target, room) mremap(start, size, room, MREMAP_MAYMOVE | MREMAP_FIXED, target)
+    #else
+    #define CAN_MOVE_PAGES 0
+    #define move_pages(start, size, target, room) MAP_FAILED
+    #endif
     """
     int advise_huge_pages(void* start, size_t size)
+    # Puts mapped pages at the start of a larger mapping, with no copy. If that fails, the larger may be gone.
+    void* move_pages(void* start, size_t size, void* target, size_t room)
+    const bint CAN_MOVE_PAGES
 
 
 cdef extern from * nogil:
@@ -83,6 +94,19 @@ cdef inline void* map_pages(size_t size, bint huge) noexcept nogil:
     forbid(start, margin())
     forbid(start + margin() + size, mapped - margin() - size)
     return start + margin()
+
+
+cdef inline void* grow_pages(void* start, size_t used, size_t size, size_t wanted) noexcept nogil:
+    """The first `used` bytes in a larger mapping on huge pages; or NULL, with the old one as it was."""
+    cdef void* target = map_pages(wanted, True)
+    if target == NULL:
+        return NULL
+    if CAN_MOVE_PAGES and not SANITIZED and size >= HUGE_PAGE:  # to copy gigabytes would keep Ctrl-C waiting
+        return NULL if move_pages(start, whole_pages(size), target, whole_pages(wanted)) == MAP_FAILED else target
+    if used:
+        memcpy(target, start, used)
+    unmap_pages(start, size)
+    return target
 
 
 cdef inline void shrink_pages(uint8_t* start, size_t size, size_t kept) noexcept nogil:

@@ -33,5 +33,5 @@ cdef struct Queue:
 
 
 cdef size_t spell(const Gram* grams, uint32_t gram, uint32_t* tokens) noexcept nogil
-cdef bint offer(Queue* queue, const Gram* grams, uint32_t gram) noexcept nogil
-cdef int settle(Queue* queue, const Gram* grams, size_t first, size_t end) noexcept nogil
+cdef int offer(Queue* queue, const Gram* grams, uint32_t gram) except -1 nogil
+cdef int settle(Queue* queue, const Gram* grams, size_t first, size_t end) except -1 nogil

@@ -1,6 +1,6 @@
 """The queue of candidates: the highest score first, and on ties the smallest ids."""
 
-from fastbpe._core.training.store cimport make_room
+from fastbpe._core.training.checks cimport need, tick
 
 
 cdef size_t spell(const Gram* grams, uint32_t gram, uint32_t* tokens) noexcept nogil:
@@ -34,14 +34,13 @@ cdef inline bint precedes(const Gram* grams, const Entry* one, const Entry* othe
     return has_smaller_ids(grams, one.gram, other.gram)
 
 
-cdef bint offer(Queue* queue, const Gram* grams, uint32_t gram) noexcept nogil:
-    """Queues a gram if it scores enough. False if memory ran out."""
+cdef int offer(Queue* queue, const Gram* grams, uint32_t gram) except -1 nogil:
+    """Queues a gram if it scores enough."""
     cdef uint32_t tokens[MAX_WIDTH]
     cdef Entry entry = Entry(score_of(queue, grams + gram), 0, gram)
     if entry.score < queue.floor:
-        return True
-    if not make_room(&queue.entries, sizeof(Entry)):
-        return False
+        return 0
+    need(&queue.entries, sizeof(Entry))
     spell(grams, gram, tokens)
     entry.lead = <uint64_t>tokens[0] << 32 | tokens[1]
     cdef Entry* heap = <Entry*>queue.entries.data
@@ -51,7 +50,7 @@ cdef bint offer(Queue* queue, const Gram* grams, uint32_t gram) noexcept nogil:
         heap[place] = heap[(place - 1) // 2]
         place = (place - 1) // 2
     heap[place] = entry
-    return True
+    return 0
 
 
 cdef inline void replace_top(Queue* queue, const Gram* grams, Entry entry) noexcept nogil:
@@ -66,25 +65,30 @@ cdef inline void replace_top(Queue* queue, const Gram* grams, Entry entry) noexc
     heap[place] = entry
 
 
-cdef int refill(Queue* queue, const Gram* grams, size_t first, size_t end) noexcept nogil:
+cdef int refill(Queue* queue, const Gram* grams, size_t first, size_t end) except -1 nogil:
     cdef uint64_t best = 0
     cdef size_t gram
     for gram in range(first, end):
+        tick(gram)
         best = max(best, score_of(queue, grams + gram))
     if not best:
         return 0
     queue.floor = best // 16 + 1
     for gram in range(first, end):
-        if score_of(queue, grams + gram) >= queue.floor and not offer(queue, grams, gram):
-            return -1
+        tick(gram)
+        if score_of(queue, grams + gram) >= queue.floor:
+            offer(queue, grams, gram)
     return 1
 
 
-cdef int settle(Queue* queue, const Gram* grams, size_t first, size_t end) noexcept nogil:
-    """Brings the best of grams[first:end] to the top. 0 if none is left, and -1 if memory ran out."""
+cdef int settle(Queue* queue, const Gram* grams, size_t first, size_t end) except -1 nogil:
+    """Brings the best of grams[first:end] to the top. 0 if none is left."""
     cdef Entry top
     cdef uint64_t score
+    cdef size_t turns = 0
     while queue.entries.size:
+        tick(turns)
+        turns += 1
         top = (<Entry*>queue.entries.data)[0]
         score = score_of(queue, grams + top.gram)
         if score == top.score:

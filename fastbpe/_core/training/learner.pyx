@@ -5,18 +5,17 @@ a step to either neighbour takes constant time. A merge costs only its own place
 """
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+from fastbpe._core.training.checks cimport need, need_touched, tick
 from fastbpe._core.training.grams cimport MAX_WIDTH, Entry, Gram, Queue, offer, settle, spell
-from fastbpe._core.training.store cimport Store, free_store, make_room, prefetch
+from fastbpe._core.training.store cimport Store, free_store, prefetch
 
 cdef enum:
     NUMBER = (1 << 30) - 1  # the bits of a cell's token, or of the word that it waits for
     COVERED = NUMBER  # the token of a cell that a merge took in
     WAITS = 1 << 30  # the cell is a word that is not yet one token, and in no gram
     AHEAD = 16  # places between a prefetch and its use
-    TICK = (1 << 20) - 1  # a mask: signals are checked once in so many places
     BRIEF = 1 << 15  # places that take less time than the GIL may take to come back
     FEW_SLOTS = 1 << 10
 
@@ -47,28 +46,12 @@ cdef struct Index:
     Queue queue
 
 
-cdef int no_memory() except -1 with gil:
-    raise MemoryError("no memory left for the corpus's pairs")
-
-
 cdef int too_large(const char* what) except -1 with gil:
     raise ValueError(f"the corpus has more than the limit of {what.decode()}: train on a sample of it")
 
 
 cdef int bad_id() except -1 with gil:
     raise RuntimeError("an id is beyond the vocabulary's size: a Trainer is for one thread at a time")
-
-
-cdef int check_signals() except -1 with gil:
-    return PyErr_CheckSignals()
-
-
-cdef inline int tick(size_t turn) except -1 nogil:
-    return check_signals() if turn & TICK == TICK else 0
-
-
-cdef inline int need(Store* store, size_t more) except -1 nogil:
-    return 0 if make_room(store, more) else no_memory()
 
 
 cdef inline size_t following(const Cell* cells, size_t place) noexcept nogil:
@@ -103,7 +86,7 @@ cdef int size_slots(Index* index, size_t wanted) except -1 nogil:
         index.slot_bits += 1
     if end > index.fresh:
         free_store(&index.slots)
-    need(&index.slots, 4ULL << index.slot_bits)
+    need_touched(&index.slots, 4ULL << index.slot_bits)
     for gram in range(index.fresh, end):
         tick(gram)
         slot_of(index, grams[gram].parent, grams[gram].last)[0] = gram
@@ -143,9 +126,9 @@ cdef int share_out_places(Index* index) except -1 nogil:
         tick(gram)
         end += grams[gram].places
         grams[gram].start = end
-        if grams[gram].count * index.width >= index.queue.floor and not offer(&index.queue, grams, gram):
-            no_memory()
-    need(&index.places, 4 * end - index.places.size)
+        if grams[gram].count * index.width >= index.queue.floor:
+            offer(&index.queue, grams, gram)
+    need_touched(&index.places, 4 * end - index.places.size)
     index.places.size = 4 * end
     return 0
 
@@ -344,6 +327,7 @@ cdef int list_waiting(const Index* index, Store* lists, size_t words) except -1 
     need(lists, 4 * (words + 1 + count))
     cdef uint32_t* offsets = <uint32_t*>lists.data
     for i in range(count):
+        tick(i)
         if cells[i].token & WAITS:
             offsets[cells[i].token & NUMBER] += 1
     for i in range(words):
@@ -399,10 +383,7 @@ cdef class Learner:
         cdef Index* index = &self.index
         cdef const Gram* grams = <const Gram*>index.grams.data
         cdef uint32_t tokens[MAX_WIDTH]
-        cdef int found = settle(&index.queue, grams, index.roots, index.grams.size // sizeof(Gram))
-        if found < 0:
-            no_memory()
-        if not found:
+        if not settle(&index.queue, grams, index.roots, index.grams.size // sizeof(Gram)):
             return 0, ()
         cdef const Entry* entry = <const Entry*>index.queue.entries.data
         self.top = entry.gram

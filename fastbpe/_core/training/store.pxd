@@ -1,9 +1,8 @@
 """Arrays that grow, on huge pages: training reads them at random, so TLB misses would be most of its time."""
 
 from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memcpy
 
-from fastbpe._core.system cimport map_pages, unmap_pages, whole_pages
+from fastbpe._core.system cimport grow_pages, unmap_pages, whole_pages
 
 
 cdef extern from * nogil:
@@ -22,12 +21,9 @@ cdef inline bint make_room(Store* store, size_t more) noexcept nogil:
         return True
     cdef size_t factor = 8 if store.capacity < 1 << 26 else 2
     cdef size_t capacity = whole_pages(max(store.size + more, factor * store.capacity))
-    cdef uint8_t* data = <uint8_t*>map_pages(capacity, True)
+    cdef uint8_t* data = <uint8_t*>grow_pages(store.data, store.size, store.capacity, capacity)
     if data == NULL:
         return False
-    if store.size:
-        memcpy(data, store.data, store.size)
-    unmap_pages(store.data, store.capacity)
     store.data, store.capacity = data, capacity
     return True
 
