@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memset
 
 from fastbpe._core.feed cimport Splitter, add_piece, init_splitter, is_safe_cut, next_cut, split_window
 from fastbpe._core.jobs cimport MAX_THREADS, TASK, Job, Place, Task, Watch, encode_task, run_job, start_watch
-from fastbpe._core.lists cimport Integers
+from fastbpe._core.lists cimport new_list
 from fastbpe._core.pages cimport Pages
 from fastbpe._core.rules cimport Rules
 from fastbpe._core.tables cimport ModelTables
@@ -91,7 +91,6 @@ cdef class Engine:
     cdef Splitter splitter
     cdef ModelTables model
     cdef Pool pool
-    cdef Integers integers
 
     def __cinit__(self, model, str scanner, cache_bytes):
         if cache_bytes < 0:
@@ -101,7 +100,6 @@ cdef class Engine:
         self.splitter.tables = &self.model.tables
         self.pool = Pool(min(cache_bytes, 1 << 48))
         self.pool.splitter = &self.splitter
-        self.integers = Integers(self.model.tables.size)
 
     cdef Lease encode_small(self, text, const Span* span, Rules rules):
         """Leaves the ids in the output of a worker, which the caller gives back."""
@@ -118,16 +116,17 @@ cdef class Engine:
             raise error_for(status, span, None, rules, worker.feed.refused, NULL)
         return lease
 
+    @cython.binding(False)  # as a builtin, it has a quick way in from the interpreter
     def encode_list(self, text, Rules rules not None):
         cdef Span span
         text = view_text(text, &span)
         if span.size >= LARGE:
             ids = self.encode_array(text, rules)
-            return self.integers.to_list(<uint32_t*>address(ids), len(ids))
+            return new_list(<uint32_t*>address(ids), len(ids))
         cdef Lease lease = self.encode_small(text, &span, rules)
         cdef const Buffer* output = &lease.worker.scratch.output
         try:
-            return self.integers.to_list(<uint32_t*>output.data, output.size // 4)
+            return new_list(<uint32_t*>output.data, output.size // 4)
         finally:
             self.pool.give_back(lease)
 

@@ -13,7 +13,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.object cimport PyTypeObject
 from libc.stdint cimport UINT32_MAX, int64_t, uint32_t
 
-from fastbpe._core.lists cimport Integers
+from fastbpe._core.lists cimport new_list
 
 from fastbpe._errors import UnsupportedError
 
@@ -22,7 +22,6 @@ cdef enum:
     SHOWN = 8
 
 cdef tuple NO_IDS = ()
-cdef Integers integers = Integers(1 << 18)  # lists share the int objects of ids below this
 
 
 cdef PackedIds packed(bytes data):
@@ -81,7 +80,7 @@ cdef class PackedIds:
 
     def tolist(self):
         """A new list of the ids."""
-        return integers.to_list(self.items(), self.size)
+        return new_list(self.items(), self.size)
 
     def count(self, value, /):
         return self.tolist().count(value)
@@ -193,7 +192,7 @@ def keep_short(const uint32_t[::1] ids, const int64_t[::1] offsets, list indexes
 
 
 def to_list(const uint32_t[::1] ids):
-    return integers.to_list(&ids[0], ids.shape[0])
+    return new_list(&ids[0], ids.shape[0])
 
 
 Sequence.register(PackedIds)

@@ -93,13 +93,14 @@ cdef int read_symbols(ModelTables self, model) except -1:
     stand_ins = [*(fallback or ()), *([] if model.unk is None else [model.unk])]
     if not all(0 <= i <= MAX_ID for i in stand_ins):
         raise UnsupportedError(f"an unknown or fallback token's id is outside 0 to {MAX_ID}")
+    t.byte_ids = self.byte_ids
     for byte in range(256):
-        t.byte_ids[byte] = fallback[byte] if fallback else NO_ID
+        self.byte_ids[byte] = fallback[byte] if fallback else NO_ID
     for token in range(t.size):
         size = token_size(t, token)
         if char_ids == NULL:
             if size == 1:
-                t.byte_ids[token_text(t, token)[0]] = token
+                self.byte_ids[token_text(t, token)[0]] = token
         elif size and size == utf8_size(token_text(t, token)[0]) and token_text(t, token)[0] & 0xC0 != 0x80:
             char_ids[min(utf8_point(token_text(t, token)), 0x10FFFFU)] = token + 1
     real = [i for i in stand_ins if token_size(t, i)]

@@ -33,12 +33,13 @@ cdef struct Worker:
 cdef class Lease:
     cdef Pages pages
     cdef Worker* worker
+    cdef Lease next  # while it is idle
     cdef uint64_t forks  # the count of forks when it was taken
 
 cdef class Pool:
     cdef Budget budget
     cdef const Splitter* splitter
-    cdef list idle
+    cdef Lease idle  # the top of a stack, or None
     cdef list everyone
     cdef uint64_t forks
 

@@ -196,17 +196,21 @@ cdef class Lease:
 cdef class Pool:
     def __cinit__(self, int64_t cache_bytes):
         self.budget = Budget(cache_bytes, cache_bytes, 0)
-        self.idle, self.everyone, self.forks = [], [], forks
+        self.everyone, self.forks = [], forks
 
     cdef Lease take(self, const RuleSet* rules):
         cdef Lease lease
         if self.forks != forks:
             # The threads that held leases did not come along, and left them in no known state.
-            self.forks, self.everyone = forks, self.idle.copy()
-            self.budget.workers = len(self.idle)
+            self.forks, self.everyone, lease = forks, [], self.idle
+            while lease is not None:
+                self.everyone.append(lease)
+                lease = lease.next
+            self.budget.workers = len(self.everyone)
             self.budget.spare = self.budget.total - self.totals()[3]
-        if self.idle:
-            lease = self.idle.pop()
+        lease = self.idle
+        if lease is not None:
+            self.idle, lease.next = lease.next, None
         else:
             lease = Lease()
             lease.worker.budget, lease.worker.feed.splitter = &self.budget, self.splitter
@@ -222,7 +226,7 @@ cdef class Pool:
         free_feed(&worker.feed, KEPT)
         worker.counting, worker.counted, worker.scratch.interrupted = False, 0, NULL
         if lease.forks == forks:
-            self.idle.append(lease)
+            lease.next, self.idle = self.idle, lease
         return 0
 
     cdef tuple totals(self):

@@ -26,7 +26,8 @@ class TiktokenApi(Base):
         """The ids of a text in which special tokens are plain text."""
         if not isinstance(text, str):
             raise not_text(text)
-        return self._encode_list(text, self._plain_handle)
+        encode = self._encode_list  # called in place, it would be sought as a method, which is slower
+        return encode(text, self._plain_handle)
 
     def encode(
         self,
@@ -48,8 +49,9 @@ class TiktokenApi(Base):
             handle = self._handle(self._select(allowed_special, disallowed_special))
         elif (handle := self._strict_handle) is None:
             handle = self._strict_handle = self._handle(self._select((), "all"))
+        encode = self._encode_list
         try:
-            ids = self._encode_list(text, handle)
+            ids = encode(text, handle)
         except RefusedToken as error:
             raise _disallowed(error) from None
         return [*self._vocabulary.before, *ids, *self._vocabulary.after] if add_special_tokens else ids

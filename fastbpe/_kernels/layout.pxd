@@ -74,7 +74,7 @@ cdef struct Tables:
     const uint32_t* byte_pairs  # [first + 256 * second] -> the token that two bytes merge to
     const uint32_t* ranks  # by id, with NO_ID at `size`; NULL if ids are in rank order
     uint32_t size  # the largest id, plus one
-    uint32_t byte_ids[256]  # first symbols, or fallback ids with `char_ids`; NO_ID where there is none
+    const uint32_t* byte_ids  # by byte: first symbols, or fallback ids with `char_ids`; NO_ID where there is none
     const uint32_t* char_ids  # by code point, id + 1; NULL unless the first symbols are characters
     # By code point up to U+FFFF, for bytes as first symbols: id | WHOLE | the bits of the neighbours next to
     # which a merge must not start from that id. NULL while the tables are being built.
