@@ -13,6 +13,8 @@ from fastbpe._core.texts import Texts
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+CONTINUATIONS = bytes(range(0x80, 0xC0))  # in UTF-8, the bytes of a character after its first
+
 
 def as_texts(texts: Iterable[str | bytes] | Texts) -> Texts:
     """Hands an iterable of str or UTF-8 bytes, or an Arrow array of strings, to the kernel without a copy."""
@@ -84,3 +86,8 @@ def repaired(text: str) -> str:
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text
+
+
+def inside_character(data: bytes, offset: int) -> bool:
+    """Whether a cut at this offset would part the bytes of a character."""
+    return offset < len(data) and data[offset] in CONTINUATIONS

@@ -87,6 +87,14 @@ class Model:
     # Rows like those, which then merge neighbouring words that are each one token.
     joins: NDArray[np.uint32] | None = None
 
+    def marked(self, text: str) -> str:
+        """With its spaces as the file writes them."""
+        return text.replace(" ", self.space_mark) if self.space_mark else text
+
+    def unmarked(self, text: str) -> str:
+        """With its spaces as `tokens` holds them."""
+        return text.replace(self.space_mark, " ") if self.space_mark else text
+
 
 class AddedToken(NamedTuple):
     """Text that is found before splitting and becomes one id. The flags are those of tokenizer.json."""

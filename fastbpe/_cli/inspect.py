@@ -43,9 +43,7 @@ def run(args: argparse.Namespace) -> None:
         print(_coloured(tokens), _coloured([f" {token_id} " for token_id in ids]), sep="\n")
     else:
         print("|".join(tokens), " ".join(map(str, ids)), sep="\n")
-    print(
-        f"{len(ids)} token{'s' * (len(ids) != 1)} ({shared.printable(encoding.name)}, {encoding.path} path)"
-    )
+    print(f"{shared.counted(len(ids), 'token')} ({shared.printable(encoding.name)}, {encoding.path} path)")
 
 
 def _shown(token: bytes) -> str:

@@ -93,6 +93,8 @@ def _encoding(args: argparse.Namespace, listing: dict[str, Any] | None) -> Encod
         return shared.load_encoding(args)
     name = listing["vocabulary"]["name"]
     advice = f"the shards were made with the vocabulary {name!r}: give its file or name with -e"
+    if args.encoding is None and not _can_be_found(name):
+        raise ValueError(advice)
     try:
         chosen = name if args.encoding is None else args.encoding
         encoding = shared.load_encoding(argparse.Namespace(**{**vars(args), "encoding": chosen}))
@@ -103,6 +105,13 @@ def _encoding(args: argparse.Namespace, listing: dict[str, Any] | None) -> Encod
     if encoding._fingerprint != listing["vocabulary"]["fingerprint"]:
         raise ValueError(f"{advice} (the {encoding.name!r} just loaded has another fingerprint)")
     return encoding
+
+
+def _can_be_found(name: str) -> bool:
+    """A vocabulary from a file is named after the file or its folder, and that name is not for the Hub."""
+    from fastbpe import list_encoding_names
+
+    return "/" in name or os.path.exists(name) or name in list_encoding_names()
 
 
 def _histogram(summary: Summary) -> list[str]:

@@ -27,7 +27,7 @@ def decode_by_steps(vocabulary: Vocabulary, table: TokenTable, ids: Iterable[int
         token = table.token(token_id)
         if not model.characters:
             return spell(token)
-        return token.decode("utf-8", "replace").replace(" ", model.space_mark or " ")
+        return model.marked(token.decode("utf-8", "replace"))
 
     tokens = [as_in_file(int(token_id)) for token_id in ids]
     for step in vocabulary.decoder:

@@ -19,6 +19,7 @@ from fastbpe._steps import (
     Strip,
     Vocabulary,
 )
+from fastbpe._texts import CONTINUATIONS, inside_character
 
 if TYPE_CHECKING:
     import numpy as np
@@ -43,7 +44,7 @@ class Decoding:
         model = vocabulary.model
         self.table = TokenTable(model.tokens.data, model.tokens.offsets, _overrides(vocabulary))
         self.knows = self.table.knows
-        self._tabular = _is_tabular(vocabulary)
+        self.tabular = _is_tabular(vocabulary)
         self._fallback = frozenset(model.byte_fallback or ())
         # How many spaces the text loses at its start; and whether its first token loses all of its own.
         self._strips = sum(step.start for step in vocabulary.decoder if isinstance(step, Strip))
@@ -56,11 +57,11 @@ class Decoding:
         if self._sentencepiece and any(isinstance(s, (Prepend, Squeeze)) for s in vocabulary.normalizer):
             self._strips = 1
         self._trims = self._strips > 0 or self._bares_first
-        self._joins = self._tabular and not self._trims
+        self._joins = self.tabular and not self._trims
 
     def to_bytes(self, ids: TokenIds) -> bytes:
         data = self.table.join(ids)
-        if not self._tabular:
+        if not self.tabular:
             return self._by_steps(ids).encode()
         if not self._trims:
             return data
@@ -86,10 +87,9 @@ class Decoding:
         self._need_table("decode_with_offsets")
         text = self.to_bytes(ids).decode()
         offsets, characters = [], 0
-        continuations = bytes(range(0x80, 0xC0))
         for token in self._trimmed(ids):
-            offsets.append(characters - (b"\x80" <= token < b"\xc0"))
-            characters += len(token.translate(None, continuations))
+            offsets.append(characters - inside_character(token, 0))
+            characters += len(token.translate(None, CONTINUATIONS))
         return text, offsets
 
     def stream(self) -> DecodeStream:
@@ -106,7 +106,7 @@ class Decoding:
         return decode_by_steps(self._vocabulary, self.table, ids)
 
     def _need_table(self, method: str) -> None:
-        if not self._tabular:
+        if not self.tabular:
             steps = ", ".join(type(step).__name__ for step in self._vocabulary.decoder)
             raise UnsupportedError(
                 f"{method} does not support this decoder, which needs the whole text: {steps}"
@@ -169,8 +169,7 @@ def _overrides(vocabulary: Vocabulary) -> dict[int, bytes]:
     overrides = {i: bytes([byte]) for byte, i in enumerate(model.byte_fallback or ())}
     for token in reversed(vocabulary.added):  # of two that share an id, the first decodes
         if vocabulary.family != "tiktoken" or not model.tokens.get(token.id):
-            text = token.text.replace(model.space_mark, " ") if model.space_mark else token.text
-            overrides[token.id] = text.encode()
+            overrides[token.id] = model.unmarked(token.text).encode()
     return overrides | dict(vocabulary.gaps)
 
 

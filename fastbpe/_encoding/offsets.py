@@ -130,7 +130,7 @@ class Locator:
         """The length of each byte in the file's spelling, which is what tokenizers counts."""
         if not self._model.characters:
             return [len(char.encode()) for char in ALPHABET]
-        return [len((self._model.space_mark or " ").encode()) if byte == 32 else 1 for byte in range(256)]
+        return [len(self._model.marked(" ").encode()) if byte == 32 else 1 for byte in range(256)]
 
     @cached_property
     def _symbols(self) -> frozenset[bytes]:
@@ -142,7 +142,7 @@ class Locator:
         counts = np.zeros((len(self._lengths), 2), np.int64)
         for token, i in self._model.tokens.to_ids().items():
             if self._model.characters:
-                counts[i] = _count_blanks(token.decode().replace(" ", self._model.space_mark or " "))
+                counts[i] = _count_blanks(self._model.marked(token.decode()))
             elif b" " in token:
                 counts[i] = len(token) - len(token.lstrip(b" ")), len(token) - len(token.rstrip(b" "))
         return counts

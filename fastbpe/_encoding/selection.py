@@ -89,7 +89,7 @@ class Selection:
             if token.normalized and vocabulary.family == "tokenizers":
                 text = normalize_text(vocabulary.normalizer, text)
             if token.normalized and unmark:
-                text = "" if " " in text else text.replace(vocabulary.model.space_mark or " ", " ")
+                text = "" if " " in text else vocabulary.model.unmarked(text)
             if text:
                 spelled.append(token._replace(text=text))
         return spelled

@@ -135,9 +135,7 @@ class Stages:
                 parts.append(piece.text)
                 lengths += [len(piece.text)] if piece.lengths is None else piece.lengths
             firsts.append(len(lengths) - 1)
-        text = "".join(parts)
-        if mark := self.vocabulary.model.space_mark:
-            text = text.replace(mark, " ")
+        text = self.vocabulary.model.unmarked("".join(parts))
         data = unspell(text) if self.spelled else text.encode()
         bounds = np.fromiter(accumulate(lengths), np.int64, len(lengths))
         if len(data) > len(text):

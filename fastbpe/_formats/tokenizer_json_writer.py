@@ -72,7 +72,7 @@ def _from_sentencepiece(vocabulary: Vocabulary) -> Vocabulary:
 
 def _spelled(token: bytes, model: Model) -> str:
     if model.characters:
-        return token.decode().replace(" ", model.space_mark or " ")
+        return model.marked(token.decode())
     return spell(token)
 
 

@@ -59,7 +59,7 @@ def _id_of(text: str, vocabulary: Vocabulary) -> int | None:
     for token in vocabulary.added:
         if token.text == text:
             return token.id
-    spelled = text.replace(vocabulary.model.space_mark or " ", " ").encode()
+    spelled = vocabulary.model.unmarked(text).encode()
     gaps = {token: i for i, token in vocabulary.gaps.items()}
     return (vocabulary.model.tokens.to_ids() | gaps).get(spelled)
 
@@ -86,7 +86,7 @@ def _with_listed(vocabulary: Vocabulary, config: Config, bare: bool) -> Vocabula
                 added[token.text] = token
             continue
         held = owners.get(token.id, "").encode() or vocabulary.model.tokens.get(token.id)
-        if held not in (b"", token.text.replace(vocabulary.model.space_mark or " ", " ").encode()):
+        if held not in (b"", vocabulary.model.unmarked(token.text).encode()):
             raise VocabularyError(
                 f"tokenizer_config.json gives {token.text!r} the id of {held!r}, {token.id}"
             )

@@ -104,7 +104,7 @@ class NormalizedWordCutter(WordCutter):
         self._rights = frozenset(filter(self._is_stable, _NEVER_COMPOSE))
         texts = {token.text for token in vocabulary.added}
         texts |= {normalize_text(vocabulary.normalizer, t.text) for t in vocabulary.added if t.normalized}
-        spaced = [text.replace(vocabulary.model.space_mark or " ", " ") for text in texts]
+        spaced = [vocabulary.model.unmarked(text) for text in texts]
         self._glued = {a + b for text in spaced for a, b in pairwise(text) if b in self._rights}
         # Normalizers start afresh after an added token, which one character of overlap cannot show.
         self._token_ends = {text[-1:] for text in spaced} if self.overlaps else set()

@@ -15,6 +15,7 @@ from fastbpe._core.decoder import TokenTable
 from fastbpe._core.prefixes import common_bytes
 from fastbpe._core.rules import Rules
 from fastbpe._lazy import cached_property
+from fastbpe._texts import CONTINUATIONS, inside_character
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -87,7 +88,7 @@ class Speller:
                 cut = int(own_bounds[count])
                 place = int(bounds.searchsorted(cut, "right")) - 1
                 skip = cut - int(bounds[place])
-                if b"\x80" <= data[cut : cut + 1] < b"\xc0" or (skip and kinds[place] != _PLAIN):
+                if inside_character(data, cut) or (skip and kinds[place] != _PLAIN):
                     continue
                 if (bridged := self._bridge(fresh[anchor + place :], skip)) is None:
                     continue
@@ -132,7 +133,7 @@ class Speller:
         else:
             stop = engine.cut_before(data, len(data), self._no_rules) if scans else 0
             if skip and not (stop and stop in ends):  # no safe cut is near: finish the character
-                stop = next((end for end in ends[1:] if not b"\x80" <= data[end : end + 1] < b"\xc0"), 0)
+                stop = next((end for end in ends[1:] if not inside_character(data, end)), 0)
         if stop and stop in ends and _whole_characters(data[:stop]) == stop:
             ids = engine.encode_array(data[:stop], self._no_rules)
             if not self._kinds[ids].any() and self.spell(ids) == data[:stop]:
@@ -143,7 +144,7 @@ class Speller:
         """Equal spellings can decode differently at a text's start, or if the decoder is no table."""
         decoding = self._decoding
         lead = fresh[: common_bytes(ids[:_LEAD].tobytes(), fresh[:_LEAD].tobytes()) // 4]
-        if decoding._tabular and decoding.to_bytes(lead):
+        if decoding.tabular and decoding.to_bytes(lead):
             return True
         return decoding.to_bytes(ids) == decoding.to_bytes(fresh)
 
@@ -153,7 +154,7 @@ class Speller:
         barred = (late >= len(self._kinds)) | (kinds >= _SPECIAL) | np.isin(late, list(stop_ids))
         late = late[: barred.argmax()] if barred.any() else late
         markers, beginnings, longest = self._markers
-        before = self.spell(reply[-longest:]).lstrip(bytes(range(0x80, 0xC0)))
+        before = self.spell(reply[-longest:]).lstrip(CONTINUATIONS)
         data, ends = before + self.spell(late), (self._bounds(late) + len(before)).tolist()
         # A marker that is spelled out bars its first id, and all of them if it began in the reply.
         starts = [data.find(marker, max(len(before) - len(marker) + 1, 0)) for marker in markers]
@@ -163,7 +164,7 @@ class Speller:
             end = ends[count]
             if (
                 end <= limit
-                and not b"\x80" <= data[end : min(end + 1, limit)] < b"\xc0"
+                and (end == limit or not inside_character(data, end))
                 and not any(data[start:end] in beginnings for start in range(max(end - longest, 0), end))
             ):
                 return count
@@ -173,7 +174,7 @@ class Speller:
     def _markers(self) -> tuple[list[bytes], frozenset[bytes], int]:
         """The added tokens that are not white space, their beginnings, and a length that none exceeds."""
         vocabulary = self._encoding._vocabulary
-        texts = [token.text.replace(vocabulary.model.space_mark or " ", " ") for token in vocabulary.added]
+        texts = [vocabulary.model.unmarked(token.text) for token in vocabulary.added]
         markers = [text.encode() for text in texts if text.strip()]
         beginnings = frozenset(marker[:end] for marker in markers for end in range(1, len(marker)))
         return markers, beginnings, max([4, *map(len, markers)])

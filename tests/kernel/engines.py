@@ -8,8 +8,8 @@ from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._vocabulary import Model, Tokens
 from tests import vocabularies
+from tests.encodings import BYTES
 
-BYTES = {bytes([b]): b for b in range(256)}
 PLAIN = Rules()
 WORDS = Rules(words=True)
 

@@ -7,7 +7,8 @@ import pytest
 
 from fastbpe._errors import VocabularyError
 from tests import reference, vocabularies
-from tests.kernel.engines import BYTES, PLAIN, WORDS, build, random_ranks, real
+from tests.encodings import BYTES
+from tests.kernel.engines import PLAIN, WORDS, build, random_ranks, real
 
 ALPHABETS = ["ab", "abc", "a ", "中文的", "中丮文é", "😀😁中", "ab 中\n"]
 

@@ -10,7 +10,8 @@ from tokenizers import Regex, pre_tokenizers
 from fastbpe import _unicode, _unicode_data
 from fastbpe._core.feed import SCANNERS
 from tests import reference, samples
-from tests.kernel.engines import BYTES, PLAIN, build
+from tests.encodings import BYTES
+from tests.kernel.engines import PLAIN, build
 
 
 def words(engine, text):

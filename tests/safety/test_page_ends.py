@@ -27,7 +27,8 @@ from fastbpe._core.training.words import WordCounter
 from fastbpe._encoding.normal_forms import normal_check
 from fastbpe._vocabulary import AddedToken, Tokens
 from tests import reference
-from tests.kernel.engines import BYTES, PLAIN, WORDS, build, random_ranks
+from tests.encodings import BYTES
+from tests.kernel.engines import PLAIN, WORDS, build, random_ranks
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 ALPHABETS = ["ab 1'\n", "aé \xa0", "a中я \u0301", "a😀中 "]  # one for each form of str

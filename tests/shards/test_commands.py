@@ -146,6 +146,16 @@ def test_inspect_prints_totals_and_a_histogram(run, text, out):
     assert f"documents   {len(read_back(out / 'val*'))}\n" in run("inspect", out, "--split", "val")[1]
 
 
+def test_inspect_does_not_look_for_a_local_name_on_the_hub(run, tmp_path, out, monkeypatch):
+    tokenize(write_lines(tmp_path / "text.jsonl", ["a"]), out)
+    listing = json.loads((out / "manifest.json").read_text())
+    listing["vocabulary"]["name"] = "secret-project"
+    (out / "manifest.json").write_text(json.dumps(listing))
+    assert run("inspect", out, "--document", 0, "-e", "gpt2")[1] == "a<|endoftext|>\n"
+    monkeypatch.setattr(shared, "load_encoding", lambda args: pytest.fail(f"looked for {args.encoding}"))
+    assert "'secret-project': give its file or name with -e" in run("inspect", out, "--document", 0)[2]
+
+
 def test_inspect_prints_any_document_as_harmless_text(run, tmp_path, out):
     tokenize(write_lines(tmp_path / "text.jsonl", ["a", "b", "龘\tred\x1b[31m\r\nend"]), out, shard_size=4)
     assert run("inspect", out, "--document", 2)[1] == "龘\tred\\x1b[31m\\r\nend<|endoftext|>\n"
