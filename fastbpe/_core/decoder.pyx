@@ -16,6 +16,8 @@ from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_ITEM, PySequ
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset, strchr
 
+from fastbpe._core.bits cimport prefetch
+
 
 cdef extern from "Python.h":
     PyObject* new_bytes "PyBytes_FromStringAndSize"(const char*, Py_ssize_t) except NULL
@@ -23,7 +25,6 @@ cdef extern from "Python.h":
     bint is_int "PyLong_CheckExact"(PyObject*)
     bint is_compact "__Pyx_PyLong_IsCompact"(PyObject*)
     Py_ssize_t compact_value "__Pyx_PyLong_CompactValue"(PyObject*)
-    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     INLINE = 15  # the most bytes that a slot holds

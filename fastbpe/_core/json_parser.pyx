@@ -4,15 +4,12 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy, memmove
 
+from fastbpe._core.bits cimport load, lowest_bit
 from fastbpe._core.token_table cimport SLACK, TokenTable, decode_base64
 
 import numpy as np
 
 from fastbpe._errors import VocabularyError
-
-
-cdef extern from *:
-    int __builtin_ctzll(uint64_t value) noexcept
 
 
 cdef uint64_t ONES = 0x0101010101010101ULL
@@ -26,13 +23,13 @@ cdef inline Py_ssize_t plain_run(const uint8_t* p, const uint8_t* end, bint prin
     cdef uint64_t word, quotes, slashes, stops
     if end - p < 8:
         return 0
-    memcpy(&word, p, 8)
+    word = load(p)
     quotes, slashes = word ^ ONES * c'"', word ^ ONES * c"\\"
     stops = (quotes - ONES) & ~quotes | (slashes - ONES) & ~slashes
     if printable:
         stops |= word | (word - ONES * 0x20)
     stops &= ONES * 0x80
-    return __builtin_ctzll(stops) >> 3 if stops else 8
+    return lowest_bit(stops) >> 3 if stops else 8
 
 
 @cython.final

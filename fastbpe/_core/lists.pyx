@@ -10,6 +10,7 @@ from cpython.list cimport PyList_New
 from cpython.object cimport PyObject
 from libc.string cimport memcpy
 
+from fastbpe._core.bits cimport prefetch
 from fastbpe._core.system cimport map_pages
 
 
@@ -24,7 +25,6 @@ cdef extern from "Python.h":
     void add_reference "Py_INCREF"(PyObject* item)
     void drop_reference "Py_DECREF"(PyObject* item)
     PyObject** PySequence_Fast_ITEMS(list items)
-    void prefetch "__builtin_prefetch"(const void* p)
 
 cdef enum:
     SMALL = 257  # CPython has one object for each int below this, and careless programs compare those with `is`

@@ -8,10 +8,9 @@ stops there at the latest; only wide loads need to look at the end.
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-import numpy as np
+from fastbpe._core.bits cimport load, zero_bytes
 
-cdef extern from *:
-    int ctz "__builtin_ctzll"(uint64_t) noexcept nogil
+import numpy as np
 
 ctypedef const uint8_t* cursor  # NULL once the line has proved odd
 
@@ -57,12 +56,6 @@ cdef void fill_tables() noexcept:
 
 
 fill_tables()
-
-
-cdef inline uint64_t load(cursor p) noexcept nogil:
-    cdef uint64_t word
-    memcpy(&word, p, 8)
-    return word
 
 
 cdef inline uint64_t each(uint64_t byte) noexcept nogil:
@@ -141,8 +134,7 @@ cdef cursor read_string(Line* line, cursor p) noexcept nogil:
                 p += 16
                 out += 16
                 continue
-            # Which half holds the stop is unpredictable, so this takes no branch.
-            plain = (ctz(first | 1ULL << 63) + (-<int>(first == 0) & ctz(second | 1ULL << 63) + 1)) >> 3
+            plain = zero_bytes(first, second)
             p += plain
             out += plain
         else:

@@ -12,12 +12,14 @@ cdef enum Prefix:
 # A trie in depth-first order, so a node's first child is the node after it.
 cdef struct Node:
     int32_t sibling  # 0 for none
-    uint32_t id
-    uint8_t byte
-    uint8_t flags
+    uint32_t size  # of the longest token that ends here or above; 0 for none
+    uint32_t id  # that token's
+    uint8_t flags  # that token's
+    uint8_t line  # how many first children follow in a row, up to LINE
 
 cdef struct Finder:
     Node* nodes  # NULL if there is nothing to find
+    uint8_t* bytes  # by node, and padded, so that a line of nodes is compared with the text at once
     int32_t roots[256]  # by first byte; 0 for none
     uint8_t sets[64]  # the tokens' first and second bytes, as the kernel's `find_pair` takes them
 

@@ -3,17 +3,19 @@
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
+from fastbpe._core.bits cimport load, zero_bytes
 from fastbpe._core.classes cimport class_table
 from fastbpe._core.dispatch cimport active_kernel
 from fastbpe._kernels.layout cimport GPT2, PADDING, WHITE, WORD, reserve, utf8_point, utf8_size
 
 cdef enum:
-    HAS_CHILD = 1
-    ENDS = 2  # a token ends here; the rest are its flags
-    SHADOW = 4
-    LSTRIP = 8
-    RSTRIP = 16
-    SINGLE_WORD = 32
+    SHADOW = 1
+    LSTRIP = 2
+    RSTRIP = 4
+    SINGLE_WORD = 8
+
+cdef enum:
+    LINE = 15  # the most that `zero_bytes` counts
 
 cdef struct Search:
     const RuleSet* rules
@@ -28,28 +30,34 @@ class RefusedToken(Exception):
     """A text holds one of the refused strings, which is args[0]."""
 
 
+cdef inline const Node* descend(const Finder* finder, const uint8_t* text, size_t size) noexcept nogil:
+    """The deepest node that the text begins with."""
+    cdef const uint8_t* end = text + size
+    cdef const uint8_t* line
+    cdef int32_t node = 0, child = finder.roots[text[0]]
+    cdef Py_ssize_t same
+    while child:
+        text, line = text + 1, finder.bytes + child + 1
+        same = zero_bytes(load(text) ^ load(line), load(text + 8) ^ load(line + 8))
+        same = min(same, <Py_ssize_t>finder.nodes[child].line, end - text)
+        text, node = text + same, child + same
+        child = node + 1 if finder.nodes[node].line and text < end else 0
+        while child and finder.bytes[child] != text[0]:
+            child = finder.nodes[child].sibling
+    return finder.nodes + node
+
+
 cdef inline const Node* next_token(Search* s, size_t* start) noexcept nogil:
     """The leftmost, then longest token from `s.position`, which moves to its end. NULL if there is none."""
-    cdef const Node* nodes = s.finder.nodes
-    cdef const Node* found = NULL
-    cdef size_t i
-    cdef int32_t node
-    while found == NULL:
-        i = start[0] = s.rules.kernel.find_pair(s.text, s.position, s.size, s.finder.sets)
-        if i >= s.size:
+    cdef const Node* found
+    while True:
+        start[0] = s.rules.kernel.find_pair(s.text, s.position, s.size, s.finder.sets)
+        if start[0] >= s.size:
             return NULL
-        s.position = i + 1
-        node = s.finder.roots[s.text[i]]
-        while node:
-            i += 1
-            if nodes[node].flags & ENDS:
-                found, s.position = nodes + node, i
-            if i == s.size or not nodes[node].flags & HAS_CHILD:
-                break
-            node += 1
-            while node and nodes[node].byte != s.text[i]:
-                node = nodes[node].sibling
-    return found
+        found = descend(s.finder, s.text + start[0], s.size - start[0])
+        s.position = start[0] + max(found.size, 1U)
+        if found.size:
+            return found
 
 
 cdef inline uint8_t class_at(const Search* s, size_t position) noexcept nogil:
@@ -138,13 +146,16 @@ cdef int build_finder(RuleSet* rules, Finder* finder, dict tokens) except -1:
         return 0
     if b"" in tokens:
         raise ValueError("a special or added token cannot be empty")
-    finder.nodes = <Node*>calloc(1 + sum(map(len, tokens)), sizeof(Node))
+    cdef size_t most = 1 + sum(map(len, tokens))  # node 0 stands for no match
+    finder.nodes = <Node*>calloc(most * (sizeof(Node) + 1) + LINE + 1, 1)
     if finder.nodes == NULL:
         raise MemoryError
+    finder.bytes = <uint8_t*>(finder.nodes + most)
     rules.searches = True
     cdef bytes text, last = b""
     cdef list path = []  # the nodes of `last`
     cdef int32_t count = 1
+    cdef Node* node
     cdef Py_ssize_t shared, i
     cdef const uint8_t* p
     for text in sorted(tokens):
@@ -158,15 +169,20 @@ cdef int build_finder(RuleSet* rules, Finder* finder, dict tokens) except -1:
         del path[shared:]
         for i in range(shared, len(text)):
             if i:
-                finder.nodes[<int32_t>path[i - 1]].flags |= HAS_CHILD
+                node = finder.nodes + <int32_t>path[i - 1]
+                node.line = 1
+                finder.nodes[count] = Node(0, node.size, node.id, node.flags, 0)
                 rules.glued[p[i - 1]][p[i] >> 3] |= 1 << (p[i] & 7)
-            finder.nodes[count].byte = p[i]
+            finder.bytes[count] = p[i]
             path.append(count)
             count += 1
-        finder.nodes[count - 1].id, finder.nodes[count - 1].flags = tokens[text]
-        finder.nodes[count - 1].flags |= ENDS
-        note_edges(rules, finder, p, len(text), finder.nodes[count - 1].flags)
+        node = finder.nodes + count - 1
+        node.size, (node.id, node.flags) = len(text), tokens[text]
+        note_edges(rules, finder, p, len(text), node.flags)
         last = text
+    for i in range(count - 2, 0, -1):
+        if finder.nodes[i].line:
+            finder.nodes[i].line = min(finder.nodes[i + 1].line + 1, <int>LINE)
     return 0
 
 

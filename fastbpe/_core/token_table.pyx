@@ -4,16 +4,13 @@ cimport cython
 from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
+from fastbpe._core.bits cimport load, prefetch
 from fastbpe._core.pages cimport Pages
 
 import numpy as np
 
 from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary import MAX_ID, Tokens
-
-
-cdef extern from *:
-    void __builtin_prefetch(const void* address) noexcept
 
 
 cdef enum:
@@ -67,9 +64,9 @@ cdef Py_ssize_t decode_base64(const uint8_t* text, Py_ssize_t size, uint8_t* out
 
 
 cdef inline uint64_t hash_of(const uint8_t* key, Py_ssize_t size) noexcept:
-    cdef uint64_t word = 0, hashed = SEED + size
+    cdef uint64_t word, hashed = SEED + size
     while size > 0:
-        memcpy(&word, key, 8)
+        word = load(key)
         if size < 8:
             word <<= 64 - 8 * size
         hashed = (hashed ^ word ^ word >> 32) * 0x9E3779B97F4A7C15ULL
@@ -80,12 +77,9 @@ cdef inline uint64_t hash_of(const uint8_t* key, Py_ssize_t size) noexcept:
 
 
 cdef inline bint same(const uint8_t* a, const uint8_t* b, Py_ssize_t size) noexcept:
-    cdef uint64_t x = 0, y = 0
     if not 0 < size <= 8:
         return memcmp(a, b, size) == 0
-    memcpy(&x, a, 8)
-    memcpy(&y, b, 8)
-    return (x ^ y) << (64 - 8 * size) == 0
+    return (load(a) ^ load(b)) << (64 - 8 * size) == 0
 
 
 cdef inline uint32_t tag_of(uint64_t hashed) noexcept:
@@ -190,7 +184,7 @@ cdef class TokenTable:
                 slot[0] = tag_of(hashes[i % AHEAD]) | <uint32_t>(i - AHEAD + 1)
             if i < self.count:
                 hashes[i % AHEAD] = hash_of(self.arena + self.entries[i].start, self.entries[i].size)
-                __builtin_prefetch(&self.slots[hashes[i % AHEAD] & self.mask])
+                prefetch(&self.slots[hashes[i % AHEAD] & self.mask])
         return 0
 
     cdef int64_t find(self, const uint8_t* key, Py_ssize_t size) noexcept:

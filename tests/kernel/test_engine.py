@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 import threading
@@ -99,6 +100,22 @@ def test_cuts_never_change_added_tokens_or_prefixes(prefix):
         expected += [*engine.encode_list(data[done:start], later if done else first), token]
         done = end
     assert engine.encode_array(data, rules, 3).tolist() == expected[:-1]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_leftmost_then_longest_added_token_is_found(seed):
+    """Tokens that share long beginnings, in texts that follow them for a while and may end inside one."""
+    rng, texts = random.Random(seed), {"a"} if seed % 4 == 0 else set()
+    for _ in range(rng.randint(1, 30)):
+        stem = rng.choice(["", *sorted(texts)])[: rng.randint(0, 50)]
+        texts.add(stem + "".join(rng.choices("aaab\0é", k=rng.choice([1, 2, 14, 15, 16, 17, 33]))))
+    longest_first = sorted(texts, key=lambda text: (-len(text), text))
+    rules = Rules([AddedToken(text, i) for i, text in enumerate(longest_first)])
+    pattern = re.compile(b"|".join(b"(%s)" % re.escape(text.encode()) for text in longest_first))
+    for _ in range(50):
+        parts = rng.choices(longest_first, k=rng.randint(1, 6))
+        data = "".join(part[: rng.randint(1, 2 * len(part))] for part in parts).encode()
+        assert rules.find(data) == [(*match.span(), match.lastindex - 1) for match in pattern.finditer(data)]
 
 
 @pytest.mark.parametrize("threads", [1, 4])

@@ -7,9 +7,10 @@ a step to either neighbour takes constant time. A merge costs only its own place
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+from fastbpe._core.bits cimport prefetch
 from fastbpe._core.training.checks cimport need, need_touched, tick
 from fastbpe._core.training.grams cimport MAX_WIDTH, Entry, Gram, Queue, offer, settle, spell
-from fastbpe._core.training.store cimport Store, free_store, prefetch
+from fastbpe._core.training.store cimport Store, free_store
 
 cdef enum:
     NUMBER = (1 << 30) - 1  # the bits of a cell's token, or of the word that it waits for

@@ -1,13 +1,9 @@
 """Arrays that grow, on huge pages: training reads them at random, so TLB misses would be most of its time."""
 
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t
 
 from fastbpe._core.system cimport grow_pages, unmap_pages, whole_pages
 
-
-cdef extern from * nogil:
-    int lowest_bit "__builtin_ctzll"(uint64_t mask)
-    void prefetch "__builtin_prefetch"(const void* p)
 
 cdef struct Store:
     uint8_t* data  # zero until written

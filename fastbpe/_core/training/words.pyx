@@ -12,13 +12,14 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
+from fastbpe._core.bits cimport load, lowest_bit, prefetch
 from fastbpe._core.feed cimport (
     Feed, Splitter, add_marker, add_piece, free_feed, init_splitter, next_cut, split_window
 )
 from fastbpe._core.rules cimport Rules
 from fastbpe._core.system cimport map_pages, unmap_pages
 from fastbpe._core.texts cimport Span, Texts
-from fastbpe._core.training.store cimport Store, free_store, lowest_bit, make_room, prefetch
+from fastbpe._core.training.store cimport Store, free_store, make_room
 from fastbpe._kernels.layout cimport BAD_UTF8, NO_MEMORY, OK, TOO_LONG, Marker, Status, Window
 
 
@@ -61,12 +62,6 @@ cdef uint64_t LONG = 1ULL << 63
 cdef uint64_t MASKS[16][2]
 for _size in range(16):
     memset(MASKS[_size], 0xFF, _size)
-
-
-cdef inline uint64_t load(const uint8_t* p) noexcept nogil:
-    cdef uint64_t value
-    memcpy(&value, p, 8)
-    return value
 
 
 cdef inline uint64_t mix(uint64_t a, uint64_t b) noexcept nogil:
