@@ -1,12 +1,10 @@
-"""The checks on arguments and pickles that several parts share."""
+"""The checks on arguments that several parts share."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
 from typing import Any
-
-from fastbpe._errors import UnsupportedError
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
@@ -41,10 +39,3 @@ def thread_count(num_threads: int | None) -> int:
 
 def not_text(value: object) -> TypeError:
     return TypeError(f"expected a str, not {type(value).__name__}")
-
-
-def check_format(kind: str, found: object, known: int) -> None:
-    if found != known:
-        raise UnsupportedError(
-            f"this pickled {kind} has format {found}, and this fastbpe reads format {known}"
-        )

@@ -10,6 +10,7 @@ import numpy as np
 from fastbpe._checks import check_integer, check_ranks
 from fastbpe._corpus.plan import Seat, group_ranks
 from fastbpe._packing.packer import Packer
+from fastbpe._pickles import added_attributes, check_format
 
 try:
     import torch
@@ -18,6 +19,7 @@ except ModuleNotFoundError as error:
     raise ImportError("fastbpe.torch needs torch: pip install torch, or fastbpe's 'torch' extra") from error
 
 __all__ = ["PackedDataset"]
+_FORMAT = 1
 
 
 class _SharedPacker(Packer):
@@ -25,10 +27,6 @@ class _SharedPacker(Packer):
 
     ranks: tuple[int, int] | None = None
     inherited_ranks: tuple[int, int] | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A spawned worker has no process group to ask.
-        return {**super().__getstate__(), "inherited_ranks": group_ranks() or self.inherited_ranks}
 
     def _seat(self) -> Seat:
         if self._corpus is not None and self.ranks is None:
@@ -43,14 +41,37 @@ class PackedDataset(IterableDataset[dict[str, Any]]):
     of them must be given the same source. `rank` and `world_size` override those of the process group.
     """
 
+    _packer: _SharedPacker
+    # The chosen epoch (or -1), and whether workers are doing the reading. Persistent workers hold a copy of
+    # the dataset, so only shared memory gets through to them.
+    _shared: torch.Tensor
+
     def __init__(
         self, source: Iterable[Any], *, rank: int | None = None, world_size: int | None = None, **options: Any
     ) -> None:
         self._packer = _SharedPacker(source, **options)
         self._packer.ranks = check_ranks(rank, world_size)
-        # The chosen epoch (or -1), and whether workers are doing the reading. Persistent workers hold a
-        # copy of the dataset, so only shared memory gets through to them.
         self._shared = torch.tensor([-1, 0], device="cpu").share_memory_()  # type: ignore[no-untyped-call]
+
+    def __getstate__(self) -> dict[str, Any]:
+        packer = self._packer
+        return {
+            "format": _FORMAT,
+            "packer": {**packer.__getstate__(), "attributes": {}},
+            "ranks": packer.ranks,
+            # A spawned worker has no process group to ask.
+            "inherited_ranks": group_ranks() or packer.inherited_ranks,
+            "shared": self._shared,
+            "attributes": added_attributes(self, PackedDataset),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format("PackedDataset", state.get("format"), _FORMAT)
+        vars(self).update(state["attributes"])
+        self._packer = packer = _SharedPacker.__new__(_SharedPacker)
+        packer.__setstate__(state["packer"])
+        packer.ranks, packer.inherited_ranks = state["ranks"], state["inherited_ranks"]
+        self._shared = state["shared"].share_memory_()  # only multiprocessing's pickles keep it shared
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         epoch, in_worker = int(self._shared[0]), get_worker_info() is not None

@@ -12,7 +12,7 @@ PACKAGE = Path(__file__).parents[1] / "fastbpe"
 LAYERS = [
     "_kernels",
     "_errors _alphabet _patterns _steps _threads _unicode _unicode_data _unicode_tables _vocabulary",
-    "_checks _forks _lazy _progress",
+    "_checks _forks _lazy _pickles _progress",
     "_core _texts",
     "_formats _regex",
     "_encoding",

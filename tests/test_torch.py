@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import runpy
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
-from fastbpe import Corpus, Packer
+from fastbpe import Corpus, Packer, UnsupportedError
 from fastbpe.torch import PackedDataset
 from tests import samples, torch_ranks, vocabularies
 from tests.encodings import small
@@ -179,3 +180,26 @@ def test_a_packed_loss_is_that_of_the_documents_one_by_one(flatten):
     expected = pytest.approx(sum(alone) / sum(len(ids) - 1 for ids in documents), rel=1e-5)
     assert model(**batch).loss.item() == expected
     assert model(batch["input_ids"], labels=batch["labels"]).loss.item() != expected
+
+
+class Labelled(PackedDataset):
+    def __init__(self, label, **options):
+        super().__init__(TEXTS, **ONE_EACH, **options)
+        self.label = label
+
+
+def test_a_pickled_dataset_keeps_its_share_its_epoch_and_a_subclasses_attributes():
+    dataset = Labelled("mine", rank=1, world_size=4)
+    dataset.set_epoch(1)
+    twin = pickle.loads(data := pickle.dumps(dataset))
+    assert b"fastbpe._" not in data
+    assert (twin.label, texts_of(twin)) == ("mine", TEXTS[2::4])
+    twin.set_epoch(2)
+    assert twin._shared.is_shared() and texts_of(dataset) == TEXTS[2::4] != texts_of(twin)
+    with pytest.raises(UnsupportedError, match="PackedDataset has format 2"):
+        twin.__setstate__(twin.__getstate__() | {"format": 2})
+
+
+def test_a_frozen_pickle_of_format_1():
+    dataset = pickle.loads((ROOT / "tests" / "data" / "dataset-format-1.pickle").read_bytes())
+    assert [batch["input_ids"].tolist() for batch in dataset] == [[[3, 4]], [[7, 8]]]

@@ -5,19 +5,23 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, astuple, replace
 from functools import partial
+from itertools import starmap
 from typing import Any, Literal
 
 from fastbpe._checks import check_choice, check_integer, check_ranks
 from fastbpe._corpus.block import Block
-from fastbpe._corpus.formats import FORMATS, readers_for
+from fastbpe._corpus.files import File
+from fastbpe._corpus.formats import FORMATS, readers_for, readers_of
 from fastbpe._corpus.plan import Plan, Seat, describe, group_ranks, units_of
-from fastbpe._corpus.reader import Options, Unit
+from fastbpe._corpus.reader import Options, Reader, Unit
 from fastbpe._corpus.stream import Cursor, Source, Stream, epochs, mix
 from fastbpe._lazy import cached_property
+from fastbpe._pickles import added_attributes, check_format
 
 Path = str | os.PathLike[str]
+_FORMAT = 1
 
 
 class Corpus:
@@ -38,6 +42,21 @@ class Corpus:
         separator: What stands between the documents of a plain text file, or the cells of a table;
             or the id that does so in shards with no index.
     """
+
+    __module__ = "fastbpe"  # the name that pickles store
+
+    skipped: int
+    _options: Options
+    _format: str | None
+    _shuffle: bool
+    _seed: int
+    _epoch: int
+    _ranks: tuple[int, int] | None
+    _inherited_ranks: tuple[int, int] | None  # those of the process that pickled it
+    _weights: list[float] | None
+    _sources: list[list[Reader]]  # one for each weight
+    _readers: list[Reader]
+    _holds_ids: bool
 
     def __init__(
         self,
@@ -66,7 +85,7 @@ class Corpus:
         self._format = format
         self._shuffle, self._seed = bool(shuffle), check_integer("seed", seed, None)
         self._ranks = check_ranks(rank, world_size)
-        self._inherited_ranks: tuple[int, int] | None = None
+        self._inherited_ranks = None
         self._epoch = 0
         self.skipped = 0
 
@@ -77,15 +96,18 @@ class Corpus:
             shares = _check_weights(weights, len(groups))
             self._weights = [share for share in shares if share]
             groups = [group for group, share in zip(groups, shares, strict=True) if share]
-        self._sources = [readers_for(group, format) for group in groups]
-        self._readers = [reader for source in self._sources for reader in source]
+        self._take([readers_for(group, format) for group in groups])
+
+    def _take(self, sources: list[list[Reader]]) -> None:
+        self._sources = sources
+        self._readers = [reader for source in sources for reader in source]
         kinds = {reader.holds_ids: reader.file for reader in self._readers}
         if len(kinds) > 1:
             raise ValueError(
                 f"a corpus holds text or ids, but {kinds[False]} is text and {kinds[True]} is ids"
             )
         self._holds_ids = True in kinds
-        if (separator if self._holds_ids else delimiter) is not None:
+        if (self._options.separator if self._holds_ids else self._options.delimiter) is not None:
             raise ValueError("the separator is an id for token shards, and a str for text")
         for reader in self._readers:
             reader.prepare(self._options)
@@ -95,8 +117,31 @@ class Corpus:
         return f"<Corpus of {len(self._readers)} files, {size:,} bytes>"
 
     def __getstate__(self) -> dict[str, Any]:
-        # A spawned data-loader worker has no process group to ask.
-        return {**self.__dict__, "_inherited_ranks": group_ranks() or self._inherited_ranks}
+        """It holds the files as they were listed, so that every copy reads the same ones."""
+        return {
+            "format": _FORMAT,
+            "files": [[astuple(reader.file) for reader in source] for source in self._sources],
+            "file_format": self._format,
+            "options": asdict(self._options),
+            "shuffle": self._shuffle,
+            "seed": self._seed,
+            "weights": self._weights,
+            "epoch": self._epoch,
+            "skipped": self.skipped,
+            "ranks": self._ranks,
+            # A spawned data-loader worker has no process group to ask.
+            "inherited_ranks": group_ranks() or self._inherited_ranks,
+            "attributes": added_attributes(self, Corpus),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format("Corpus", state.get("format"), _FORMAT)
+        vars(self).update(state["attributes"])
+        self._format, self._options = state["file_format"], Options(**state["options"])
+        self._shuffle, self._seed, self._weights = state["shuffle"], state["seed"], state["weights"]
+        self._epoch, self.skipped = state["epoch"], state["skipped"]
+        self._ranks, self._inherited_ranks = state["ranks"], state["inherited_ranks"]
+        self._take([readers_of(starmap(File, files), self._format) for files in state["files"]])
 
     def __iter__(self) -> Iterator[Any]:
         for block in self._blocks():

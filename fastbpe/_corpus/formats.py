@@ -43,11 +43,16 @@ def readers_for(patterns: Iterable[str], format: str | None) -> list[Reader]:
             raise FileNotFoundError(f"found no files to read at {pattern!r}")
         for file in found:
             files.setdefault(file.path, file)
+    return readers_of(files.values(), format, shards)
+
+
+def readers_of(files: Iterable[File], format: str | None, shards: Shards | None = None) -> list[Reader]:
+    shards = shards or Shards(format)
     return [
         shards.open(file)
         if format in LAYOUTS or (format is None and is_shard(file))
         else _TEXT[format or _BY_SUFFIX.get(file.suffix, "text")][0](file)
-        for file in files.values()
+        for file in files
     ]
 
 

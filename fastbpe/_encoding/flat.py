@@ -1,4 +1,4 @@
-"""The result of Encoding.encode_flat."""
+"""The result of Encoding.encode_flat. Pickles name this module, so it must not move."""
 
 from __future__ import annotations
 

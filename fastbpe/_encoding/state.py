@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastbpe import _steps
-from fastbpe._checks import check_format
+from fastbpe._pickles import check_format
 from fastbpe._steps import Vocabulary
 from fastbpe._vocabulary import AddedToken, Model, Tokens
 

@@ -17,9 +17,10 @@ from fastbpe._packing.ahead import ahead
 from fastbpe._packing.layout import Batch, Layout
 from fastbpe._packing.pieces import Pieces, plan
 from fastbpe._packing.run import Run
-from fastbpe._packing.sources import source_of
+from fastbpe._packing.sources import Source, source_of
 from fastbpe._packing.state import Place
 from fastbpe._packing.tokens import Tokenizer, token_id
+from fastbpe._pickles import added_attributes, check_format
 
 
 class Packer:
@@ -48,6 +49,20 @@ class Packer:
         prefetch: How many batches a background thread keeps encoded, at least. 0 uses no thread.
         num_threads, allowed_special, add_special_tokens: As for `Encoding.encode_flat`.
     """
+
+    __module__ = "fastbpe"  # the name that pickles store
+
+    _tokenizer: Tokenizer
+    _layout: Layout
+    _source: Source
+    _corpus: Corpus | None
+    _steps: int | None
+    _prefetch: int
+    _epoch: int | None  # None follows the source
+    _loaded: tuple[Place, Seat] | None  # where the next iteration starts
+    _latest: tuple[Run, Seat] | None
+    _only_pass: Iterator[Batch] | None  # over a source that can be read once
+    _identity: dict[str, Any] | None
 
     def __init__(
         self,
@@ -105,14 +120,39 @@ class Packer:
             _check_corpus(self._corpus, encoding)
         self._steps = None if steps is None else check_integer("steps", steps, 0)
         self._prefetch = check_integer("prefetch", prefetch, 0)
-        self._epoch: int | None = None  # None follows the source
-        self._loaded: tuple[Place, Seat] | None = None  # where the next iteration starts
-        self._latest: tuple[Run, Seat] | None = None
-        self._only_pass: Iterator[Batch] | None = None  # over a source that can be read once
-        self._identity: dict[str, Any] | None = None
+        self._epoch = self._loaded = self._latest = self._only_pass = self._identity = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_only_pass": None}
+        source, placed = self._source, self._loaded or self._latest
+        return {
+            "format": states.VERSION,  # it holds a place
+            "source": source.documents,
+            "options": {
+                **vars(self._tokenizer),
+                **asdict(self._layout),
+                "field": source.field,
+                "mask_field": source.mask_field,
+                "steps": self._steps,
+                "prefetch": self._prefetch,
+            },
+            "epoch": self._epoch,
+            "place": [part._asdict() for part in self._place()] if placed else None,
+            "loaded": self._loaded is not None,
+            "attributes": added_attributes(self, Packer),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format("Packer", state.get("format"), states.VERSION)
+        vars(self).update(state["attributes"])
+        Packer.__init__(self, state["source"], **(state["options"] | {"pad": None}))
+        self._layout.pad = state["options"]["pad"]  # the default, 0, need not be an id of the encoding
+        self._epoch = state["epoch"]
+        if state["place"] is not None:
+            place, seat = Place(**state["place"][0]), Seat(**state["place"][1])
+            if state["loaded"]:
+                self._loaded = place, seat
+            else:
+                self._latest = Run(place), seat
 
     def __iter__(self) -> Iterator[Batch]:
         if self._only_pass is not None:

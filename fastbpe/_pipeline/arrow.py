@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from fastbpe._checks import check_format, check_integer
+from fastbpe._checks import check_integer
 from fastbpe._corpus.reader import missing_field
 from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials
 from fastbpe._lazy import require
+from fastbpe._pickles import check_format
 
 _FORMAT = 1
 

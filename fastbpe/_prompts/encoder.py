@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from fastbpe._checks import check_format, check_integer
+from fastbpe._checks import check_integer
 from fastbpe._core.packed import PackedIds, to_list
 from fastbpe._core.segments import runs_of
 from fastbpe._encoding import check_encoding
 from fastbpe._encoding.base import Specials
 from fastbpe._lazy import cached_property
+from fastbpe._pickles import check_format
 from fastbpe._prompts.cuts import Cutter, cutter_for
 from fastbpe._prompts.segments import Aliases, Segments, new_secret
 from fastbpe._prompts.store import Store, size_alone

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from fastbpe._checks import check_integer, thread_count
 from fastbpe._encoding import Encoding
@@ -122,6 +122,9 @@ class Trainer:
         self._stretches: Words | None = censuses[1].finish()[0] if method == "superbpe" else None
         self._pieces = Pieces.encoded(self._words, start.model, self._threads)
         self._applied = 0  # the ledger's mark when the pieces were last brought up to date
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Trainer cannot be pickled or copied: give its merges to a new one's apply_merges")
 
     @property
     def merges(self) -> list[tuple[bytes, ...]]:
