@@ -74,9 +74,10 @@ class Soak:
 
 
 def main(seconds):
-    soak, held, end = Soak(), [], time.process_time() + seconds
+    soak, end = Soak(), time.process_time() + seconds
+    held = np.zeros((0, 3), np.int64)  # a list of tuples would itself grow by three blocks a round
     while len(held) < 6 or time.process_time() < end:
-        held.append(soak.round(len(held)))
+        held = np.vstack([held, soak.round(len(held))])
     # The pool of workers fills during the first half. Minima leave out what happens to linger.
     middle = len(held) // 2
     before, after = np.min(held[middle - 1 : middle + 1], axis=0), np.min(held[-2:], axis=0)
