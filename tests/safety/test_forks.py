@@ -55,12 +55,12 @@ def run(folder, **fields):
         ("fastbpe._encoding", "small()"),
         ("fastbpe._core.decoder", "assert small().decode([97]) == 'a'"),
         ("gzip", "assert list(fastbpe.Corpus('a.txt.gz')) == ['a']"),
-        ("encodings.utf_8_sig", "assert list(fastbpe.Corpus('a.csv')) == ['a']"),
+        ("encodings.utf_16", "assert list(fastbpe.Corpus('a.csv')) == ['a']"),
     ],
 )
 def test_the_child_can_use_what_was_being_imported(tmp_path, module, work):
     (tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"a"))
-    (tmp_path / "a.csv").write_text("text\na\n")
+    (tmp_path / "a.csv").write_text("text\na\n", "utf-16")
     assert run(tmp_path, module=module, work=work, seconds=0.3, in_child="work()") == "waited 0"
 
 
