@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -87,3 +88,10 @@ print(*{"tiktoken", "tokenizers", "torch", "pyarrow", "huggingface_hub", "regex"
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stderr, done.stdout.strip()) == ("", "")
+
+
+def test_a_clone_that_is_not_built_says_so(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "fastbpe", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    script = "import fastbpe; fastbpe.Encoding"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "is not compiled for this Python" in done.stderr.splitlines()[-1]

@@ -73,7 +73,9 @@ def tokenize(
     if not (isinstance(validation, numbers.Real) and 0 <= float(validation) < 1):
         raise ValueError(f"validation must be a fraction from 0 up to 1, not {validation!r}")
     if eos is None and (eos := enc.eos_id) is None:
-        raise ValueError(f"{enc.name} does not say which token ends a document: give it as eos (--eos)")
+        raise ValueError(
+            f"the vocabulary {enc.name!r} does not say which token ends a document: give it as eos (--eos)"
+        )
     threads = default_threads() if num_threads is None else check_integer("num_threads", num_threads, 1, 1024)
     if "://" in (output := os.fsdecode(output)) or not output:
         raise ValueError(f"the output must be a folder on a mounted file system, not {output!r}")
