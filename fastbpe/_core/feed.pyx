@@ -15,7 +15,7 @@ from fastbpe._kernels.layout cimport (
 cdef enum:
     NO_POINT = 0xD800  # a surrogate, or bytes that are no character
     TRIES = 64  # places tried in a row for a cut, before a jump
-    JUMP = 2048
+    JUMP = 2048  # or up to twice that
     MAX_STRETCH = 1 << 27  # bytes with no safe cut: one pass over them is what a Ctrl-C may have to wait for
     MAX_WINDOW = MAX_STRETCH + (1 << 17)  # with what may come before it in the window
 
@@ -107,7 +107,7 @@ cdef size_t next_cut(
         for at in range(start, start + TRIES):
             if is_safe_cut(splitter, rules, span, at):
                 return at
-        start += JUMP
+        start += JUMP + (start * 0x9E3779B97F4A7C15ULL >> 53)  # uneven, or lines of one length could hide every cut
     return end
 
 

@@ -77,6 +77,10 @@ cdef inline uint64_t number_starts(Scan* s, int group) noexcept nogil:
     if likely(not (number & number << 1 & number << 2 & number << 3) | (number | s.last.number) >> 63):
         return marks  # no run is longer than a group, or meets the block's edge
     cdef uint64_t second = s.open_second, third = s.open_third, fourth = s.open_fourth
+    if unlikely(not ~number | inner):  # 64 one-byte digits, where the loop would go round 22 times
+        found = (marks | fourth | third << 1 | second << 2) * 0x9249249249249249ULL
+        s.open_second, s.open_third, s.open_fourth = found >> 63, found >> 62 & 1, found >> 61 & 1
+        return found
     s.open_second = s.open_third = s.open_fourth = 0
     while True:
         found |= marks

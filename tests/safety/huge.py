@@ -120,6 +120,12 @@ def test_a_longer_stretch_is_refused_at_once():
         watched(small().encode_flat, [bytes(2**32 + 1)])
 
 
+@pytest.mark.parametrize("width", [2048, 3072, 4096, 65536])
+def test_long_lines_of_one_length_are_cut(width):
+    text = ("a" * (width - 1) + "\n") * (LIMIT // width + 5000)
+    assert watched(small().count, text) == len(text)
+
+
 def test_many_documents_and_a_long_list():
     assert len(watched(small().encode_flat, itertools.repeat("a", 1 << 26))) == 1 << 26
     assert len(watched(small().encode_ordinary, "abcdefg " * (1 << 25))) == 1 << 28
