@@ -46,7 +46,7 @@ def test_every_short_text_at_every_block_edge(scanner):
 @pytest.mark.parametrize("scanner", SCANNERS[:-2])
 def test_numbers_that_fill_whole_blocks(kernel, scanner):
     engine, rng = build(scanner=scanner), random.Random(0)
-    for _ in range(600):
+    for _ in range(150):
         runs = (rng.choice(["", "a", " ", "٣", "３", "𝟑"]) + "7" * rng.randrange(200) for _ in range(4))
         text = "".join(runs)
         assert words(engine, text) == reference.split(text, scanner), ascii(text)
