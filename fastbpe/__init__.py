@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from fastbpe._forks import wait_for_imports as _wait_for_imports
 
+__version__ = "0.1.0"
+
 _os.register_at_fork(before=_wait_for_imports)
 
 # Each public name and its module, which is imported on first use.

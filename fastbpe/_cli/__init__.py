@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from fastbpe import __version__, kernel
 from fastbpe._cli.shared import printable
 
 COMMANDS = [
@@ -34,15 +35,7 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import PackageNotFoundError, version
-
-        from fastbpe import kernel
-
-        try:
-            release = version("fastbpe")
-        except PackageNotFoundError:
-            release = "(not installed)"
-        print(f"fastbpe {release}, {kernel()} kernel")
+        print(f"fastbpe {__version__}, {kernel()} kernel")
         parser.exit()
 
 
