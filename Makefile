@@ -33,7 +33,8 @@ lint: $(VENV)/.tools build
 	$(BIN)/cython-lint $$(find fastbpe -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --ignore-missing-stub --ignore-disjoint-bases --ignore-positional-only \
-		--mypy-config-file scripts/stubtest.ini --allowlist scripts/stubtest_allowlist.txt fastbpe._core
+		--mypy-config-file scripts/stubtest.ini --allowlist scripts/stubtest_allowlist.txt \
+		$$(find fastbpe -name '*.pyx' ! -path '*/_kernels/*' | sed 's/.pyx$$//; s|/|.|g')
 
 # These two build in folders of their own, under build/.
 SANITIZED := tests/kernel tests/safety/test_page_ends.py tests/safety/test_races.py tests/fuzz tests/test_records.py \

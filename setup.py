@@ -1,4 +1,4 @@
-"""Builds every module of fastbpe/_core for the baseline CPU, and one kernel per instruction set.
+"""Builds one kernel per instruction set, and every other Cython module for the baseline CPU.
 
 FASTBPE_CFLAGS has the last word on the compiler's flags. With FASTBPE_STRICT=1 any warning fails the build.
 FASTBPE_SKIP_BUILD=1 compiles nothing, for an editable install that `build_ext --inplace` will complete.
@@ -67,8 +67,9 @@ def extensions() -> list[Extension]:
     kernels = {"scalar": ["-DFASTBPE_SCALAR"], **simd_kernels(sysconfig.get_platform(), arch_flags)}
     modules: dict[str, list[str]] = {RUNTIME: []}
     modules |= {f"fastbpe._kernels.{name}": flags + KERNEL_FLAGS for name, flags in kernels.items()}
-    for source in sorted(Path("fastbpe/_core").rglob("*.pyx")):
-        modules[".".join(source.with_suffix("").parts)] = []
+    for source in sorted(Path("fastbpe").rglob("*.pyx")):
+        if source.parent.name != "_kernels":
+            modules[".".join(source.with_suffix("").parts)] = []
     modules["fastbpe._core.dispatch"] = [f"-DBUILT_{name.upper()}" for name in kernels]
     return [extension(name, flags) for name, flags in modules.items()]
 

@@ -55,7 +55,7 @@ def rustbpe(texts: list[str], size: int) -> Run:
 def tokenizers(texts: list[str], size: int) -> Run:
     from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
-    from fastbpe._alphabet import unspell
+    from fastbpe._vocabulary.alphabet import unspell
 
     def run() -> Callable[[], list[bytes]]:
         tokenizer = Tokenizer(models.BPE())

@@ -4,7 +4,7 @@ import os as _os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fastbpe._forks import wait_for_imports as _wait_for_imports
+from fastbpe._util.forks import wait_for_imports as _wait_for_imports
 
 __version__ = "0.1.0"
 
@@ -12,17 +12,17 @@ _os.register_at_fork(before=_wait_for_imports)
 
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {
-    "ArrowEncoder": "_pipeline.arrow",
+    "ArrowEncoder": "_tokenizing.arrow_encoder",
     "Corpus": "_corpus.corpus",
     "Encoding": "_encoding",
     "Packer": "_packing.packer",
     "KeepsIds": "_prompts.kept",
-    "KeptPrompt": "_core.packed",
-    "PackedIds": "_core.packed",
+    "KeptPrompt": "_prompts.packed",
+    "PackedIds": "_prompts.packed",
     "PromptEncoder": "_prompts.encoder",
     "Trainer": "_training",
-    "UnsupportedError": "_errors",
-    "VocabularyError": "_errors",
+    "UnsupportedError": "_util.errors",
+    "VocabularyError": "_util.errors",
     "encoding_for_model": "_loading.registry",
     "encoding_name_for_model": "_loading.models",
     "filter_by_length": "_prompts.kept",
@@ -31,18 +31,14 @@ _EXPORTS = {
     "load": "_loading",
     "load_tiktoken_bpe": "_loading.registry",
     "train": "_training",
-    "tokenize": "_pipeline.tokenize",
+    "tokenize": "_tokenizing.tokenize",
 }
 __all__ = ["kernel"]
 __all__.extend(_EXPORTS)
 
 if TYPE_CHECKING:
-    from fastbpe._core.packed import KeptPrompt as KeptPrompt
-    from fastbpe._core.packed import PackedIds as PackedIds
     from fastbpe._corpus.corpus import Corpus as Corpus
     from fastbpe._encoding import Encoding as Encoding
-    from fastbpe._errors import UnsupportedError as UnsupportedError
-    from fastbpe._errors import VocabularyError as VocabularyError
     from fastbpe._loading import load as load
     from fastbpe._loading.models import encoding_name_for_model as encoding_name_for_model
     from fastbpe._loading.registry import encoding_for_model as encoding_for_model
@@ -50,13 +46,17 @@ if TYPE_CHECKING:
     from fastbpe._loading.registry import list_encoding_names as list_encoding_names
     from fastbpe._loading.registry import load_tiktoken_bpe as load_tiktoken_bpe
     from fastbpe._packing.packer import Packer as Packer
-    from fastbpe._pipeline.arrow import ArrowEncoder as ArrowEncoder
-    from fastbpe._pipeline.tokenize import tokenize as tokenize
     from fastbpe._prompts.encoder import PromptEncoder as PromptEncoder
     from fastbpe._prompts.kept import KeepsIds as KeepsIds
     from fastbpe._prompts.kept import filter_by_length as filter_by_length
+    from fastbpe._prompts.packed import KeptPrompt as KeptPrompt
+    from fastbpe._prompts.packed import PackedIds as PackedIds
+    from fastbpe._tokenizing.arrow_encoder import ArrowEncoder as ArrowEncoder
+    from fastbpe._tokenizing.tokenize import tokenize as tokenize
     from fastbpe._training import Trainer as Trainer
     from fastbpe._training import train as train
+    from fastbpe._util.errors import UnsupportedError as UnsupportedError
+    from fastbpe._util.errors import VocabularyError as VocabularyError
 else:
 
     def __getattr__(name: str) -> object:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastbpe._checks import check_integer, check_ranks
-from fastbpe._corpus.plan import Seat, group_ranks
+from fastbpe._corpus.sharding import Seat, group_ranks
 from fastbpe._packing.packer import Packer
-from fastbpe._pickles import added_attributes, check_format
+from fastbpe._util.checks import check_integer, check_ranks
+from fastbpe._util.pickles import added_attributes, check_format
 
 try:
     import torch

@@ -1,4 +1,4 @@
-"""Writes fastbpe/_unicode_tables.py by asking tokenizers, the oracle, about every character."""
+"""Writes fastbpe/_unicode/tables.py by asking tokenizers, the oracle, about every character."""
 
 import re
 import textwrap
@@ -9,8 +9,8 @@ from pathlib import Path
 import unicodedata2
 from tokenizers import Regex, normalizers
 
-TARGET = Path(__file__).resolve().parent.parent / "fastbpe/_unicode_tables.py"
-# The bits of fastbpe/_core/normal_check.pyx.
+TARGET = Path(__file__).resolve().parent.parent / "fastbpe/_unicode/tables.py"
+# The bits of fastbpe/_encoding/normal_check.pyx.
 BASE, JOINS, COMPOSES, CHANGES, CHANGES_IN_NFKC = 0x100, 0x200, 0x400, 0x800, 0x1000
 SCRIPTS = [
     *["Arabic", "Bengali", "Cyrillic", "Devanagari", "Greek", "Han", "Hangul", "Hebrew", "Hiragana"],
@@ -65,7 +65,7 @@ def source() -> str:
     scripts = "".join(f'    "{name}": {quoted(script(name), " " * 8)},\n' for name in SCRIPTS)
     return (
         '"""Written by scripts/make_unicode_tables.py. Numbers are hexadecimal."""\n\n'
-        "# Unicode 9, as runs of code points: a count, and their entry in fastbpe/_core/normal_check.pyx.\n"
+        "# Unicode 9, as runs of code points: a count, and their entry in fastbpe/_encoding/normal_check.pyx.\n"
         f"NORMALIZATION = {quoted(re.sub(r' [0-9a-f]+:0$', '', runs), '')}\n\n"
         f"# Unicode 16, as ranges.\nSCRIPTS = {{\n{scripts}}}\n"
     )

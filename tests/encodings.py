@@ -3,7 +3,8 @@
 import functools
 
 import fastbpe
-from fastbpe import _formats, _patterns
+from fastbpe import _formats
+from fastbpe._vocabulary import patterns
 from tests import vocabularies
 
 BYTES = {bytes([byte]): byte for byte in range(256)}
@@ -18,7 +19,7 @@ def from_bytes(data):
     return fastbpe.Encoding._from_vocabulary(_formats.read(data, "generated"))
 
 
-def small(*tokens, pattern=_patterns.R50K, specials=None, library=fastbpe):
+def small(*tokens, pattern=patterns.R50K, specials=None, library=fastbpe):
     """An Encoding of the 256 bytes and the given tokens, ours or tiktoken's."""
     ranks = BYTES | {token: i for i, token in enumerate(tokens, 256)}
     return library.Encoding("small", pat_str=pattern, mergeable_ranks=ranks, special_tokens=specials or {})

@@ -2,8 +2,8 @@
 
 import json
 
-from fastbpe import _patterns
-from fastbpe._alphabet import ALPHABET, spell
+from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.alphabet import ALPHABET, spell
 
 SNIPPETS = [
     *"aaabbst    \n\t'127.!<>▁é中Ａﬁ\xa0\u0301\u0323\u0338\u212a😀",
@@ -11,7 +11,7 @@ SNIPPETS = [
 ]
 ADDED = ["<s>", "</s>", "[M]", "<x>", "s><", "ba", "  ", "\n", "b b", "a▁", "▁▁", "e\u0301", "fi"]
 REGEXES = [
-    *[_patterns.GPT2, _patterns.LLAMA3, _patterns.O200K, _patterns.CL100K],
+    *[patterns.GPT2, patterns.LLAMA3, patterns.O200K, patterns.CL100K],
     *[r"\d{1,2}", r"\s+", r"\w+|[^\w\s]+", r"(?=(\d\d)+(?!\d))", r"b*", r"^.|.$", r"[Ġ▁]\p{L}"],
 ]
 BEHAVIORS = ["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]

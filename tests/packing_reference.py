@@ -78,9 +78,10 @@ def random_layout(rng):
 
 def use_small_blocks(monkeypatch, size=600):
     """Makes a few documents cross every boundary that a large corpus has."""
-    for module in ("block", "jsonl", "text", "tables", "arrow", "stream"):
-        monkeypatch.setattr(f"fastbpe._corpus.{module}.BLOCK_BYTES", size)
+    for module in ("block", "jsonl", "text", "csv", "arrow"):
+        monkeypatch.setattr(f"fastbpe._documents.{module}.BLOCK_BYTES", size)
+    monkeypatch.setattr("fastbpe._corpus.ordering.BLOCK_BYTES", size)
     monkeypatch.setattr("fastbpe._packing.sources.BLOCK_BYTES", size)
-    monkeypatch.setattr("fastbpe._corpus.stream.SHUFFLE_BYTES", 5 * size)
+    monkeypatch.setattr("fastbpe._corpus.ordering.SHUFFLE_BYTES", 5 * size)
     monkeypatch.setattr("fastbpe._packing.pieces.LEAST_LOOK_AHEAD", size // 4)
     monkeypatch.setattr("fastbpe._packing.pieces.LOOK_AHEAD_ROWS", 32)

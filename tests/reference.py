@@ -3,20 +3,21 @@
 import functools
 import re
 
-from fastbpe import _patterns, _unicode
+from fastbpe import _unicode
+from fastbpe._vocabulary import patterns
 
 # Each scanner as regexes that are applied in turn. What lies between matches is a piece too.
 STEPS = {
-    "gpt2": [_patterns.GPT2],
-    "gpt2_digits": ["[\\p{N}\U00011de0-\U00011de9\U00016ff4-\U00016ff6]", _patterns.GPT2],
-    "cl100k": [_patterns.LLAMA3.replace(r"|\s*[\r\n]+", r"|\s+\Z|\s*[\r\n]+")],
-    "llama3": [_patterns.LLAMA3],
-    "qwen2": [_patterns.QWEN2],
-    "qwen35": [_patterns.QWEN35],
-    "o200k": [_patterns.O200K],
-    "tekken": [_patterns.TEKKEN],
-    "deepseek": list(_patterns.DEEPSEEK),
-    "superbpe": [_patterns.SUPERBPE],
+    "gpt2": [patterns.GPT2],
+    "gpt2_digits": ["[\\p{N}\U00011de0-\U00011de9\U00016ff4-\U00016ff6]", patterns.GPT2],
+    "cl100k": [patterns.LLAMA3.replace(r"|\s*[\r\n]+", r"|\s+\Z|\s*[\r\n]+")],
+    "llama3": [patterns.LLAMA3],
+    "qwen2": [patterns.QWEN2],
+    "qwen35": [patterns.QWEN35],
+    "o200k": [patterns.O200K],
+    "tekken": [patterns.TEKKEN],
+    "deepseek": list(patterns.DEEPSEEK),
+    "superbpe": [patterns.SUPERBPE],
     "metaspace": [" [^ ]*"],
     "none": [],
 }

@@ -19,7 +19,7 @@ import pytest
 import zstandard
 
 from fastbpe import Corpus
-from fastbpe._corpus import reader, text
+from fastbpe._documents import reader, text
 
 TEXTS = ["plain", "", 'two\nlines, "quoted"; \\ \t|', "中文 😀 é", "a\u2028b\x85c\x0bd", " spaced "]
 COMPRESSORS = {".gz": gzip.compress, ".zst": zstandard.compress, ".bz2": bz2.compress, ".xz": lzma.compress}
@@ -367,6 +367,6 @@ def test_memory_is_flat(tmp_path, monkeypatch, name, shuffle):
         finally:
             tracemalloc.stop()
 
-    monkeypatch.setattr("fastbpe._corpus.stream.SHUFFLE_BYTES", 1 << 20)
+    monkeypatch.setattr("fastbpe._corpus.ordering.SHUFFLE_BYTES", 1 << 20)
     compress = partial(zstandard.compress, level=1) if name.endswith("zst") else bytes
     assert peak(40) < 1.5 * peak(4)

@@ -134,7 +134,7 @@ def test_a_flat_batch_mixes_documents_of_every_route():
 
 
 def test_the_general_path_over_many_groups_of_documents(monkeypatch):
-    monkeypatch.setattr("fastbpe._encoding.stages._GROUP_CHARACTERS", 5000)
+    monkeypatch.setattr("fastbpe._encoding.step_runner._GROUP_CHARACTERS", 5000)
     texts = ["", *samples.english()[:6], "", *samples.chinese()[:3], ""]
     pattern = vocabularies.PATTERNS["o200k_base"]
     fast, general = (

@@ -79,10 +79,10 @@ def test_only_torch_is_a_public_module():
 
 def test_importing_is_light_and_encoding_needs_no_oracle():
     script = """
-import sys, fastbpe._patterns
+import sys, fastbpe._vocabulary.patterns
 assert "numpy" not in sys.modules
 ranks = {bytes([b]): b for b in range(256)}
-enc = fastbpe.Encoding("", pat_str=fastbpe._patterns.R50K, mergeable_ranks=ranks, special_tokens={})
+enc = fastbpe.Encoding("", pat_str=fastbpe._vocabulary.patterns.R50K, mergeable_ranks=ranks, special_tokens={})
 enc.encode_flat(["text"])
 print(*{"tiktoken", "tokenizers", "torch", "pyarrow", "huggingface_hub", "regex"} & set(sys.modules))
 """

@@ -7,10 +7,10 @@ import pytest
 from tokenizers import normalizers
 
 from fastbpe._core.texts import Texts
+from fastbpe._encoding.aligned import first_piece
 from fastbpe._encoding.normal_forms import normal_check
 from fastbpe._encoding.normalizers import normalize, normalize_text
-from fastbpe._encoding.pieces import first_piece
-from fastbpe._steps import Normalize
+from fastbpe._vocabulary.steps import Normalize
 from tests import samples
 
 FORMS = ["NFC", "NFKC"]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from fastbpe import Packer
-from fastbpe._core.batches import Filler, fit_rows
+from fastbpe._packing.batches import Filler, fit_rows
 from tests.packing_reference import (
     pack,
     plain,

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastbpe import Corpus, Packer
-from fastbpe._corpus.block import Block, offsets_of
+from fastbpe._documents.block import Block, offsets_of
 from fastbpe._packing.sources import Chunk
 from tests import samples, vocabularies
 from tests.encodings import real, small

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 import fastbpe
-from fastbpe import _threads
+from fastbpe._util import threads
 from tests import generated, samples, vocabularies
 from tests.encodings import from_bytes, real, small
 
@@ -124,10 +124,10 @@ def test_the_fingerprint_follows_the_ids_and_not_the_name():
 def test_default_threads_follow_the_affinity_and_are_one_in_a_loaders_worker(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4}, raising=False)
     for quotas, threads in [([], 3), ([8, 2], 2)]:
-        monkeypatch.setattr(_threads, "_quotas", lambda *_, quotas=quotas: quotas)
-        assert _threads.default_threads() == threads
+        monkeypatch.setattr(threads, "_quotas", lambda *_, quotas=quotas: quotas)
+        assert threads.default_threads() == threads
     monkeypatch.setitem(sys.modules, "torch.utils.data", SimpleNamespace(get_worker_info=object))
-    assert _threads.default_threads() == 1
+    assert threads.default_threads() == 1
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_control_group_quotas(tmp_path, membership, files, quotas):
     for name, content in {"membership": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
-    assert list(_threads._quotas(str(tmp_path / "membership"), str(tmp_path))) == quotas
+    assert list(threads._quotas(str(tmp_path / "membership"), str(tmp_path))) == quotas
 
 
 def test_the_cache_stays_within_its_budget_on_endless_unique_words():
@@ -161,7 +161,7 @@ def test_the_cache_stays_within_its_budget_on_endless_unique_words():
 def test_importing_the_package_imports_nothing_else():
     script = "import sys, fastbpe; print([m for m in sys.modules if m.startswith(('fastbpe.', 'numpy'))])"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "['fastbpe._forks']\n"
+    assert done.stdout == "['fastbpe._util.forks']\n"
 
 
 def test_every_public_name_can_be_imported():

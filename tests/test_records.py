@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from fastbpe import Corpus
-from fastbpe._core.records import OUTPUT_SLACK, extract_field, find_invalid, gather
-from fastbpe._corpus.block import Block
+from fastbpe._documents.block import Block
+from fastbpe._documents.records import OUTPUT_SLACK, extract_field, find_invalid, gather
 
 PIECES = [*'abc "\\/\n\r\t\0\x1f\x7f!#[]é中😀\u2028', "text", "a longer run of plain words", "\uffff"]
 DAMAGE = [

@@ -7,14 +7,15 @@ import tiktoken
 from tokenizers import Regex, normalizers, pre_tokenizers
 
 import fastbpe
-from fastbpe import _patterns, _regex
+from fastbpe import _regex
 from fastbpe._regex import syntax
-from fastbpe._unicode_tables import SCRIPTS
+from fastbpe._unicode.tables import SCRIPTS
+from fastbpe._vocabulary import patterns
 from tests import encodings, samples
 
 KIMI = r"[\p{Han}]+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lo}\p{M}&&[^\p{Han}]]*[\p{Ll}&&[^\p{Han}]]+(?i:'s|'t)?|\s+|\S"
 PATTERNS = [
-    *[_patterns.R50K, _patterns.CL100K, _patterns.O200K, KIMI],
+    *[patterns.R50K, patterns.CL100K, patterns.O200K, KIMI],
     *[r"\p{N}{1,3}+|\s+$|^\p{L}", r"\d{1,3}(?=(?:\d{3})*\b)|\B.", r"\d{2}?a|s{,2}t|e+?s|t{2,}", r"\w+|\W"],
     *[r"(?i)[a-k]+|[^s]\z", r"(?>a+)ab|(?<=a)b+|(?<![a\d])'", r"[]a-]+|[\x41-\x{5a}\u4e2d\-]+|\.\t|\A."],
     *[r"(?<name>a|b)+(s)?|[^\S\r\n]+|[a[^\p{L}]]", r" ?[^(\s|[.,!?…。，、])]+", r"(?i:a(?-i:s))|\P{L}\p{Lu}"],
@@ -60,7 +61,7 @@ def test_the_dialect_follows_the_file():
 
 
 def test_atomic_groups_on_older_pythons(monkeypatch):
-    pattern = _patterns.CL100K + r"|(?>a+)a"
+    pattern = patterns.CL100K + r"|(?>a+)a"
     native = _regex.Regex(pattern, "tiktoken")
     monkeypatch.setattr(syntax, "NATIVE_ATOMIC", False)
     emulated = _regex.Regex(pattern, "tiktoken")

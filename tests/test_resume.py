@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from fastbpe import Corpus, Encoding, Packer
-from fastbpe._corpus import jsonl
+from fastbpe._documents import jsonl
 from tests.encodings import small
 from tests.packing_reference import plain, random_documents, use_small_blocks
 from tests.test_corpus import NAMES, numbered, write

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 
-from fastbpe import _patterns
+from fastbpe._vocabulary import patterns
 from tests.wheels import cached, wheel
 
 ON_THE_HUB = {
@@ -66,13 +66,13 @@ NAMES = [*ON_THE_HUB, *(file.partition(".")[0] for file in IN_WHEELS)]
 
 # The vocabularies that tiktoken can run.
 PATTERNS = {
-    "gpt2": _patterns.R50K,
-    "p50k_base": _patterns.R50K,
-    "cl100k_base": _patterns.CL100K,
-    "o200k_base": _patterns.O200K,
-    "llama3": _patterns.LLAMA3,
-    "llama4": _patterns.O200K,
-    "qwen2": _patterns.QWEN2,
+    "gpt2": patterns.R50K,
+    "p50k_base": patterns.R50K,
+    "cl100k_base": patterns.CL100K,
+    "o200k_base": patterns.O200K,
+    "llama3": patterns.LLAMA3,
+    "llama4": patterns.O200K,
+    "qwen2": patterns.QWEN2,
 }
 
 

@@ -1,7 +1,7 @@
 """The kernel's stages, each on its own."""
 
-from fastbpe._core.stages import Stages
-from fastbpe._patterns import scanner_for
+from fastbpe._core.kernel_stages import Stages
+from fastbpe._vocabulary.patterns import scanner_for
 from tests import vocabularies
 
 from .common import CORPORA, load

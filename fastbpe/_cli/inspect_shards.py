@@ -34,7 +34,7 @@ def wanted(args: argparse.Namespace) -> bool:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fastbpe._corpus.reader import Options
+    from fastbpe._documents.reader import Options
     from fastbpe._shards import summary
 
     listing, readers = _open(args.target)
@@ -70,8 +70,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _open(target: str) -> tuple[dict[str, Any] | None, list[ShardReader]]:
-    from fastbpe._corpus.files import File
-    from fastbpe._corpus.formats import readers_for
+    from fastbpe._corpus.listing import readers_for
+    from fastbpe._documents.files import File
     from fastbpe._shards import manifest
     from fastbpe._shards.finding import Shards
     from fastbpe._shards.reader import ShardReader

@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fastbpe._progress import byte_bar
     from fastbpe._shards import manifest
+    from fastbpe._util.progress import byte_bar
 
     listing, folder = manifest.expect_in(args.folder), shared.printable(args.folder)
     size = sum(file["bytes"] for shard in listing["shards"] for file in shard["files"])

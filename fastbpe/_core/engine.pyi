@@ -6,7 +6,7 @@ from typing_extensions import Buffer
 
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
-from fastbpe._vocabulary import Model
+from fastbpe._vocabulary.model import Model
 
 @final
 class Engine:

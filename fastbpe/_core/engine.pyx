@@ -22,7 +22,7 @@ from fastbpe._core.workers cimport Lease, Pool, Worker, encode_span, flush
 from fastbpe._kernels.layout cimport BAD_UTF8, INTERRUPTED, OK, PADDING, REFUSED, TOO_LONG, Buffer, Status
 
 from fastbpe._core.rules import RefusedToken
-from fastbpe._threads import default_threads
+from fastbpe._util.threads import default_threads
 
 cdef enum:
     BRIEF = 2048  # units that take less time to encode than the GIL may take to come back

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from fastbpe._vocabulary import AddedToken, Prefix
+from fastbpe._vocabulary.model import AddedToken, Prefix
 
 class RefusedToken(Exception):
     """A text holds one of the refused strings, which is args[0]."""

@@ -12,8 +12,8 @@ from libc.string cimport memcmp
 from fastbpe._core.pages cimport Pages
 from fastbpe._kernels.layout cimport INTERRUPTED, NO_MEMORY, OK, TOO_LONG, is_interrupted, reserve
 
-from fastbpe._errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary import MAX_ID, MAX_PARTS
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary.model import MAX_ID, MAX_PARTS
 
 cdef enum:
     TICK = (1 << 18) - 1  # a mask: Ctrl-C is looked for once in so many steps

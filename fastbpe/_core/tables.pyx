@@ -22,8 +22,8 @@ from fastbpe._kernels.layout cimport (
     fence_scratch, pair_hash, release_scratch, reserve, stray_hash, token_size, token_text, utf8_point, utf8_size,
 )
 
-from fastbpe._errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary import MAX_ID
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary.model import MAX_ID
 
 cdef enum:
     GROUP = 192  # tokens merged in one call

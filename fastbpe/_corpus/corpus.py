@@ -10,15 +10,15 @@ from functools import partial
 from itertools import starmap
 from typing import Any, Literal
 
-from fastbpe._checks import check_choice, check_integer, check_ranks
-from fastbpe._corpus.block import Block
-from fastbpe._corpus.files import File
-from fastbpe._corpus.formats import FORMATS, readers_for, readers_of
-from fastbpe._corpus.plan import Plan, Seat, describe, group_ranks, units_of
-from fastbpe._corpus.reader import Options, Reader, Unit
-from fastbpe._corpus.stream import Cursor, Source, Stream, epochs, mix
-from fastbpe._lazy import cached_property
-from fastbpe._pickles import added_attributes, check_format
+from fastbpe._corpus.listing import FORMATS, readers_for, readers_of
+from fastbpe._corpus.ordering import Cursor, Source, Stream, epochs, mix
+from fastbpe._corpus.sharding import Plan, Seat, describe, group_ranks, units_of
+from fastbpe._documents.block import Block
+from fastbpe._documents.files import File
+from fastbpe._documents.reader import Options, Reader, Unit
+from fastbpe._util.checks import check_choice, check_integer, check_ranks
+from fastbpe._util.lazy import cached_property
+from fastbpe._util.pickles import added_attributes, check_format
 
 Path = str | os.PathLike[str]
 _FORMAT = 1

@@ -6,14 +6,14 @@ import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from fastbpe import _patterns
-from fastbpe._checks import check_integer
-from fastbpe._encoding.pipeline import Pipeline
+from fastbpe._encoding.router import Pipeline
 from fastbpe._encoding.selection import Selection
-from fastbpe._errors import UnsupportedError, VocabularyError
-from fastbpe._lazy import cached_property
-from fastbpe._steps import Split, Vocabulary
-from fastbpe._vocabulary import MAX_ID, AddedToken, Model, Tokens
+from fastbpe._util.checks import check_integer
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._util.lazy import cached_property
+from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.model import MAX_ID, AddedToken, Model, Tokens
+from fastbpe._vocabulary.steps import Split, Vocabulary
 
 if TYPE_CHECKING:
     from fastbpe._encoding.decoding import Decoding
@@ -78,13 +78,13 @@ class Base:
         return f"<Encoding {self.name!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        from fastbpe._encoding.state import to_state
+        from fastbpe._vocabulary.stored import to_state
 
         current = self._vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id)
         return {**to_state(current), "cache_bytes": self._cache_bytes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from fastbpe._encoding.state import from_state
+        from fastbpe._vocabulary.stored import from_state
 
         self._set_up(from_state(state), state["cache_bytes"])
 
@@ -125,16 +125,16 @@ class Base:
         scanner = self._pipeline.plan.scanner
         if len(splits) == 1:
             pattern, dialect = splits[0].pattern, splits[0].dialect
-            if dialect == "tiktoken" or (scanner and scanner == _patterns.scanner_for(pattern, "tiktoken")):
+            if dialect == "tiktoken" or (scanner and scanner == patterns.scanner_for(pattern, "tiktoken")):
                 return pattern
         if scanner in ("gpt2", "superbpe"):
-            return _patterns.NAMED[scanner]
+            return patterns.NAMED[scanner]
         raise AttributeError(f"{self.name} has no _pat_str: no one regex of tiktoken's splits as it does")
 
     @cached_property
     def _fingerprint(self) -> str:
         """A hash of all that decides the ids, the same in every process and release."""
-        from fastbpe._encoding.state import fingerprint
+        from fastbpe._vocabulary.stored import fingerprint
 
         return fingerprint(self._vocabulary)
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
+    from fastbpe._encoding.aligned import Spans
     from fastbpe._encoding.offsets import Locator
-    from fastbpe._encoding.pieces import Spans
-    from fastbpe._encoding.pipeline import Pipeline
+    from fastbpe._encoding.router import Pipeline
     from fastbpe._encoding.selection import Selection
 
 _MARGIN = 8  # tokens beyond the budget that a window must hold, since those at its edge are not the text's

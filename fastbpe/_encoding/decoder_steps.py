@@ -6,11 +6,20 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
-from fastbpe._alphabet import spell, unspell
-from fastbpe._core.decoder import TokenTable
+from fastbpe._encoding.aligned import Piece
+from fastbpe._encoding.decoder import TokenTable
 from fastbpe._encoding.normalizers import replace
-from fastbpe._encoding.pieces import Piece
-from fastbpe._steps import ByteFallback, ByteLevel, Decoder, Fuse, Metaspace, Replace, Strip, Vocabulary
+from fastbpe._vocabulary.alphabet import spell, unspell
+from fastbpe._vocabulary.steps import (
+    ByteFallback,
+    ByteLevel,
+    Decoder,
+    Fuse,
+    Metaspace,
+    Replace,
+    Strip,
+    Vocabulary,
+)
 
 _BYTE = re.compile(r"<0x([0-9a-fA-F]{2})>")
 

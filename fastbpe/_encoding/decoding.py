@@ -6,9 +6,10 @@ import codecs
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from fastbpe._core.decoder import TokenTable
-from fastbpe._errors import UnsupportedError
-from fastbpe._steps import (
+from fastbpe._encoding.decoder import TokenTable
+from fastbpe._util.errors import UnsupportedError
+from fastbpe._util.text import CONTINUATIONS, inside_character
+from fastbpe._vocabulary.steps import (
     ByteFallback,
     ByteLevel,
     Fuse,
@@ -19,7 +20,6 @@ from fastbpe._steps import (
     Strip,
     Vocabulary,
 )
-from fastbpe._texts import CONTINUATIONS, inside_character
 
 if TYPE_CHECKING:
     import numpy as np

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 
-from fastbpe._core.normal_check import NormalCheck
+from fastbpe._encoding.normal_check import NormalCheck
 
 if TYPE_CHECKING:
-    from fastbpe._encoding.pieces import Edit
+    from fastbpe._encoding.aligned import Edit
 
 Form = Literal["NFC", "NFKC"]
 _LONG_STRETCH = 256  # unicodedata sorts combining marks in quadratic time
@@ -23,7 +23,7 @@ _LONG_STRETCH = 256  # unicodedata sorts combining marks in quadratic time
 
 @functools.cache
 def normal_check(form: Form) -> NormalCheck:
-    from fastbpe._unicode_tables import NORMALIZATION
+    from fastbpe._unicode.tables import NORMALIZATION
 
     return NormalCheck(NORMALIZATION, compatibility=form == "NFKC")
 

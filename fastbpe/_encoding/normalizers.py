@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 
-from fastbpe._encoding.pieces import Edit, Piece, edited
-from fastbpe._steps import Normalize, Normalizer, Prepend, Replace, Squeeze
+from fastbpe._encoding.aligned import Edit, Piece, edited
+from fastbpe._vocabulary.steps import Normalize, Normalizer, Prepend, Replace, Squeeze
 
 
 def normalize_text(steps: Iterable[Normalizer], text: str) -> str:

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastbpe._alphabet import ALPHABET
-from fastbpe._encoding.pieces import Piece, character_starts
+from fastbpe._encoding.aligned import Piece, character_starts
 from fastbpe._encoding.selection import Selection
-from fastbpe._encoding.stages import Encoded, Stages
-from fastbpe._lazy import cached_property
+from fastbpe._encoding.step_runner import Encoded, Stages
 from fastbpe._unicode import WHITE_SPACE
+from fastbpe._util.lazy import cached_property
+from fastbpe._vocabulary.alphabet import ALPHABET
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fastbpe._encoding.pieces import Spans
+    from fastbpe._encoding.aligned import Spans
 
 # What a trimming post-processor takes for white space in an added token: ByteLevel's space too.
 _BLANKS = "Ġ" + "".join(chr(code) for first, last in WHITE_SPACE for code in range(first, last + 1))

@@ -7,12 +7,12 @@ from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
-from fastbpe._alphabet import spell
-from fastbpe._encoding.pieces import Piece, character_starts, cut_up
-from fastbpe._patterns import GPT2
+from fastbpe._encoding.aligned import Piece, character_starts, cut_up
 from fastbpe._regex import Regex, compiled
-from fastbpe._steps import Behavior, ByteLevel, Digits, Metaspace, PreTokenizer, Split
 from fastbpe._unicode import NEWER_NUMBERS
+from fastbpe._vocabulary.alphabet import spell
+from fastbpe._vocabulary.patterns import GPT2
+from fastbpe._vocabulary.steps import Behavior, ByteLevel, Digits, Metaspace, PreTokenizer, Split
 
 _NUMERIC = r"[\p{N}" + "".join(f"{chr(first)}-{chr(last)}" for first, last in NEWER_NUMBERS) + "]"
 

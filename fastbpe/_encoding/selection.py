@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fastbpe._core.rules import RefusedToken, Rules
-from fastbpe._encoding.plan import Plan
-from fastbpe._lazy import cached_property
-from fastbpe._steps import Normalize, Vocabulary
-from fastbpe._vocabulary import AddedToken
+from fastbpe._encoding.engine_plan import Plan
+from fastbpe._util.lazy import cached_property
+from fastbpe._vocabulary.model import AddedToken
+from fastbpe._vocabulary.steps import Normalize, Vocabulary
 
 
 class Selection:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastbpe._checks import not_text, thread_count
 from fastbpe._core.rules import RefusedToken
 from fastbpe._core.texts import Texts
 from fastbpe._encoding.base import Base, Specials
 from fastbpe._encoding.flat import FlatIds
-from fastbpe._lazy import cached_property
+from fastbpe._util.checks import not_text, thread_count
+from fastbpe._util.lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

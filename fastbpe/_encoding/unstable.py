@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastbpe._core.decoder import TokenTable
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
-from fastbpe._encoding.pipeline import Pipeline
+from fastbpe._encoding.decoder import TokenTable
+from fastbpe._encoding.router import Pipeline
 from fastbpe._encoding.selection import Selection
-from fastbpe._errors import UnsupportedError
-from fastbpe._lazy import cached_property
 from fastbpe._unicode import WHITE_SPACE
+from fastbpe._util.errors import UnsupportedError
+from fastbpe._util.lazy import cached_property
 
 
 class Unstable:

@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.files import write_atomically
+from fastbpe._util.errors import UnsupportedError, VocabularyError
 
 if TYPE_CHECKING:
     from fastbpe._formats.document import Document
-    from fastbpe._steps import Vocabulary
+    from fastbpe._vocabulary.steps import Vocabulary
 
 # Gives the content of the other half of a vocab.json and merges.txt, by role: "vocab" or "merges".
 Partner = Callable[[str], bytes | None]

@@ -6,8 +6,8 @@ import json
 import reprlib
 from typing import Any, NamedTuple, TypeVar
 
-from fastbpe._core.json_parser import locate
-from fastbpe._errors import VocabularyError
+from fastbpe._formats.json_parser import locate
+from fastbpe._util.errors import VocabularyError
 
 T = TypeVar("T")
 

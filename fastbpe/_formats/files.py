@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 
-from fastbpe._errors import UnsupportedError
+from fastbpe._util.errors import UnsupportedError
 
 MAX_BYTES = 256 << 20  # several times the largest vocabulary known, and small beside a model's weights
 TOO_LARGE = f"it is larger than the limit of {MAX_BYTES >> 20} MiB for a vocabulary"

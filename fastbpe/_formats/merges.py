@@ -11,8 +11,8 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple
 
-from fastbpe._errors import UnsupportedError
-from fastbpe._vocabulary import Model
+from fastbpe._util.errors import UnsupportedError
+from fastbpe._vocabulary.model import Model
 
 Ranking = Callable[[bytes, bytes], int]
 

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbpe._alphabet import spell, unspell
-from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.document import checked, field
-from fastbpe._steps import Split, Vocabulary
-from fastbpe._vocabulary import MAX_PARTS, NO_PART, AddedToken, Model, Tokens
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary.alphabet import spell, unspell
+from fastbpe._vocabulary.model import MAX_PARTS, NO_PART, AddedToken, Model, Tokens
+from fastbpe._vocabulary.steps import Split, Vocabulary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastbpe._core.rank_parser import parse_ranks
-from fastbpe._errors import VocabularyError
-from fastbpe._steps import Vocabulary
-from fastbpe._vocabulary import Model, Tokens
+from fastbpe._formats.rank_parser import parse_ranks
+from fastbpe._util.errors import VocabularyError
+from fastbpe._vocabulary.model import Model, Tokens
+from fastbpe._vocabulary.steps import Vocabulary
 
 
 def read(data: bytes, name: str) -> Vocabulary:

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastbpe._core.proto_parser import parse_fields, parse_piece
-from fastbpe._errors import UnsupportedError, VocabularyError
-from fastbpe._steps import Normalizer, Prepend, Replace, Squeeze, Vocabulary
-from fastbpe._vocabulary import AddedToken, Model, Tokens
+from fastbpe._formats.proto_parser import parse_fields, parse_piece
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary.model import AddedToken, Model, Tokens
+from fastbpe._vocabulary.steps import Normalizer, Prepend, Replace, Squeeze, Vocabulary
 
 T = TypeVar("T", int, bytes)
 Message = dict[int, int | bytes]

@@ -8,18 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbpe._core.json_parser import parse_merges, parse_vocab
-from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats import components
 from fastbpe._formats.document import Document, field
+from fastbpe._formats.json_parser import parse_merges, parse_vocab
 from fastbpe._formats.ranks import missing_bytes
-from fastbpe._steps import ByteLevel, Metaspace, Normalize, Normalizer, PreTokenizer, Replace, Vocabulary
-from fastbpe._vocabulary import AddedToken, Model
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary.model import AddedToken, Model
+from fastbpe._vocabulary.steps import (
+    ByteLevel,
+    Metaspace,
+    Normalize,
+    Normalizer,
+    PreTokenizer,
+    Replace,
+    Vocabulary,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fastbpe._core.token_table import TokenTable
+    from fastbpe._formats.spelled_tokens import TokenTable
 
 
 def read(document: Document, name: str) -> Vocabulary:

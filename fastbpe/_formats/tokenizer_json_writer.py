@@ -7,22 +7,21 @@ import json
 import re
 from typing import Any
 
-from fastbpe import _patterns
-from fastbpe import _steps as steps
-from fastbpe._alphabet import ALPHABET, spell
-from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
 from fastbpe._regex.syntax import translate
-from fastbpe._steps import Vocabulary
-from fastbpe._vocabulary import AddedToken, Model
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary import patterns, steps
+from fastbpe._vocabulary.alphabet import ALPHABET, spell
+from fastbpe._vocabulary.model import AddedToken, Model
+from fastbpe._vocabulary.steps import Vocabulary
 
 Fields = dict[str, Any]
 
 _RESPELLED = {
-    _patterns.R50K: _patterns.GPT2,
-    _patterns.CL100K: _patterns.CL100K_PORTABLE,
-    _patterns.SUPERBPE_WHOLE: _patterns.SUPERBPE,
+    patterns.R50K: patterns.GPT2,
+    patterns.CL100K: patterns.CL100K_PORTABLE,
+    patterns.SUPERBPE_WHOLE: patterns.SUPERBPE,
 }
 
 

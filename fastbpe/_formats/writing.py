@@ -5,12 +5,12 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Callable
 
-from fastbpe._errors import UnsupportedError
 from fastbpe._formats import native, tokenizer_json_writer
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
-from fastbpe._steps import ByteLevel, Split, Vocabulary
-from fastbpe._vocabulary import AddedToken, Model
+from fastbpe._util.errors import UnsupportedError
+from fastbpe._vocabulary.model import AddedToken, Model
+from fastbpe._vocabulary.steps import ByteLevel, Split, Vocabulary
 
 
 def _one_pattern(vocabulary: Vocabulary) -> bool:

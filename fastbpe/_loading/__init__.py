@@ -8,12 +8,12 @@ import os
 import re
 from collections.abc import Mapping
 
-from fastbpe import _patterns
 from fastbpe._encoding import DEFAULT_CACHE_BYTES, Encoding
-from fastbpe._errors import VocabularyError
 from fastbpe._loading import folders
-from fastbpe._steps import ByteLevel, Split, Vocabulary
-from fastbpe._vocabulary import AddedToken
+from fastbpe._util.errors import VocabularyError
+from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.model import AddedToken
+from fastbpe._vocabulary.steps import ByteLevel, Split, Vocabulary
 
 
 def load(
@@ -41,7 +41,7 @@ def load(
     elif vocabulary.family == "tiktoken" and not vocabulary.pre_tokenizer:
         raise VocabularyError(
             f"{source}: a rank file holds no split pattern, and this is not a well-known one (or it is cut "
-            f"short): give pattern= (--pattern), a regex or one of {', '.join(_patterns.NAMED)}"
+            f"short): give pattern= (--pattern), a regex or one of {', '.join(patterns.NAMED)}"
         )
     if special_tokens is not None:
         vocabulary = _with_special_tokens(vocabulary, special_tokens)
@@ -51,11 +51,11 @@ def load(
 def named_pattern(pattern: str) -> str:
     if not isinstance(pattern, str):
         raise TypeError(f"pattern must be a str, not {type(pattern).__name__}")
-    if pattern in _patterns.NAMED:
-        return _patterns.NAMED[pattern]
+    if pattern in patterns.NAMED:
+        return patterns.NAMED[pattern]
     # As a regex, a misspelt name would match only itself, and drop all other text.
-    if pattern not in _patterns.NAMED.values() and re.fullmatch(r"([\w-]+(\.\d+)?)?", pattern):
-        raise ValueError(f"unknown pattern {pattern!r}: give a regex or one of {', '.join(_patterns.NAMED)}")
+    if pattern not in patterns.NAMED.values() and re.fullmatch(r"([\w-]+(\.\d+)?)?", pattern):
+        raise ValueError(f"unknown pattern {pattern!r}: give a regex or one of {', '.join(patterns.NAMED)}")
     return pattern
 
 
@@ -93,13 +93,13 @@ def _with_pattern(vocabulary: Vocabulary, regex: str) -> Vocabulary:
     if vocabulary.family == "tiktoken":
         return vocabulary._replace(pre_tokenizer=(Split.tiktoken(regex),))
     own = [
-        _patterns.scanner_for(step.pattern, step.dialect, step.behavior == "Isolated") or step.pattern
+        patterns.scanner_for(step.pattern, step.dialect, step.behavior == "Isolated") or step.pattern
         if isinstance(step, Split)
         else "gpt2"
         for step in vocabulary.pre_tokenizer
         if isinstance(step, Split) or (isinstance(step, ByteLevel) and step.use_regex)
     ]
-    if own != [_patterns.scanner_for(regex, "tiktoken") or regex]:
+    if own != [patterns.scanner_for(regex, "tiktoken") or regex]:
         raise ValueError(f"{vocabulary.name} splits text in its own way: pattern= is for rank files")
     return vocabulary
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from fastbpe import _patterns
-from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats import as_utf8
 from fastbpe._formats.document import checked, field, loads
 from fastbpe._formats.files import read_file
 from fastbpe._formats.tokenizer_json import added_token
-from fastbpe._steps import ByteLevel, Normalize, Split, Vocabulary
-from fastbpe._vocabulary import MAX_ID, AddedToken
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.model import MAX_ID, AddedToken
+from fastbpe._vocabulary.steps import ByteLevel, Normalize, Split, Vocabulary
 
 Config = dict[str, Any]
 
@@ -116,8 +116,8 @@ def _with_splitting(vocabulary: Vocabulary, config: Config, pattern: str | None)
         vocabulary = vocabulary._replace(trim_offsets=True, trim_keeps_prefix=prefix)
     if family == "Qwen2":
         vocabulary = vocabulary._replace(normalizer=(Normalize("NFC"),))
-        pattern = pattern or _patterns.QWEN2
-    if pattern is not None and _patterns.scanner_for(pattern, "tiktoken") != "gpt2":
+        pattern = pattern or patterns.QWEN2
+    if pattern is not None and patterns.scanner_for(pattern, "tiktoken") != "gpt2":
         return vocabulary._replace(
             pre_tokenizer=(Split.tiktoken(pattern), ByteLevel(prefix, use_regex=False))
         )

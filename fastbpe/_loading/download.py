@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.files import MAX_BYTES, TOO_LARGE, read_file, write_atomically
-from fastbpe._lazy import require
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._util.lazy import require
 
 T = TypeVar("T")
 

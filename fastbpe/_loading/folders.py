@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import partial
 
 from fastbpe import _formats
-from fastbpe._errors import UnsupportedError, VocabularyError
 from fastbpe._formats.files import read_file
 from fastbpe._loading import known
-from fastbpe._steps import Vocabulary
+from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary.steps import Vocabulary
 
 Find = Callable[[str], str | None]  # the path of a folder's file by name, if it has one
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from fastbpe import _patterns
-from fastbpe._steps import Split, Vocabulary
-from fastbpe._vocabulary import AddedToken, Model, Tokens
+from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.model import AddedToken, Model, Tokens
+from fastbpe._vocabulary.steps import Split, Vocabulary
 
 END_OF_TEXT = "<|endoftext|>"
 
@@ -86,16 +86,16 @@ _LLAMA_ENDS = ("<|begin_of_text|>", "<|end_of_text|>")
 
 # Where several share their tokens, a file is the first.
 KNOWN = {
-    "r50k_base": Known(*_R50K, _patterns.R50K, _r50k),
-    "gpt2": Known(*_R50K, _patterns.R50K, _r50k, bos=END_OF_TEXT),
-    "p50k_base": Known(*_P50K, _patterns.R50K, _r50k),
-    "p50k_edit": Known(*_P50K, _patterns.R50K, _p50k_edit),
-    "cl100k_base": Known(*_CL100K, _patterns.CL100K, _cl100k),
-    "o200k_base": Known(*_O200K, _patterns.O200K, _o200k),
-    "o200k_harmony": Known(*_O200K, _patterns.O200K, _harmony, bos="<|startoftext|>"),
-    "llama3": Known(*_LLAMA3, _patterns.LLAMA3, _llama3, *_LLAMA_ENDS),
-    "llama4": Known(*_LLAMA4, _patterns.O200K, _llama4, *_LLAMA_ENDS),
-    "qwen2": Known(*_QWEN, _patterns.QWEN2, _qwen),
+    "r50k_base": Known(*_R50K, patterns.R50K, _r50k),
+    "gpt2": Known(*_R50K, patterns.R50K, _r50k, bos=END_OF_TEXT),
+    "p50k_base": Known(*_P50K, patterns.R50K, _r50k),
+    "p50k_edit": Known(*_P50K, patterns.R50K, _p50k_edit),
+    "cl100k_base": Known(*_CL100K, patterns.CL100K, _cl100k),
+    "o200k_base": Known(*_O200K, patterns.O200K, _o200k),
+    "o200k_harmony": Known(*_O200K, patterns.O200K, _harmony, bos="<|startoftext|>"),
+    "llama3": Known(*_LLAMA3, patterns.LLAMA3, _llama3, *_LLAMA_ENDS),
+    "llama4": Known(*_LLAMA4, patterns.O200K, _llama4, *_LLAMA_ENDS),
+    "qwen2": Known(*_QWEN, patterns.QWEN2, _qwen),
 }
 
 

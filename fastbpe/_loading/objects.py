@@ -6,9 +6,9 @@ from typing import Any
 
 from fastbpe import _formats
 from fastbpe._encoding import Encoding
-from fastbpe._errors import UnsupportedError
 from fastbpe._loading import folders
-from fastbpe._steps import Vocabulary
+from fastbpe._util.errors import UnsupportedError
+from fastbpe._vocabulary.steps import Vocabulary
 
 
 def read(source: Any) -> Vocabulary:

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from fastbpe._core.rank_parser import parse_ranks
 from fastbpe._encoding import Encoding
-from fastbpe._errors import VocabularyError
 from fastbpe._formats import as_utf8, read
 from fastbpe._formats.files import read_file
+from fastbpe._formats.rank_parser import parse_ranks
 from fastbpe._loading import download, hub, known, objects
 from fastbpe._loading.models import encoding_name_for_model
-from fastbpe._steps import Vocabulary
-from fastbpe._vocabulary import Tokens
+from fastbpe._util.errors import VocabularyError
+from fastbpe._vocabulary.model import Tokens
+from fastbpe._vocabulary.steps import Vocabulary
 
 HOST = "https://openaipublic.blob.core.windows.net"
 GPT2_ON_THE_HUB = "openai-community/gpt2"
@@ -81,7 +81,7 @@ def _plugins() -> dict[str, Callable[[], dict[str, Any]]]:
 
 def _gpt2_tokens(url: str, sha256: str) -> Tokens:
     if (data := download.cached(url, sha256)) is not None:
-        from fastbpe._core.json_parser import parse_vocab
+        from fastbpe._formats.json_parser import parse_vocab
 
         return parse_vocab(data, 0).lay_out(byte_level=True, omit=[50256])[0]
     repository, path = hub.Repository(GPT2_ON_THE_HUB), None

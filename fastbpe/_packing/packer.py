@@ -6,21 +6,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, Literal
 
-from fastbpe._checks import check_integer
 from fastbpe._corpus.corpus import Corpus
-from fastbpe._corpus.plan import Seat
+from fastbpe._corpus.sharding import Seat
 from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials, check_specials
-from fastbpe._errors import SAME_SOURCE
-from fastbpe._packing import state as states
+from fastbpe._packing import checkpoint as states
 from fastbpe._packing.ahead import ahead
-from fastbpe._packing.layout import Batch, Layout
+from fastbpe._packing.batch_spec import Batch, Layout
+from fastbpe._packing.checkpoint import Place
+from fastbpe._packing.chunk_encoder import Tokenizer, token_id
 from fastbpe._packing.pieces import Pieces, plan
 from fastbpe._packing.run import Run
 from fastbpe._packing.sources import Source, source_of
-from fastbpe._packing.state import Place
-from fastbpe._packing.tokens import Tokenizer, token_id
-from fastbpe._pickles import added_attributes, check_format
+from fastbpe._util.checks import check_integer
+from fastbpe._util.errors import SAME_SOURCE
+from fastbpe._util.pickles import added_attributes, check_format
 
 
 class Packer:

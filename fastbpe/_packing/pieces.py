@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastbpe._core.batches import fit_rows
-from fastbpe._core.records import gather
-from fastbpe._corpus.block import offsets_of
-from fastbpe._corpus.plan import Seat
-from fastbpe._corpus.stream import Cursor, epoch_of
-from fastbpe._lazy import cached_property
-from fastbpe._packing.layout import Layout
+from fastbpe._corpus.ordering import Cursor, epoch_of
+from fastbpe._corpus.sharding import Seat
+from fastbpe._documents.block import offsets_of
+from fastbpe._documents.records import gather
+from fastbpe._packing.batch_spec import Layout
+from fastbpe._packing.batches import fit_rows
+from fastbpe._packing.chunk_encoder import Tokenizer, Tokens
 from fastbpe._packing.sources import Chunk, Chunks
-from fastbpe._packing.tokens import Tokenizer, Tokens
+from fastbpe._util.lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator
 from contextlib import closing
 
-from fastbpe._packing.layout import Batch, Layout
+from fastbpe._packing.batch_spec import Batch, Layout
+from fastbpe._packing.checkpoint import Place
 from fastbpe._packing.pieces import Pieces
-from fastbpe._packing.state import Place
 
 
 class Run:

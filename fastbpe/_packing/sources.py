@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from fastbpe._core.collect import BadDocument, collect
-from fastbpe._core.records import find_invalid
-from fastbpe._corpus.arrow import text_block
-from fastbpe._corpus.block import BLOCK_BYTES, Block, offsets_of
 from fastbpe._corpus.corpus import Corpus
-from fastbpe._corpus.plan import Seat
-from fastbpe._corpus.reader import missing_field
-from fastbpe._corpus.stream import Cursor, epochs
+from fastbpe._corpus.ordering import Cursor, epochs
+from fastbpe._corpus.sharding import Seat
+from fastbpe._documents.arrow import text_block
+from fastbpe._documents.block import BLOCK_BYTES, Block, offsets_of
+from fastbpe._documents.reader import missing_field
+from fastbpe._documents.records import find_invalid
+from fastbpe._packing.collect import BadDocument, collect
 
 
 @dataclass(frozen=True)

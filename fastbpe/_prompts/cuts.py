@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastbpe._core.texts import Texts
+from fastbpe._encoding.aligned import character_starts
 from fastbpe._encoding.normal_forms import normal_check
 from fastbpe._encoding.normalizers import normalize_text
-from fastbpe._encoding.pieces import character_starts
-from fastbpe._steps import Normalize, Normalizer, Prepend, Replace
+from fastbpe._vocabulary.steps import Normalize, Normalizer, Prepend, Replace
 
 if TYPE_CHECKING:
-    from fastbpe._encoding.pipeline import Ids, Pipeline
+    from fastbpe._encoding.router import Ids, Pipeline
     from fastbpe._encoding.selection import Selection
-    from fastbpe._steps import Vocabulary
+    from fastbpe._vocabulary.steps import Vocabulary
 
 _NEAREST, _FARTHEST = 16, 1024  # the characters from one cut to the next
 _NEVER_COMPOSE = ' \n\t,.!?:;()"，。、；：！？'  # no mark after one of these makes another character of it

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from fastbpe._checks import check_integer
-from fastbpe._core.packed import PackedIds, to_list
-from fastbpe._core.segments import runs_of
 from fastbpe._encoding import check_encoding
 from fastbpe._encoding.base import Specials
-from fastbpe._lazy import cached_property
-from fastbpe._pickles import check_format
 from fastbpe._prompts.cuts import Cutter, cutter_for
+from fastbpe._prompts.packed import PackedIds, to_list
+from fastbpe._prompts.segment_reader import runs_of
 from fastbpe._prompts.segments import Aliases, Segments, new_secret
 from fastbpe._prompts.store import Store, size_alone
+from fastbpe._util.checks import check_integer
+from fastbpe._util.lazy import cached_property
+from fastbpe._util.pickles import check_format
 
 if TYPE_CHECKING:
-    from fastbpe._core.prefixes import Node
     from fastbpe._encoding import Encoding
-    from fastbpe._encoding.pipeline import Ids
+    from fastbpe._encoding.router import Ids
     from fastbpe._encoding.selection import Selection
+    from fastbpe._prompts.prefixes import Node
     from fastbpe._prompts.replies import Speller, Splice
 
 DEFAULT_MAX_BYTES = 256 << 20

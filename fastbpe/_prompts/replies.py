@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastbpe._core.decoder import TokenTable
-from fastbpe._core.prefixes import common_bytes
 from fastbpe._core.rules import Rules
-from fastbpe._lazy import cached_property
-from fastbpe._texts import CONTINUATIONS, inside_character
+from fastbpe._encoding.decoder import TokenTable
+from fastbpe._prompts.prefixes import common_bytes
+from fastbpe._util.lazy import cached_property
+from fastbpe._util.text import CONTINUATIONS, inside_character
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from fastbpe._encoding import Encoding
-    from fastbpe._encoding.pipeline import Ids
+    from fastbpe._encoding.router import Ids
     from fastbpe._prompts.store import Entry
 
 # Kinds of id. No cut falls inside any but the first. The model's own ids may spell out an added or a special

@@ -15,11 +15,11 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from fastbpe._encoding.selection import Selection
-from fastbpe._errors import UnsupportedError
+from fastbpe._util.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    from fastbpe._encoding.pipeline import Pipeline
-    from fastbpe._steps import Vocabulary
+    from fastbpe._encoding.router import Pipeline
+    from fastbpe._vocabulary.steps import Vocabulary
 
 Segments = Iterable[tuple[str, bool]]
 _EDGE = "\x01"  # ASCII, so that an alias never widens a str

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbpe._core.prefixes import Node, Run, Tree, digest
+from fastbpe._prompts.prefixes import Node, Run, Tree, digest
 
 if TYPE_CHECKING:
-    from fastbpe._encoding.pipeline import Ids
+    from fastbpe._encoding.router import Ids
 
 _ENTRY_BYTES = 768  # an entry, and its share of the tables that list it
 EVERYONE = object()  # the scope of canonical prompts

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastbpe._errors import UnsupportedError
-from fastbpe._steps import Dialect
+from fastbpe._util.errors import UnsupportedError
+from fastbpe._vocabulary.steps import Dialect
 
 _BULK = 200  # from this many characters on, NumPy translates faster than str does
 _LONG = 1 << 20  # findall would hold too many strings, and put off a Ctrl-C for too long

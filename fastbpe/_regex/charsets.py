@@ -60,7 +60,7 @@ def _categories(*names: str) -> CharSet:
 
 def named(name: str) -> CharSet | None:
     """The set of \\p{name}: a general category or a script. None if we have no table for it."""
-    from fastbpe._unicode_tables import SCRIPTS
+    from fastbpe._unicode.tables import SCRIPTS
 
     if name in SCRIPTS:
         spans = (span.split("-") for span in SCRIPTS[name].split())

@@ -6,10 +6,10 @@ import glob
 import os
 from collections.abc import Sequence
 
-from fastbpe._corpus.files import File, find
+from fastbpe._documents.files import File, find
 from fastbpe._shards import manifest
-from fastbpe._shards.layouts import LAYOUTS, LLMC_HEADER, LLMC_KINDS
 from fastbpe._shards.reader import DelimitedReader, EndsReader, MegatronReader, ShardReader, stored
+from fastbpe._shards.shard_formats import LAYOUTS, LLMC_HEADER, LLMC_KINDS
 
 _COMPANIONS = (".idx", ".bin.index", ".ds.index", ".ds.metadata", ".ds.loss")
 # llm.c's two headers stand for GPT-2 and Llama 3, whose documents it starts with these ids.

@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fastbpe._corpus.files import File
-from fastbpe._shards.layouts import LAYOUTS
+from fastbpe._documents.files import File
+from fastbpe._shards.shard_formats import LAYOUTS
 
 NAME = "manifest.json"
 WORK = ".fastbpe"  # the folder of a job that has not finished

@@ -12,10 +12,10 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbpe._corpus.block import BLOCK_BYTES, Block
-from fastbpe._corpus.files import File
-from fastbpe._corpus.reader import MAX_DOCUMENT_BYTES, Options, Reader, even_cuts
-from fastbpe._shards.layouts import MEGATRON_HEADER, MEGATRON_MAGIC, MEGATRON_TYPES, little
+from fastbpe._documents.block import BLOCK_BYTES, Block
+from fastbpe._documents.files import File
+from fastbpe._documents.reader import MAX_DOCUMENT_BYTES, Options, Reader, even_cuts
+from fastbpe._shards.shard_formats import MEGATRON_HEADER, MEGATRON_MAGIC, MEGATRON_TYPES, little
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

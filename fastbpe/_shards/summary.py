@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastbpe._corpus.reader import Options
+from fastbpe._documents.reader import Options
 from fastbpe._shards.reader import ShardReader, stored
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbpe._corpus.block import Block
-from fastbpe._shards.layouts import Layout, little
+from fastbpe._documents.block import Block
 from fastbpe._shards.manifest import Record, describe_file, new_digest
+from fastbpe._shards.shard_formats import Layout, little
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

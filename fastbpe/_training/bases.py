@@ -9,19 +9,19 @@ from itertools import accumulate
 
 import numpy as np
 
-from fastbpe import _patterns
-from fastbpe._alphabet import ALPHABET
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._encoding import Encoding
-from fastbpe._encoding.plan import lacks_bytes
-from fastbpe._errors import UnsupportedError
+from fastbpe._encoding.engine_plan import lacks_bytes
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.native import as_array, make_model
 from fastbpe._loading import named_pattern
-from fastbpe._steps import ByteLevel, PreTokenizer, Split, Vocabulary
 from fastbpe._training.counting import Words
-from fastbpe._vocabulary import AddedToken, Model, Tokens
+from fastbpe._util.errors import UnsupportedError
+from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.alphabet import ALPHABET
+from fastbpe._vocabulary.model import AddedToken, Model, Tokens
+from fastbpe._vocabulary.steps import ByteLevel, PreTokenizer, Split, Vocabulary
 
 _COVERAGE = 0.9995  # SentencePiece's default share of the text that is spelt in characters
 
@@ -35,7 +35,7 @@ def _from_bytes(pattern: str) -> Vocabulary:
     """The bytes have the ids of GPT-2 and of Hugging Face's trainer, so that ties break as they do there."""
     order = sorted(range(256), key=ALPHABET.__getitem__)
     tokens = Tokens.from_ids({bytes([byte]): i for i, byte in enumerate(order)})
-    regex = named_pattern("superbpe" if pattern == _patterns.SUPERBPE else pattern)
+    regex = named_pattern("superbpe" if pattern == patterns.SUPERBPE else pattern)
     return Vocabulary("trained", make_model(tokens, [], []), pre_tokenizer=(Split.tiktoken(regex),))
 
 
@@ -79,12 +79,12 @@ def with_specials(vocabulary: Vocabulary, texts: Sequence[str], first_id: int) -
 
 def across_words(vocabulary: Vocabulary) -> Vocabulary:
     """With SuperBPE's second pattern in place of its own."""
-    steps: tuple[PreTokenizer, ...] = (Split.tiktoken(_patterns.SUPERBPE_WHOLE),)
+    steps: tuple[PreTokenizer, ...] = (Split.tiktoken(patterns.SUPERBPE_WHOLE),)
     if vocabulary.family != "tiktoken":
         spelling = [step for step in vocabulary.pre_tokenizer if isinstance(step, ByteLevel)]
         if not spelling or spelling[0].add_prefix_space:
             raise UnsupportedError("superbpe needs a byte-level base that puts no space before the text")
-        steps = Split(_patterns.SUPERBPE), ByteLevel(use_regex=False)
+        steps = Split(patterns.SUPERBPE), ByteLevel(use_regex=False)
     return vocabulary._replace(pre_tokenizer=steps)
 
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
-from fastbpe._core.training.words import BadText, WordCounter
 from fastbpe._encoding import Encoding
-from fastbpe._progress import step_bar
-from fastbpe._texts import as_str, as_texts, is_arrow
+from fastbpe._training.words import BadText, WordCounter
+from fastbpe._util.progress import step_bar
+from fastbpe._util.text import as_str, as_texts, is_arrow
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

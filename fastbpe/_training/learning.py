@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from fastbpe._core.training.learner import Learner
-from fastbpe._progress import Advance
+from fastbpe._training.learner import Learner
 from fastbpe._training.ledger import Ledger, Parts
-from fastbpe._training.pieces import Pieces
+from fastbpe._training.token_runs import Pieces
+from fastbpe._util.progress import Advance
 
 if TYPE_CHECKING:
     from fastbpe._training.counting import Numbers

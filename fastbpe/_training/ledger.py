@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from fastbpe._encoding import Encoding
 from fastbpe._formats.native import as_array, make_model
-from fastbpe._vocabulary import MAX_ID, Model, Tokens
+from fastbpe._vocabulary.model import MAX_ID, Model, Tokens
 
 Merge = tuple[bytes, ...]
 Parts = tuple[int, ...]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, get_args
 
-from fastbpe._checks import check_choice, check_integer
 from fastbpe._encoding import Encoding, check_encoding
-from fastbpe._vocabulary import MAX_ID, MAX_PARTS
+from fastbpe._util.checks import check_choice, check_integer
+from fastbpe._vocabulary.model import MAX_ID, MAX_PARTS
 
 Method = Literal["bpe", "superbpe", "boundless", "bne"]
 

@@ -7,18 +7,18 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from fastbpe._checks import check_integer, thread_count
 from fastbpe._encoding import Encoding
-from fastbpe._errors import UnsupportedError
-from fastbpe._progress import step_bar
-from fastbpe._steps import Vocabulary
-from fastbpe._threads import default_threads
 from fastbpe._training import bases, options
 from fastbpe._training.counting import Census, Words, read
 from fastbpe._training.learning import Limits, Order, learn, learn_boundless
 from fastbpe._training.ledger import Ledger
 from fastbpe._training.options import Method
-from fastbpe._training.pieces import Pieces
+from fastbpe._training.token_runs import Pieces
+from fastbpe._util.checks import check_integer, thread_count
+from fastbpe._util.errors import UnsupportedError
+from fastbpe._util.progress import step_bar
+from fastbpe._util.threads import default_threads
+from fastbpe._vocabulary.steps import Vocabulary
 
 _MAX_WORDS = 4  # in a token, under SuperBPE's second pattern
 _FIRST_STAGE = 0.9  # the share of the merges that stay within words, unless the caller says

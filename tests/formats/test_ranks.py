@@ -8,8 +8,8 @@ from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 
 import fastbpe
 from fastbpe import UnsupportedError, VocabularyError, _formats
-from fastbpe._core.rank_parser import parse_ranks
 from fastbpe._formats.files import MAX_BYTES
+from fastbpe._formats.rank_parser import parse_ranks
 from tests import vocabularies
 from tests.formats import small
 

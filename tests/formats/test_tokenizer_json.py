@@ -4,8 +4,9 @@ import random
 import pytest
 from tokenizers import Tokenizer
 
-from fastbpe import UnsupportedError, VocabularyError, _patterns
-from fastbpe._core.json_parser import parse_vocab
+from fastbpe import UnsupportedError, VocabularyError
+from fastbpe._formats.json_parser import parse_vocab
+from fastbpe._vocabulary import patterns
 from tests import samples, vocabularies
 from tests.formats import generated, small
 from tests.formats.small import added, tokenizer_json
@@ -176,7 +177,7 @@ def test_generated_files_agree_with_tokenizers(load, seed):
             assert encoding.encode(text, allowed_special="all") == matching.encode(text).ids, (text, document)
 
 
-@pytest.mark.parametrize("pattern", [_patterns.LLAMA3, _patterns.QWEN2, _patterns.QWEN35])
+@pytest.mark.parametrize("pattern", [patterns.LLAMA3, patterns.QWEN2, patterns.QWEN35])
 def test_the_layout_of_llama3_glm_and_qwen_is_fast(load, pattern):
     document = json.loads(vocabularies.path("pythia").read_bytes())
     split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}

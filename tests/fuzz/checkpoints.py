@@ -8,7 +8,7 @@ import zlib
 from itertools import islice
 
 import fastbpe
-from fastbpe._packing.state import Place
+from fastbpe._packing.checkpoint import Place
 from tests.encodings import small
 from tests.packing_reference import plain, random_documents
 

@@ -8,7 +8,7 @@ import tiktoken
 from tokenizers import Tokenizer
 
 import fastbpe
-from fastbpe import _formats, _patterns
+from fastbpe import _formats
 from fastbpe._core import dispatch
 from tests import generated, samples, vocabularies
 from tests.formats import small

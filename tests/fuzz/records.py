@@ -7,7 +7,7 @@ import random
 import zstandard
 
 import fastbpe
-from fastbpe._corpus.jsonl import JsonLinesReader
+from fastbpe._documents.jsonl import JsonLinesReader
 from tests import samples
 
 SUFFIXES = ("jsonl", "jsonl", "jsonl", "txt", "csv", "tsv")

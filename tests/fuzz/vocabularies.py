@@ -5,10 +5,10 @@ import json
 import random
 
 import fastbpe
-from fastbpe import _formats, _patterns
-from fastbpe._core import json_parser
-from fastbpe._formats import native
-from fastbpe._steps import Split
+from fastbpe import _formats
+from fastbpe._formats import json_parser, native
+from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.steps import Split
 from tests import generated
 from tests.formats import generated as formats
 from tests.formats import small
@@ -51,7 +51,7 @@ def run(data, folder):
     try:
         vocabulary = _formats.read(data, "fuzzed", lambda role: merges if role == "merges" else None)
         if vocabulary.family == "tiktoken" and not vocabulary.pre_tokenizer:
-            vocabulary = vocabulary._replace(pre_tokenizer=(Split.tiktoken(_patterns.R50K),))
+            vocabulary = vocabulary._replace(pre_tokenizer=(Split.tiktoken(patterns.R50K),))
         encoding = fastbpe.Encoding._from_vocabulary(vocabulary, cache_bytes=0)
     except fastbpe.VocabularyError:
         return

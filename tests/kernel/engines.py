@@ -2,11 +2,11 @@
 
 import functools
 
-from fastbpe import _patterns
 from fastbpe._core import dispatch
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
-from fastbpe._vocabulary import Model, Tokens
+from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.model import Model, Tokens
 from tests import vocabularies
 from tests.encodings import BYTES
 
@@ -19,7 +19,7 @@ def build(ids=BYTES, scanner="none", cache_bytes=1 << 20, **options):
 
 
 def scanner_of(name):
-    return _patterns.scanner_for(vocabularies.PATTERNS[name], "tiktoken")
+    return patterns.scanner_for(vocabularies.PATTERNS[name], "tiktoken")
 
 
 @functools.cache

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fastbpe import _threads
 from fastbpe._core import dispatch
+from fastbpe._core.kernel_stages import Stages
 from fastbpe._core.rules import Rules
-from fastbpe._core.stages import Stages
 from fastbpe._core.texts import Texts
-from fastbpe._texts import as_texts
-from fastbpe._vocabulary import AddedToken, Model, Tokens
+from fastbpe._util import threads
+from fastbpe._util.text import as_texts
+from fastbpe._vocabulary.model import AddedToken, Model, Tokens
 from tests import samples, vocabularies
 from tests.kernel.engines import PLAIN, build, real, scanner_of
 
@@ -238,7 +238,7 @@ def test_cgroup_quotas_of_both_versions(tmp_path):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    assert list(_threads._quotas(str(tmp_path / "membership"), str(tmp_path))) == [3, 4]
+    assert list(threads._quotas(str(tmp_path / "membership"), str(tmp_path))) == [3, 4]
 
 
 def test_the_benchmarked_stages_do_the_whole_work():

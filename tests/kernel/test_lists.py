@@ -11,7 +11,7 @@ import sys
 import numpy as np
 import pytest
 
-from fastbpe._core.packed import to_list
+from fastbpe._prompts.packed import to_list
 
 EDGES = [0, 1, 255, 256, 257, 2**15 - 1, 2**15, 2**18 - 1, 2**18, 2**30 - 1, 2**30, 2**32 - 1]
 
@@ -60,7 +60,7 @@ def test_ids_past_the_table_belong_to_their_list():
 def test_a_list_outlives_the_module_under_a_checking_allocator():
     program = (
         "import gc, sys, numpy\n"
-        "from fastbpe._core.packed import to_list\n"
+        "from fastbpe._prompts.packed import to_list\n"
         "ids = to_list(numpy.arange(1000, dtype='uint32'))\n"
         "del to_list\n"
         "for name in [name for name in sys.modules if name.startswith('fastbpe')]: del sys.modules[name]\n"

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from fastbpe._errors import VocabularyError
+from fastbpe._util.errors import VocabularyError
 from tests import reference, vocabularies
 from tests.encodings import BYTES
 from tests.kernel.engines import PLAIN, WORDS, build, random_ranks, real

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from tokenizers import Regex, pre_tokenizers
 
-from fastbpe import _unicode, _unicode_data
+from fastbpe import _unicode
 from fastbpe._core.feed import SCANNERS
+from fastbpe._unicode import categories
 from tests import reference, samples
 from tests.encodings import BYTES
 from tests.kernel.engines import PLAIN, build
@@ -79,5 +80,5 @@ def test_both_sides_of_a_safe_cut_split_as_they_do_together(scanner):
 
 def test_unicode_data_is_what_the_script_writes():
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "make_unicode_data.py"))
-    assert script["source"]() == Path(_unicode_data.__file__).read_text()
+    assert script["source"]() == Path(categories.__file__).read_text()
     assert _unicode.ranges("Zl", "Zp") == [(0x2028, 0x2029)]

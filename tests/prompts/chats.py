@@ -3,7 +3,7 @@
 import functools
 
 import fastbpe
-from fastbpe import _steps
+from fastbpe._vocabulary import steps
 from tests import encodings, generated, samples, vocabularies
 from tests.formats import generated as generated_formats
 
@@ -17,11 +17,11 @@ def encoding(name):
         return fastbpe.load(vocabularies.path(name), special_tokens={START: 100264, END: 100265})
     if name == "general":
         return _changed(
-            "smollm2", pre_tokenizer=(_steps.Split(r"\w+(?=!)|\s+"), _steps.ByteLevel(False, False))
+            "smollm2", pre_tokenizer=(steps.Split(r"\w+(?=!)|\s+"), steps.ByteLevel(False, False))
         )
     if name == "squeezed_sp":
         return _changed(
-            "mistral_sp", normalizer=(_steps.Squeeze(), *encoding("mistral_sp")._vocabulary.normalizer)
+            "mistral_sp", normalizer=(steps.Squeeze(), *encoding("mistral_sp")._vocabulary.normalizer)
         )
     return encodings.real(name)
 

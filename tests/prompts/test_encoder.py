@@ -14,8 +14,8 @@ from tokenizers import Tokenizer
 
 import fastbpe
 from fastbpe import PromptEncoder
-from fastbpe._core.prefixes import Run
 from fastbpe._prompts import cuts
+from fastbpe._prompts.prefixes import Run
 from tests import encodings, samples, vocabularies
 from tests.prompts import chats
 from tests.prompts.chats import END, START, fresh

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fastbpe
-from fastbpe._core import records
+from fastbpe._documents import records
 from tests.encodings import real, small
 from tests.safety.test_interrupts import alarms, letters, pairs
 

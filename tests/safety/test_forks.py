@@ -53,7 +53,7 @@ def run(folder, **fields):
     ("module", "work"),
     [
         ("fastbpe._encoding", "small()"),
-        ("fastbpe._core.decoder", "assert small().decode([97]) == 'a'"),
+        ("fastbpe._encoding.decoder", "assert small().decode([97]) == 'a'"),
         ("gzip", "assert list(fastbpe.Corpus('a.txt.gz')) == ['a']"),
         ("encodings.utf_16", "assert list(fastbpe.Corpus('a.csv')) == ['a']"),
     ],

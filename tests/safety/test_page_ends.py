@@ -12,20 +12,22 @@ import numpy as np
 import pytest
 
 from fastbpe import PackedIds, VocabularyError
-from fastbpe._core import json_parser, packed, prefixes, records
-from fastbpe._core.batches import Filler
-from fastbpe._core.collect import collect
-from fastbpe._core.decoder import TokenTable
-from fastbpe._core.proto_parser import parse_fields, parse_piece
-from fastbpe._core.rank_parser import parse_ranks
 from fastbpe._core.rules import Rules
 from fastbpe._core.sequences import SequenceTable
 from fastbpe._core.texts import Texts
-from fastbpe._core.training.learner import Learner
-from fastbpe._core.training.replay import replay
-from fastbpe._core.training.words import WordCounter
+from fastbpe._documents import records
+from fastbpe._encoding.decoder import TokenTable
 from fastbpe._encoding.normal_forms import normal_check
-from fastbpe._vocabulary import AddedToken, Tokens
+from fastbpe._formats import json_parser
+from fastbpe._formats.proto_parser import parse_fields, parse_piece
+from fastbpe._formats.rank_parser import parse_ranks
+from fastbpe._packing.batches import Filler
+from fastbpe._packing.collect import collect
+from fastbpe._prompts import packed, prefixes
+from fastbpe._training.learner import Learner
+from fastbpe._training.replay import replay
+from fastbpe._training.words import WordCounter
+from fastbpe._vocabulary.model import AddedToken, Tokens
 from tests import reference
 from tests.encodings import BYTES
 from tests.kernel.engines import PLAIN, WORDS, build, random_ranks

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import fastbpe
-from fastbpe._core import records
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
+from fastbpe._documents import records
 from fastbpe._encoding.normal_forms import normal_check
-from fastbpe._vocabulary import AddedToken
+from fastbpe._vocabulary.model import AddedToken
 from tests.encodings import small
 from tests.kernel.engines import PLAIN, WORDS, build, random_ranks
 from tests.test_processes import busy

@@ -64,7 +64,7 @@ def test_a_terminal_gets_a_bar_with_speed_and_time_left(run, text, out, monkeypa
 
 
 def test_a_log_gets_it_once_the_job_is_long(run, text, out, monkeypatch):
-    monkeypatch.setattr("fastbpe._progress.LOG_SECONDS", 1e-6)
+    monkeypatch.setattr("fastbpe._util.progress.LOG_SECONDS", 1e-6)
     assert "encoding: 100%" in run("tokenize", "-e", "gpt2", text, "-o", out)[2]
 
 

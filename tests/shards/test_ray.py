@@ -68,11 +68,11 @@ def dying(task, folder, victim):
 
 
 def on_a_cluster(folder):
-    from fastbpe._pipeline import cluster
+    from fastbpe._tokenizing import ray_tasks
 
     folder = Path(folder)
     text = folder / "in" / "text.jsonl"
-    with cluster.connected("local", 2) as ray:
+    with ray_tasks.connected("local", 2) as ray:
         assert ray.util.get_node_ip_address() == "127.0.0.1"
         assert "dashboard" not in ray._private.worker._global_node.all_processes
 
@@ -81,7 +81,7 @@ def on_a_cluster(folder):
         options = ["-o", folder / "address", "--shard-size", "40k", "--validation", "0.1"]
         subprocess.run([sys.executable, *command, *options], check=True)
 
-        results, victims = cluster._results, {"_part": "part_000003", "_shard": "train_000001"}
+        results, victims = ray_tasks._results, {"_part": "part_000003", "_shard": "train_000001"}
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
                 cluster,

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import fastbpe
-from fastbpe._corpus.reader import Options
-from fastbpe._shards import layouts, manifest, reader
+from fastbpe._documents.reader import Options
+from fastbpe._shards import manifest, reader, shard_formats
 from tests import encodings, vocabularies
 from tests.packing_reference import plain
 from tests.shards.common import (
@@ -118,7 +118,7 @@ def test_the_count_for_people_is_datatroves():
     import humanize
 
     for tokens in (1, 12, 999, 1000, 12_345, 123_456, 1_234_567, 10**9, 5 * 10**12):
-        assert layouts._for_people(tokens) == humanize.metric(tokens, unit="T")
+        assert shard_formats._for_people(tokens) == humanize.metric(tokens, unit="T")
 
 
 def test_llmc_and_nanogpt_shards_of_others(tmp_path):
@@ -166,7 +166,9 @@ def test_offsets_past_four_gigabytes(tmp_path):
     """The ids are a hole in a sparse file, but for the last document's."""
     lengths = [2**31 - 1, 2**31 - 1, 2**31 - 1, 3]
     ends = np.cumsum(lengths)
-    pieces = layouts.Megatron().companions("uint16", "", 4, ends[-1], lambda: iter([ends[:1], ends[1:]]))
+    pieces = shard_formats.Megatron().companions(
+        "uint16", "", 4, ends[-1], lambda: iter([ends[:1], ends[1:]])
+    )
     (tmp_path / "big.idx").write_bytes(b"".join(map(bytes, pieces[".idx"])))
     with open(tmp_path / "big.bin", "wb") as file:
         file.seek(2 * ends[-2])

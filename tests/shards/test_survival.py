@@ -17,8 +17,8 @@ import traceback
 import pytest
 
 import fastbpe
-from fastbpe._pipeline import folder, job, stream
 from fastbpe._shards import writer
+from fastbpe._tokenizing import folder, job, single_process
 from tests import encodings, vocabularies
 from tests.shards.common import FORMATS, content, data_files, documents, shards_only, tokenize, write_lines
 
@@ -27,8 +27,8 @@ OPTIONS = {"shard_size": 45_000, "validation": 0.15}
 
 @pytest.fixture(autouse=True)
 def eager_saves(monkeypatch):
-    monkeypatch.setattr(stream, "SAVE_BYTES", 0)
-    monkeypatch.setattr("fastbpe._corpus.jsonl.BLOCK_BYTES", 30_000)
+    monkeypatch.setattr(single_process, "SAVE_BYTES", 0)
+    monkeypatch.setattr("fastbpe._documents.jsonl.BLOCK_BYTES", 30_000)
 
 
 def sabotage(patch, step, accident):
@@ -287,8 +287,10 @@ def test_another_job_in_the_same_folder_is_refused(text, out, finished):
 
 
 def test_an_input_that_changes_during_the_job(text, out, monkeypatch):
-    run = stream.run
-    monkeypatch.setattr(stream, "run", lambda *arguments: (run(*arguments), edit_in_the_middle(text))[0])
+    run = single_process.run
+    monkeypatch.setattr(
+        single_process, "run", lambda *arguments: (run(*arguments), edit_in_the_middle(text))[0]
+    )
     with pytest.raises(ValueError, match="has changed since"):
         tokenize(text, out)
     assert "manifest.json" not in content(out)

@@ -14,8 +14,8 @@ import xxhash
 import zstandard
 
 import fastbpe
-from fastbpe._corpus.block import Block
-from fastbpe._pipeline import ordered
+from fastbpe._documents.block import Block
+from fastbpe._tokenizing import ordered
 from tests import encodings
 from tests.shards.common import (
     EOS,
@@ -236,7 +236,7 @@ def test_a_huge_document_is_encoded_on_all_threads_with_the_same_ids(tmp_path, o
 @pytest.fixture
 def units(tmp_path, monkeypatch):
     """Four compressed files of many blocks each, and a budget of two blocks."""
-    monkeypatch.setattr("fastbpe._corpus.jsonl.BLOCK_BYTES", 20_000)
+    monkeypatch.setattr("fastbpe._documents.jsonl.BLOCK_BYTES", 20_000)
     monkeypatch.setattr(ordered, "BUDGET_PER_THREAD", 10_000)
     lines = write_lines(tmp_path / "lines").read_bytes()
     for number in range(4):

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import pairwise
 
-from fastbpe._alphabet import ALPHABET
+from fastbpe._vocabulary.alphabet import ALPHABET
 from tests import reference
 
 BYTES = [bytes([byte]) for byte in sorted(range(256), key=ALPHABET.__getitem__)]

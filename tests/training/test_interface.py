@@ -9,11 +9,11 @@ import pyarrow as pa
 import pytest
 
 import fastbpe
-from fastbpe import _patterns
 from fastbpe._cli import main
-from fastbpe._core.training.learner import Learner
 from fastbpe._training import counting
+from fastbpe._training.learner import Learner
 from fastbpe._training.ledger import Ledger
+from fastbpe._vocabulary import patterns
 from tests import samples
 
 TEXTS = [*samples.english()[:10], "", "é中😀 " * 20]
@@ -39,7 +39,7 @@ def test_every_kind_of_source(jsonl):
 
 
 def test_a_regex_of_ones_own_takes_the_general_path():
-    general = fastbpe.Trainer(TEXTS, pattern=f"{_patterns.GPT2}|x", special_tokens=["the"])
+    general = fastbpe.Trainer(TEXTS, pattern=f"{patterns.GPT2}|x", special_tokens=["the"])
     fast = fastbpe.Trainer(TEXTS, pattern="gpt2", special_tokens=["the"])
     assert (general.train(500).path, fast.train(500).path) == ("general", "fast")
     assert general.merges == fast.merges

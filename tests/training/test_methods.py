@@ -8,10 +8,9 @@ import pytest
 import tokenizers
 
 import fastbpe
-from fastbpe import _patterns
-from fastbpe._alphabet import unspell
-from fastbpe._core.training.learner import Learner
 from fastbpe._training import counting
+from fastbpe._training.learner import Learner
+from fastbpe._vocabulary.alphabet import unspell
 from tests import samples
 from tests.training import plain
 

@@ -12,8 +12,8 @@ import tiktoken
 import tokenizers
 
 import fastbpe
-from fastbpe import _patterns
 from fastbpe._core.rules import Rules
+from fastbpe._vocabulary import patterns
 from tests import reference, samples
 from tests.training import plain
 
@@ -127,13 +127,11 @@ def test_tokenizers_and_tiktoken_give_the_same_ids(method, tmp_path):
 
 
 def test_superbpes_pattern_for_tiktoken_keeps_what_the_papers_leaves_between_matches():
-    whole = tokenizers.pre_tokenizers.Split(
-        tokenizers.Regex(_patterns.SUPERBPE_WHOLE), "removed", invert=True
-    )
+    whole = tokenizers.pre_tokenizers.Split(tokenizers.Regex(patterns.SUPERBPE_WHOLE), "removed", invert=True)
     for text in unseen():
         assert [piece for piece, _ in whole.pre_tokenize_str(text)] == reference.split(text, "superbpe")
     ranks = {token: i for i, token in enumerate(plain.BYTES)}
-    papers = fastbpe.Encoding("a", pat_str=_patterns.SUPERBPE, mergeable_ranks=ranks, special_tokens={})
+    papers = fastbpe.Encoding("a", pat_str=patterns.SUPERBPE, mergeable_ranks=ranks, special_tokens={})
     assert papers.decode(papers.encode("a 12 b")) == "12"  # as in tiktoken
 
 

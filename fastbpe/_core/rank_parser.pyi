@@ -1,3 +1,0 @@
-from fastbpe._core.token_table import TokenTable
-
-def parse_ranks(data: bytes) -> TokenTable: ...

@@ -1,1 +1,0 @@
-"""Compiled parts of training: counting words, and choosing merges."""

@@ -1,0 +1,122 @@
+"""What every format provides: a file cut into units of work, each read as blocks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastbpe._documents.block import BLOCK_BYTES, Block, scattered
+from fastbpe._documents.files import File
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+MAX_DOCUMENT_BYTES = 1 << 30  # a document is held whole
+
+
+@dataclass(frozen=True)
+class Options:
+    field: str = "text"
+    skip: bool = False  # count bad records instead of raising
+    separator: str | None = None
+    mask_field: str | None = None
+    delimiter: int | None = None  # the id between the documents of shards that have no index
+
+
+class Reader(ABC):
+    """One file, as a line of positions from 0: bytes, rows or documents, as suits the format.
+
+    Every document has one position, so any ranges that cover the line once give each document once.
+    A reader is picklable and cheap to make, and holds nothing open outside `read`.
+    """
+
+    holds_ids = False
+    has_fields = False  # a record can hold a mask beside its text
+    cheap_cuts = False  # a part of a unit costs no more to read than its share
+    vocabulary: str | None = None  # with ids: the fingerprint of their vocabulary, if it is known
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+
+    def prepare(self, options: Options) -> None:  # noqa: B027
+        """Takes note of the options that decide where the file can be cut."""
+
+    def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
+        """The rising positions, from 0 to the end, that cut the file into units of about this size."""
+        units = -(-self.file.size // unit_bytes)
+        return even_cuts(self.file.size, units if units > 1 and self.cheap_cuts else 1)
+
+    @abstractmethod
+    def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
+        """The documents at start <= position < stop, in the same blocks every time."""
+
+    def reject(self, options: Options, place: Callable[[], str], problem: str) -> int:
+        """Raises for a bad record, or counts it. `place` may be slow."""
+        if not options.skip:
+            raise ValueError(f"{self.file}, {place()}: {problem}") from None
+        return 1
+
+    def share(self, blocks: Iterable[Block], start: int, stop: int) -> Iterator[Block]:
+        """Reads a range of a file that cannot seek, given all of it. Its positions are its stored bytes."""
+        if (start, stop) == (0, self.file.size):
+            yield from blocks
+            return
+        count = 0
+        for block in blocks:
+            positions = (scattered(count, len(block)) >> np.uint64(32)) / 2**32 * self.file.size
+            chosen = np.flatnonzero((start <= positions) & (positions < stop))
+            yield block.take(chosen, 0 if start else block.skipped)
+            count += len(block)
+
+    def line_at(self, position: int, later: int = 0) -> str:
+        """Names a line of a text. It is counted only now: a unit does not know how many came before it."""
+        line = 1 + later
+        with self.file.open_text() as stream:
+            while position and (piece := stream.read(min(position, BLOCK_BYTES))):
+                line += piece.count(b"\n")
+                position -= len(piece)
+        return f"line {line}"
+
+    def read_line(self, stream: IO[bytes], place: Callable[[], str]) -> bytes:
+        """The rest of the line, within the limit on a document."""
+        line = stream.readline(MAX_DOCUMENT_BYTES + 1)
+        if len(line) > MAX_DOCUMENT_BYTES:
+            raise ValueError(f"{self.file}, {place()}: longer than the limit of {MAX_DOCUMENT_BYTES} bytes")
+        return line
+
+
+class Unit(NamedTuple):
+    """A piece of work that needs no other: a range of one file."""
+
+    reader: Reader
+    start: int
+    stop: int
+    options: Options
+    size: int  # about how many stored bytes it covers
+
+    def blocks(self) -> Iterator[Block]:
+        return self.reader.read(self.start, self.stop, self.options)
+
+
+def even_cuts(end: int, units: int) -> NDArray[np.int64]:
+    """Cuts the positions up to `end` into so many units, or fewer if there are not enough."""
+    units = min(max(units, 1), end)
+    if not units:
+        return np.zeros(1, np.int64)
+    steps = np.arange(units + 1, dtype=np.int64)
+    cuts: NDArray[np.int64] = steps * (end // units) + np.minimum(steps, end % units)
+    return cuts
+
+
+def missing_field(field: str, fields: Iterable[object]) -> str:
+    names = [repr(name)[:60] for name in fields]
+    listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+    return f"no field {field!r}; the fields are {listed}" if names else f"no field {field!r}, nor any other"
+
+
+def not_utf8(error: UnicodeDecodeError) -> str:
+    return f"not valid Unicode text (byte 0x{error.object[error.start]:02x}); save the file as UTF-8"

@@ -1,0 +1,78 @@
+"""Text on its way through the steps, which can remember where each character came from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastbpe._util.text import repaired
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Spans = NDArray[np.int64]
+
+
+class Piece(NamedTuple):
+    text: str
+    # Per character, the start and end of its source in the caller's text. None where nobody asked.
+    spans: Spans | None = None
+    # The lengths of the words that make up the text. None: it is one word.
+    lengths: list[int] | None = None
+    # The id of the added token that this text is.
+    token: int | None = None
+
+    def cut(self, start: int, end: int, token: int | None = None) -> Piece:
+        return Piece(self.text[start:end], None if self.spans is None else self.spans[start:end], None, token)
+
+    def words(self) -> list[str]:
+        return [self.text] if self.lengths is None else cut_up(self.text, self.lengths)
+
+
+# A replacement for text[start:end], and the index in text that each new character comes from.
+Edit = tuple[int, int, str, Iterable[int]]
+
+
+def cut_up(text: str, lengths: list[int]) -> list[str]:
+    end = 0
+    return [text[end : (end := end + length)] for length in lengths]
+
+
+def edited(piece: Piece, edits: Iterable[Edit]) -> Piece:
+    """Applies edits that are in order and do not overlap. Index -1 is the empty span before the text."""
+    text, spans = piece.text, piece.spans
+    parts: list[str] = []
+    sources: list[int] = []
+    done = 0
+    for start, end, new, origins in edits:
+        parts += text[done:start], new
+        if spans is not None:
+            sources += range(done, start)
+            sources += origins
+        done = end
+    if not parts:
+        return piece
+    if spans is not None:
+        sources += range(done, len(text))
+        spans = np.concatenate([spans, spans[:1, [0, 0]]])[np.array(sources, np.int64)]
+    return Piece("".join([*parts, text[done:]]), spans)
+
+
+def first_piece(text: str, aligned: bool) -> Piece:
+    """The caller's text without surrogates."""
+    clean = repaired(text)
+    if not aligned:
+        return Piece(clean)
+    bounds = np.arange(len(text) + 1)
+    if len(clean) < len(text):
+        pairs = re.finditer("[\ud800-\udbff][\udc00-\udfff]", text)
+        bounds = np.delete(bounds, [pair.start() + 1 for pair in pairs])
+    return Piece(clean, np.stack([bounds[:-1], bounds[1:]], axis=1))
+
+
+def character_starts(data: bytes) -> NDArray[np.int64]:
+    """The offset of each character in UTF-8, and the length."""
+    return np.flatnonzero(np.frombuffer(data + b"\0", np.int8) >= -0x40)

@@ -1,0 +1,3 @@
+from fastbpe._formats.spelled_tokens import TokenTable
+
+def parse_ranks(data: bytes) -> TokenTable: ...

@@ -1,0 +1,72 @@
+"""A place in the output, and its saved form."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fastbpe._corpus.ordering import Cursor
+from fastbpe._util.errors import SAME_SOURCE
+
+# A state names a place by the chunks before it, so the version also covers how sources are cut, shared
+# out and shuffled, and how rows are fitted.
+VERSION = 1
+STATS = (
+    *("batches", "documents", "tokens", "padding", "split_documents"),
+    *("skipped_records", "empty_documents", "truncated_documents", "truncated_tokens"),
+    *("dropped_documents", "dropped_tokens", "leftover_tokens"),
+)
+
+
+class Place(NamedTuple):
+    """Just after a batch: an offset within one of the pieces that follow from a cursor."""
+
+    epoch: int
+    stats: dict[str, int]
+    cursor: Cursor | None = None
+    piece: int = 0
+    offset: int = 0
+    content: int = 0  # the checksum of those pieces
+    finished: bool = False
+
+    @classmethod
+    def start(cls, epoch: int) -> Place:
+        return cls(epoch, dict.fromkeys(STATS, 0))
+
+
+def save(place: Place, settings: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(place._asdict(), sort_keys=True)
+    state = {"version": VERSION, "settings": json.loads(json.dumps(settings)), **json.loads(text)}
+    return {**state, "checksum": zlib.crc32(text.encode())}
+
+
+def load(state: Mapping[str, Any], settings: dict[str, Any]) -> Place:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"expected what state_dict() returns, not {type(state).__name__}")
+    if "version" not in state or not isinstance(state.get("settings"), Mapping):
+        raise ValueError("this is not the state of a Packer")
+    if state["version"] != VERSION:
+        raise ValueError(f"the state has version {state['version']!r}; this fastbpe reads version {VERSION}")
+    compare(state["settings"], settings)
+    try:
+        text = json.dumps({name: state[name] for name in Place._fields}, sort_keys=True)
+        if zlib.crc32(text.encode()) == state["checksum"]:
+            return Place(**json.loads(text))
+    except (KeyError, TypeError):
+        pass
+    raise ValueError("the state is damaged: it is not as state_dict() returned it")
+
+
+def compare(saved: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    names = ["source"] if saved.get("source") != settings["source"] else {**settings, **saved}
+    differences = [
+        f"{name} was {saved.get(name)!r} and is {settings.get(name)!r}"
+        for name in names
+        if saved.get(name) != settings.get(name)
+    ]
+    if "vocabulary" in names and saved.get("vocabulary") != settings.get("vocabulary"):
+        differences.append(SAME_SOURCE)
+    if differences:
+        raise ValueError(f"the state belongs to another run: {'; '.join(differences)}")

@@ -1,0 +1,181 @@
+"""Turns a chunk of documents into ids, with their BOS, EOS and loss mask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from fastbpe._documents.block import Block
+from fastbpe._documents.records import gather
+from fastbpe._encoding.base import framed
+from fastbpe._packing.sources import Chunk
+from fastbpe._util.checks import check_integer
+from fastbpe._util.text import as_str
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from fastbpe._encoding import Encoding
+
+MAX_ID = 2**32 - 1
+
+
+class Tokens(NamedTuple):
+    ids: NDArray[np.uint32]
+    offsets: NDArray[np.int64]
+    mask: NDArray[np.uint8] | None  # beside the ids: 1 where the model is to predict one
+
+
+def token_id(name: str, token: int | str | None, encoding: Encoding | None) -> int | None:
+    if token is None:
+        return None
+    if encoding is not None:
+        return encoding._token_id(token, name)
+    if isinstance(token, str):
+        raise ValueError(f"{name}={token!r} is text, which needs an encoding: pass one, or an id")
+    return check_integer(name, token, 0, MAX_ID)
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    encoding: Encoding | None
+    bos: int | None
+    eos: int | None
+    allowed_special: Literal["all"] | frozenset[str]
+    add_special_tokens: bool
+    num_threads: int | None
+
+    def identity(self) -> dict[str, Any]:
+        return {
+            "vocabulary": None if self.encoding is None else self.encoding._fingerprint,
+            "bos": self.bos,
+            "eos": self.eos,
+            "allowed_special": "all" if self.allowed_special == "all" else sorted(self.allowed_special),
+            "add_special_tokens": self.add_special_tokens,
+        }
+
+    def __call__(self, chunk: Chunk) -> Tokens:
+        block = chunk.block
+        if not len(block):
+            return Tokens(
+                np.zeros(0, np.uint32), block.offsets, None if block.masks is None else np.zeros(0, np.uint8)
+            )
+        if not block.holds_ids:
+            ids, offsets = self._encode(chunk, block.texts())
+        elif len(chunk.texts) == len(block):
+            ids, offsets = self._encode(chunk, list(chunk.texts.values()))
+        else:
+            ids, offsets = self._delimit(chunk)
+            if chunk.texts:
+                both = Block.join(
+                    [Block(ids, offsets), Block(*self._encode(chunk, list(chunk.texts.values())))]
+                )
+                order = np.arange(len(block))
+                order[list(chunk.texts)] = np.arange(len(block), len(both))
+                ids, offsets = gather(both.data, both.offsets[order], both.offsets[order + 1])
+        return Tokens(ids, offsets, None if block.masks is None else self._mask(chunk, block.masks, offsets))
+
+    def _encode(self, chunk: Chunk, texts: Any) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+        if self.encoding is None:
+            raise TypeError(f"{chunk.name(next(iter(chunk.texts), 0))} is text: give the Packer an encoding")
+        try:
+            flat = self.encoding.encode_flat(
+                texts,
+                num_threads=self.num_threads,
+                bos=self.bos,
+                eos=self.eos,
+                allowed_special=self.allowed_special,
+                add_special_tokens=self.add_special_tokens,
+            )
+        except ValueError:  # the encoder numbers documents within the chunk
+            for index, text in chunk.texts.items():
+                as_str(text, chunk.name(index))
+            raise
+        return flat.ids, flat.offsets
+
+    def _delimit(self, chunk: Chunk) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+        data, offsets = chunk.block.data, chunk.block.offsets
+        limit = MAX_ID if self.encoding is None else self.encoding.max_token_value
+        unchecked = len(data) and (data.dtype.kind == "i" or np.iinfo(data.dtype).max > limit)
+        if unchecked and not 0 <= int(data.min()) <= int(data.max()) <= limit:
+            wide = data.astype(np.int64)
+            at = np.flatnonzero((wide < 0) | (wide > limit))[0]
+            name = chunk.name(int(np.searchsorted(offsets, at, "right")) - 1)
+            raise ValueError(f"{name}: id {data[at]} is not between 0 and {limit}")
+        ids = np.require(data, np.uint32, ["C", "A"])
+        if self.bos is None and self.eos is None:
+            return ids, offsets
+        starts, stops = offsets[:-1], offsets[1:]
+        if chunk.delimited and len(ids):
+            starts, stops = self._strip(ids, starts, stops)
+        ids, offsets = gather(ids, starts, stops, self.bos is not None, self.eos is not None)
+        if self.bos is not None:
+            ids[offsets[:-1]] = self.bos
+        if self.eos is not None:
+            ids[offsets[1:] - 1] = self.eos
+        return ids, offsets
+
+    def _strip(
+        self, ids: NDArray[np.uint32], starts: NDArray[np.int64], stops: NDArray[np.int64]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Leaves out the stored delimiters that BOS and EOS would double."""
+        first, last = (ids.take(index, mode="clip").astype(np.int64) for index in (starts, stops - 1))
+        bos, eos = (-1 if token is None else token for token in (self.bos, self.eos))
+        lengths = stops - starts
+        front, back = (first == bos) & (lengths > 0), (last == eos) & (lengths > 0)
+        front &= ~back | (lengths > 1)
+        # A document that has the token at its other end alone would meet its neighbour's: move it.
+        moved = ~front & ~back & (lengths > 0)
+        front |= moved & (first == eos)
+        back |= moved & ~front & (last == bos)
+        return starts + front, stops - back
+
+    def _mask(self, chunk: Chunk, masks: Sequence[Any], offsets: NDArray[np.int64]) -> NDArray[np.uint8]:
+        """What is put in front of a document is never predicted; what follows it is, if its last id is."""
+        texts = chunk.texts if chunk.block.holds_ids else dict(enumerate(chunk.block.documents()))
+        mask = np.zeros(offsets[-1], np.uint8)
+        for index, given in enumerate(masks):
+            whole = mask[offsets[index] : offsets[index + 1]]
+            before, after = self._frame(index in texts)
+            inner = whole[before : len(whole) - after]
+            try:
+                inner[:] = self._flags(np.asarray(given), texts.get(index), len(inner))
+            except ValueError as error:
+                raise ValueError(f"{chunk.name(index)}: bad mask: {error}") from None
+            whole[len(whole) - after :] = inner[-1] if len(inner) else 0
+        return mask
+
+    def _frame(self, is_text: bool) -> tuple[int, int]:
+        """How many ids go before a document's own, and how many after."""
+        template = self.encoding._template(self.add_special_tokens) if self.encoding and is_text else ((), ())
+        before, after = framed(template, self.bos, self.eos)
+        return len(before), len(after)
+
+    def _flags(self, given: NDArray[Any], text: str | bytes | None, count: int) -> Any:
+        spans = text is not None and (given.shape[1:] == (2,) or given.shape == (0,))
+        if not spans:
+            if (
+                given.shape != (count,)
+                or given.dtype.kind not in "biuf"
+                or ((given != 0) & (given != 1)).any()
+            ):
+                other = "" if text is None else ", or a list of [start, end] spans"
+                raise ValueError(f"expected a 0 or 1 for each of its {count} ids{other}")
+            return given
+        if not given.size:
+            return 0
+        text = text.decode() if isinstance(text, bytes) else text
+        assert self.encoding is not None and text is not None
+        starts, ends = given.T
+        if given.dtype.kind not in "iu" or not ((starts >= 0) & (starts <= ends) & (ends <= len(text))).all():
+            raise ValueError(f"spans must be integers, with 0 <= start <= end <= {len(text)}")
+        tokens = self.encoding.encode_with_offsets(text, allowed_special=self.allowed_special)[1]
+        # A token counts if it has any character of a span. Of the spans that start before a token's end,
+        # the one that reaches furthest decides.
+        order = np.flatnonzero(starts < ends)
+        order = order[np.argsort(starts[order])]
+        reach = np.append(0, np.maximum.accumulate(ends[order]))
+        return reach[np.searchsorted(starts[order], tokens[:, 1])] > tokens[:, 0]

@@ -1,0 +1,236 @@
+"""Reads and encodes units on threads, and hands their blocks on in order, in bounded memory.
+
+One thread at a time reads a unit, but any number encode its blocks, so one compressed file still keeps
+several cores busy. A free thread takes the next block of the earliest unit that nobody is reading. If
+reading is what holds things up, as with many gzip files, threads thus get far ahead in later units: what
+they make beyond the memory budget waits in temporary files.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from fastbpe._documents.block import Block
+from fastbpe._documents.files import File
+from fastbpe._documents.reader import Unit
+from fastbpe._shards.writer import naming
+
+BUDGET_PER_THREAD = 16 << 20
+
+
+class Place(NamedTuple):
+    """How far the work has come with a block. It can go on from there."""
+
+    unit: int = 0
+    blocks: int = 0  # of that unit
+    bytes: int = 0  # about how much of the input, as it is stored
+
+
+@dataclass(frozen=True)
+class _Watched(File):
+    """Shows how much of a compressed file has been read."""
+
+    streams: list[IO[bytes]] = field(default_factory=list, compare=False)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with super().open() as stream:
+            self.streams[:] = [stream]
+            yield stream
+
+    def position(self) -> int:
+        return self.streams[0].tell() if self.streams and not self.streams[0].closed else 0
+
+
+def _read(unit: Unit, start: Place) -> Iterator[tuple[Place, Block]]:
+    """A unit's blocks from a place in it on, and an empty one at its end. `start.bytes` precede the unit."""
+    reader, done = copy.copy(unit.reader), 0
+    reader.file = file = _Watched(reader.file.path, reader.file.size)
+    blocks = islice(unit._replace(reader=reader).blocks(), start.blocks, None)
+    for count, block in enumerate(blocks, start.blocks + 1):
+        done = min((file.position() if unit.size == file.size else 0) or done + block.data.nbytes, unit.size)
+        yield Place(start.unit, count, start.bytes + done), block
+    yield Place(start.unit + 1, 0, start.bytes + unit.size), Block.of([])
+
+
+def _sources(units: Iterable[Unit], start: Place) -> Iterator[Iterator[tuple[Place, Block]]]:
+    before = 0
+    for number, unit in enumerate(units):
+        if number >= start.unit:
+            yield _read(unit, Place(number, start.blocks if number == start.unit else 0, before))
+        before += unit.size
+
+
+class _Spilled(NamedTuple):
+    position: int
+    dtype: Any
+    tokens: int
+    documents: int
+    skipped: int
+
+
+class _Lane:
+    """A unit under way."""
+
+    def __init__(self, source: Iterator[tuple[Place, Block]]) -> None:
+        self.source = source
+        self.busy = self.ended = False
+        self.taken = self.given = 0  # blocks, by the threads and to the consumer
+        self.results: dict[int, tuple[Place, Block | _Spilled] | BaseException] = {}
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def spill(self, block: Block, folder: str) -> _Spilled:
+        with self._lock, naming(folder):
+            self._file = self._file or tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            position = self._file.seek(0, os.SEEK_END)
+            self._file.writelines([block.data.data, block.offsets.data])
+            self._file.flush()
+        return _Spilled(position, block.data.dtype, len(block.data), len(block), block.skipped)
+
+    def fetch(self, spilled: _Spilled) -> Block:
+        with self._lock:
+            assert self._file is not None
+            self._file.seek(spilled.position)
+            ids = np.frombuffer(self._file.read(spilled.tokens * spilled.dtype.itemsize), spilled.dtype)
+            offsets = np.frombuffer(self._file.read(8 * spilled.documents + 8), np.int64)
+        return Block(ids, offsets, spilled.skipped)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._file is not None:
+                self._file.raw.close()  # type: ignore[attr-defined]  # what is buffered may not fit the disk
+
+
+class _Pool:
+    def __init__(
+        self,
+        sources: Iterator[Iterator[tuple[Place, Block]]],
+        encode: Callable[[Block, int], Block],
+        threads: int,
+        folder: str,
+    ) -> None:
+        self._sources, self._encode, self._threads, self._folder = sources, encode, threads, folder
+        self._budget = BUDGET_PER_THREAD * threads
+        self._changed = threading.Condition()  # guards what follows, and the lanes' public fields
+        self._lanes: deque[_Lane] = deque()
+        self._held = 0  # bytes of results in memory
+        self._exhausted = self._stopped = False
+
+    def _ready(self) -> bool:
+        """Whether the consumer has something to do."""
+        if not self._lanes:
+            return self._exhausted
+        head = self._lanes[0]
+        return head.given in head.results or (head.ended and head.given == head.taken)
+
+    def _choose(self) -> _Lane | None:
+        if self._held > self._budget and self._ready():  # it is the consumer that holds things up
+            return None
+        for lane in self._lanes:
+            if not (lane.busy or lane.ended):
+                return lane
+        if self._exhausted or len(self._lanes) >= 4 * self._threads:
+            return None
+        lane = _Lane(iter(()))
+        try:
+            lane.source = next(self._sources)
+        except StopIteration:
+            self._exhausted = True
+        except Exception as error:
+            self._exhausted, lane.results[0], lane.taken = True, error, 1
+        self._lanes.append(lane)
+        return lane
+
+    def work(self) -> None:
+        while True:
+            with self._changed:
+                while not self._stopped and (lane := self._choose()) is None:
+                    self._changed.wait()
+                if self._stopped or lane is None:
+                    return
+                lane.busy, number = True, lane.taken
+            try:
+                self._step(lane, number)
+            except BaseException as error:
+                # It is raised in its turn, so the first fault in the input is the one reported.
+                with self._changed:
+                    lane.results[number], lane.taken = error, max(lane.taken, number + 1)
+                    lane.ended = self._exhausted = True
+                    self._changed.notify_all()
+
+    def _step(self, lane: _Lane, number: int) -> None:
+        item = next(lane.source, None)
+        with self._changed:
+            lane.busy = False
+            lane.ended |= item is None
+            lane.taken += item is not None
+            self._changed.notify_all()
+        if item is None:
+            return
+        place, block = item[0], self._encode(item[1], self._threads)
+        del item
+        with self._changed:
+            far_ahead = self._held > self._budget and not (lane is self._lanes[0] and number == lane.given)
+        result = lane.spill(block, self._folder) if far_ahead and len(block) else block
+        with self._changed:
+            lane.results[number] = place, result
+            self._held += block.weight if result is block else 0
+            self._changed.notify_all()
+
+    def results(self) -> Iterator[tuple[Place, Block]]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(self._ready)
+                if not self._lanes:
+                    return
+                lane = self._lanes[0]
+                self._changed.notify_all()
+                if (result := lane.results.pop(lane.given, None)) is None:
+                    self._lanes.popleft().close()
+                    continue
+                if isinstance(result, BaseException):
+                    raise result
+                place, block = result
+                lane.given += 1
+                self._held -= block.weight if isinstance(block, Block) else 0
+            yield place, block if isinstance(block, Block) else lane.fetch(block)
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify_all()
+            for lane in self._lanes:
+                lane.close()
+
+
+@contextmanager
+def encoded(
+    units: Iterable[Unit], start: Place, encode: Callable[[Block, int], Block], threads: int, folder: str
+) -> Iterator[Iterator[tuple[Place, Block]]]:
+    """The encoded blocks of the units, from a place on. Temporary files go to `folder`."""
+    # glibc gives freed blocks back to the system, to fault them in again, until it has freed a larger one.
+    np.empty(16 << 20, np.uint8)
+    pool = _Pool(_sources(units, start), encode, threads, folder)
+    workers = []
+    try:
+        for _ in range(threads):
+            worker = threading.Thread(target=pool.work, name="fastbpe-tokenize", daemon=True)
+            worker.start()
+            workers.append(worker)
+        yield pool.results()
+    finally:
+        pool.stop()
+        for worker in workers:  # one that is deep in a huge document must not hold up Ctrl-C
+            worker.join(0.5 / len(workers))

@@ -1,0 +1,129 @@
+"""Runs the tasks of parts.py on Ray, which places them and tries them again when a worker dies."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from fastbpe._tokenizing import parts
+from fastbpe._tokenizing.job import Encoder, Job, Settings
+from fastbpe._util.lazy import require
+
+if TYPE_CHECKING:
+    from fastbpe._documents.reader import Unit
+    from fastbpe._shards.manifest import Record
+    from fastbpe._tokenizing.folder import Folder
+
+# A Ray of our own listens on loopback only and reports to nobody, unless the user says otherwise.
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_RETRIES = 5
+_encodings: dict[str, Any] = {}  # in a worker: the last one used, whose cache is warm
+
+
+@contextmanager
+def connected(address: str, cpus: int) -> Iterator[Any]:
+    """The ray module, connected. A connection that the caller has made is used, and left open."""
+    added = [name for name in _PRIVATE if name not in os.environ] if address == "local" else []
+    os.environ.update({name: _PRIVATE[name] for name in added})
+    ours = False
+    try:
+        ray = require("ray", "ray", "running on Ray")
+        if ours := not ray.is_initialized():
+            try:
+                if address == "local":
+                    _start(ray, cpus)
+                else:
+                    ray.init(address, logging_level="error")
+            except Exception as error:  # Ray raises bare ones
+                raise ConnectionError(f"cannot reach Ray at {address!r}: {error}") from error
+        yield ray
+    finally:
+        if ours:
+            ray.shutdown()
+        for name in added:
+            del os.environ[name]
+
+
+def _start(ray: Any, cpus: int) -> None:
+    # Even with the dashboard and usage statistics off, Ray starts the dashboard's server, and that asks
+    # the clouds' metadata services where it is. Tasks do not need it, and no option leaves it out.
+    node = ray._private.node.Node
+    server = getattr(node, "start_api_server", None)
+    node.start_api_server = lambda *arguments, **options: None
+    try:
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            object_store_memory=128 << 20,  # only the vocabulary goes through it
+            logging_level="error",
+        )
+    finally:
+        node.start_api_server = server
+
+
+def _check_shared(folder: str) -> None:
+    if not os.path.isdir(folder):
+        raise ValueError(f"a Ray worker cannot see {folder}: every machine must mount the output folder")
+
+
+def _part(
+    folder: str, part: int, units: list[Unit], settings: Settings, key: str, boxed: list[Any], threads: int
+) -> None:
+    import ray
+
+    _check_shared(folder)
+    if key not in _encodings:
+        _encodings.clear()
+        _encodings[key] = ray.get(boxed[0])
+    parts.write_parts(folder, {part: units}, Encoder(_encodings[key], settings), settings.dtype, threads)
+
+
+def _shard(source: str, folder: str, shard: parts.Shard, settings: Settings, vocabulary: str) -> Record:
+    _check_shared(folder)
+    return parts.write_shard(source, folder, shard, settings, vocabulary)
+
+
+def _results(ray: Any, task: Any, cpus: int, calls: list[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+    """The number and the result of each call, as they come."""
+    remote = ray.remote(num_cpus=cpus, max_retries=_RETRIES)(task)
+    running: dict[Any, int] = {}
+    submitted = 0
+    try:
+        while running or submitted < len(calls):
+            # Each wait goes over all that are running, so they are kept to a few for every core.
+            room = 256 + 4 * int(ray.cluster_resources().get("CPU", 0)) - len(running)
+            for call in calls[submitted : submitted + max(room, 0)]:
+                running[remote.remote(*call)] = submitted
+                submitted += 1
+            for done in ray.wait(list(running), num_returns=len(running), timeout=0.25)[0]:
+                yield running.pop(done), ray.get(done)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+    except ray.exceptions.RayError as error:
+        raise OSError(f"Ray gave up ({str(error).strip()}); run again to carry on") from error
+    finally:
+        for left in running if ray.is_initialized() else ():  # or the call would start a new Ray
+            ray.cancel(left, force=True)
+
+
+def write_parts(
+    ray: Any, job: Job, folder: Folder, todo: dict[int, list[Unit]], cpus: int, reach: Callable[[int], object]
+) -> None:
+    # In a list, the reference reaches a task as it is, and is fetched only by a worker that lacks it.
+    common = job.settings, job.encoding._fingerprint, [ray.put(job.encoding)], cpus
+    calls = [(folder.parts, part, units, *common) for part, units in todo.items()]
+    sizes, done = [sum(unit.size for unit in units) for units in todo.values()], 0
+    for number, _ in _results(ray, _part, cpus, calls):
+        done += sizes[number]
+        reach(done)
+
+
+def write_shards(
+    ray: Any, job: Job, folder: Folder, shards: list[parts.Shard]
+) -> Generator[Record, None, None]:
+    calls = [(folder.parts, folder.shards, shard, job.settings, folder.vocabulary) for shard in shards]
+    for _, record in _results(ray, _shard, 1, calls):
+        yield record

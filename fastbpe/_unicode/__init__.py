@@ -1,0 +1,42 @@
+"""Character classes at the oracles' Unicode version, whatever the running Python's is."""
+
+from __future__ import annotations
+
+from fastbpe._unicode.categories import RUNS
+
+Range = tuple[int, int]  # first and last code point
+
+WHITE_SPACE: tuple[Range, ...] = (
+    (0x09, 0x0D), (0x20, 0x20), (0x85, 0x85), (0xA0, 0xA0), (0x1680, 0x1680), (0x2000, 0x200A),
+    (0x2028, 0x2029), (0x202F, 0x202F), (0x205F, 0x205F), (0x3000, 0x3000),
+)  # fmt: skip
+
+# Word characters outside the categories below: the two joiners, and the circled and squared letters.
+WORD_EXTRAS: tuple[Range, ...] = (
+    (0x200C, 0x200D), (0x24B6, 0x24E9), (0x1F130, 0x1F149), (0x1F150, 0x1F169), (0x1F170, 0x1F189),
+)  # fmt: skip
+WORD_CATEGORIES = ("L", "M", "Nd", "Nl", "Pc")
+
+# The Digits pre-tokenizer of tokenizers asks Rust's library, which knows these numbers of Unicode 17.
+NEWER_NUMBERS: tuple[Range, ...] = ((0x11DE0, 0x11DE9), (0x16FF4, 0x16FF6))
+
+
+def ranges(*categories: str) -> list[Range]:
+    """The sorted, joined ranges of general categories ("L", "Lu"), "White_Space" or "Word"."""
+    found = list(WHITE_SPACE) if "White_Space" in categories else []
+    if "Word" in categories:
+        found += WORD_EXTRAS
+        categories += WORD_CATEGORIES
+    start = 0
+    for run in RUNS.split():
+        end = start + int(run[2:])
+        if run[0] in categories or run[:2] in categories:
+            found.append((start, end - 1))
+        start = end
+    joined: list[Range] = []
+    for first, last in sorted(found):
+        if joined and first <= joined[-1][1] + 1:
+            joined[-1] = (joined[-1][0], max(last, joined[-1][1]))
+        else:
+            joined.append((first, last))
+    return joined

@@ -1,0 +1,1 @@
+"""Small helpers that several packages share: errors, checks, progress and threads."""
