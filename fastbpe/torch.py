@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastbpe._corpus.sharding import Seat, group_ranks
+from fastbpe._corpus.sharding import WorkerInfo, group_ranks
 from fastbpe._packing.packer import Packer
 from fastbpe._util.checks import check_integer, check_ranks
 from fastbpe._util.pickles import added_attributes, check_format
@@ -28,10 +28,10 @@ class _SharedPacker(Packer):
     ranks: tuple[int, int] | None = None
     inherited_ranks: tuple[int, int] | None = None
 
-    def _seat(self) -> Seat:
+    def _seat(self) -> WorkerInfo:
         if self._corpus is not None and self.ranks is None:
             return super()._seat()
-        return Seat.find(self.ranks or group_ranks() or self.inherited_ranks)
+        return WorkerInfo.find(self.ranks or group_ranks() or self.inherited_ranks)
 
 
 class PackedDataset(IterableDataset[dict[str, Any]]):

@@ -41,7 +41,7 @@ def check_tokenizer_json(seed):
             assert row.tolist() == ids == expected.ids, where
             assert ours.count(text, **options) == len(ids), where
             limit = rng.randint(0, len(ids) + 1)
-            count = ours._pipeline.stages.count(text, ours._select(allowed), limit)
+            count = ours._router.stages.count(text, ours._select(allowed), limit)
             assert count == min(ours.count(text, allowed_special=allowed), limit + 1), where
             assert list(map(tuple, spans.tolist())) == expected.offsets, where
         for ids in (flat[0].tolist(), flat.ids.tolist(), rng.choices(range(ours.n_vocab), k=6)):

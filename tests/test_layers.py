@@ -20,7 +20,7 @@ LAYERS = [
     "_loading",
     "_corpus _shards",
     "_packing _prompts _training",
-    "_pipeline",
+    "_router",
     "__init__ torch",
     "_cli __main__",
 ]

@@ -1,6 +1,6 @@
 """The kernel's stages, each on its own."""
 
-from fastbpe._core.kernel_stages import Stages
+from fastbpe._core.kernel_stages import KernelStages
 from fastbpe._vocabulary.patterns import scanner_for
 from tests import vocabularies
 
@@ -13,7 +13,7 @@ class Stage:
 
     def setup(self, name, corpus):
         scanner = scanner_for(vocabularies.PATTERNS[name], "tiktoken")
-        self.stages = Stages(load(name)._vocabulary.model, scanner, "".join(CORPORA[corpus]()))
+        self.stages = KernelStages(load(name)._vocabulary.model, scanner, "".join(CORPORA[corpus]()))
         self.stages.probe()
 
     def time_split(self, *_):

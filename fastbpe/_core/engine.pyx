@@ -12,7 +12,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastbpe._core.feed cimport Splitter, add_piece, init_splitter, is_safe_cut, next_cut, split_window
-from fastbpe._core.jobs cimport MAX_THREADS, TASK, Job, Place, Task, Watch, encode_task, run_job, start_watch
+from fastbpe._core.jobs cimport MAX_THREADS, TASK, Job, TextPosition, Task, Watch, encode_task, run_job, start_watch
 from fastbpe._core.lists cimport new_list
 from fastbpe._core.pages cimport Pages
 from fastbpe._core.rules cimport Rules
@@ -167,7 +167,7 @@ cdef class Engine:
                 leases.append(lease)
                 workers[i] = lease.worker
             if units < LARGE:
-                task.start, task.end = Place(0, 0), Place(job.documents, 0)
+                task.start, task.end = TextPosition(0, 0), TextPosition(job.documents, 0)
                 with nogil:
                     job.status = encode_task(&job, workers[0], &task)
                 job.failed_document, job.refused = workers[0].document, workers[0].feed.refused

@@ -171,7 +171,7 @@ cdef void read_marks_as_spaces(const Splitter* splitter, Buffer* text, size_t st
         text.size -= kept - out
 
 
-cdef inline Status add_stretch(Feed* feed, size_t start, size_t end, bint first_piece) noexcept nogil:
+cdef inline Status add_stretch(Feed* feed, size_t start, size_t end, bint aligned_text) noexcept nogil:
     """Copies text between added tokens out of `feed.raw`."""
     cdef const Splitter* splitter = feed.splitter
     cdef const uint8_t* text = feed.raw.data + start
@@ -181,7 +181,7 @@ cdef inline Status add_stretch(Feed* feed, size_t start, size_t end, bint first_
         return OK
     if not reserve(out, end - start + 1):
         return NO_MEMORY
-    if feed.rules.prefix != NEVER and (first_piece if start == 0 else feed.rules.prefix != FIRST):
+    if feed.rules.prefix != NEVER and (aligned_text if start == 0 else feed.rules.prefix != FIRST):
         if feed.rules.prefix == ALWAYS or not (
             text[0] == 32 or (splitter.mark_size and utf8_point(text) == splitter.mark)
         ):

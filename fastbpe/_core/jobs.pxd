@@ -18,13 +18,13 @@ cdef struct Watch:
     PyObject* error  # what a handler raised
     int64_t stop  # read by every thread of the call
 
-cdef struct Place:
+cdef struct TextPosition:
     size_t document
     size_t unit
 
 cdef struct Task:
-    Place start
-    Place end
+    TextPosition start
+    TextPosition end
     size_t number
     uint32_t* ids  # NULL until they are ready
     size_t count
@@ -45,7 +45,7 @@ cdef struct Job:
     # The lock guards the rest.
     pthread_mutex_t lock
     pthread_cond_t changed
-    Place next
+    TextPosition next
     size_t claimed  # tasks
     size_t placed  # tasks that know where their ids go
     size_t total  # ids in those

@@ -103,7 +103,7 @@ cdef bint claim(Job* job, Worker* worker, Task* task) noexcept nogil:
                 if job.next.unit < span.size:
                     break
             wanted -= min(wanted, left + 16)  # an empty document is some work too
-            job.next = Place(job.next.document + 1, 0)
+            job.next = TextPosition(job.next.document + 1, 0)
         task.end = job.next
     pthread_mutex_unlock(&job.lock)
     return found
@@ -120,7 +120,7 @@ cdef inline Status add_ids(Worker* worker, const uint32_t* ids, size_t count) no
 
 cdef Status encode_task(Job* job, Worker* worker, const Task* task) noexcept nogil:
     """Leaves the ids in the worker's output, and offsets from the task's start in the job's."""
-    cdef Place at = task.start
+    cdef TextPosition at = task.start
     cdef Status status = OK
     cdef bint whole
     while status == OK and (at.document < task.end.document or at.unit < task.end.unit):
@@ -138,7 +138,7 @@ cdef Status encode_task(Job* job, Worker* worker, const Task* task) noexcept nog
             status = add_ids(worker, job.frame + job.before, job.after)
         if status == OK:
             status = add_marker(worker.feed.window, 0, 0, job.offsets + at.document + 1)
-        at = Place(at.document + 1, 0)
+        at = TextPosition(at.document + 1, 0)
     return flush(worker, 0) if status == OK else status
 
 

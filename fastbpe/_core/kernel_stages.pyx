@@ -15,7 +15,7 @@ cdef int check(Status status) except -1:
     return 0
 
 
-cdef class Stages:
+cdef class KernelStages:
     """Holds a whole text in one window."""
 
     cdef Splitter splitter

@@ -11,8 +11,8 @@ from itertools import starmap
 from typing import Any, Literal
 
 from fastbpe._corpus.listing import FORMATS, readers_for, readers_of
-from fastbpe._corpus.ordering import Cursor, Source, Stream, epochs, mix
-from fastbpe._corpus.sharding import Plan, Seat, describe, group_ranks, units_of
+from fastbpe._corpus.ordering import BlockStream, Cursor, ShareReader, epochs, mix
+from fastbpe._corpus.sharding import UnitTable, WorkerInfo, describe, group_ranks, units_of
 from fastbpe._documents.block import Block
 from fastbpe._documents.files import File
 from fastbpe._documents.reader import Options, Reader, Unit
@@ -162,12 +162,12 @@ class Corpus:
         """Every file once and in order, whatever the shuffle, weights and rank."""
         return units_of(self._readers, unit_bytes, self._options)
 
-    def _seat(self) -> Seat:
-        return Seat.find(self._ranks or group_ranks() or self._inherited_ranks)
+    def _seat(self) -> WorkerInfo:
+        return WorkerInfo.find(self._ranks or group_ranks() or self._inherited_ranks)
 
     @cached_property
-    def _plans(self) -> list[Plan]:
-        return [Plan(readers, self._shuffle) for readers in self._sources]
+    def _plans(self) -> list[UnitTable]:
+        return [UnitTable(readers, self._shuffle) for readers in self._sources]
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -185,17 +185,17 @@ class Corpus:
 
     def _stream(
         self,
-        seat: Seat,
+        seat: WorkerInfo,
         epoch: int,
         cursor: Cursor | None = None,
         endless: bool = False,
         mask_field: str | None = None,
-    ) -> Stream:
+    ) -> BlockStream:
         """The seat's blocks. In an endless stream each source goes on into its later epochs on its own."""
         options = replace(self._options, mask_field=mask_field)
         starts = []
         for number, plan in enumerate(self._plans):
-            source = Source(plan, options, seat, (self._seed, number) if self._shuffle else None)
+            source = ShareReader(plan, options, seat, (self._seed, number) if self._shuffle else None)
             starts.append(partial(epochs, source.read, seat, epoch, endless=endless))
         return mix(starts, self._weights, cursor) if self._weights and len(starts) > 1 else starts[0](cursor)
 

@@ -7,24 +7,24 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from fastbpe._documents.arrow import ArrowReader, ParquetReader
-from fastbpe._documents.csv import TableReader
+from fastbpe._documents.csv import CsvReader
 from fastbpe._documents.files import File, find
 from fastbpe._documents.jsonl import JsonLinesReader
 from fastbpe._documents.reader import Reader
 from fastbpe._documents.text import TextReader
 from fastbpe._shards import manifest
 from fastbpe._shards.finding import Shards, is_companion, is_shard, meant_by
-from fastbpe._shards.shard_formats import LAYOUTS
+from fastbpe._shards.shard_formats import SHARD_FORMATS
 
 # Each text format's reader, and the suffixes that choose it.
 _TEXT: dict[str, tuple[Callable[[File], Reader], tuple[str, ...]]] = {
     "text": (TextReader, (".txt", ".text", ".md", ".rst")),
     "jsonl": (JsonLinesReader, (".jsonl", ".ndjson", ".json")),
-    "csv": (TableReader, (".csv", ".tsv")),
+    "csv": (CsvReader, (".csv", ".tsv")),
     "parquet": (ParquetReader, (".parquet", ".pq")),
     "arrow": (ArrowReader, (".arrow", ".arrows", ".feather", ".ipc")),
 }
-FORMATS = (*_TEXT, *LAYOUTS)
+FORMATS = (*_TEXT, *SHARD_FORMATS)
 _BY_SUFFIX = {suffix: name for name, (_, suffixes) in _TEXT.items() for suffix in suffixes}
 # What lies beside the data in a dataset's folder, in lower case.
 _NOT_DATA = {
@@ -50,7 +50,7 @@ def readers_of(files: Iterable[File], format: str | None, shards: Shards | None 
     shards = shards or Shards(format)
     return [
         shards.open(file)
-        if format in LAYOUTS or (format is None and is_shard(file))
+        if format in SHARD_FORMATS or (format is None and is_shard(file))
         else _TEXT[format or _BY_SUFFIX.get(file.suffix, "text")][0](file)
         for file in files
     ]
@@ -78,8 +78,8 @@ def _belongs(format: str | None, in_folders: set[str], file: File) -> bool:
     in_folders.add(_bare(file.path))
     if format not in _TEXT and file.name == manifest.NAME:
         return True
-    if format in LAYOUTS:
-        return file.name.endswith(LAYOUTS[format].suffix)
+    if format in SHARD_FORMATS:
+        return file.name.endswith(SHARD_FORMATS[format].suffix)
     known = _BY_SUFFIX.get(file.suffix)
     wanted = known is not None or is_shard(file) if format is None else known in (format, None, "text")
     return wanted and file.name.lower() not in _NOT_DATA

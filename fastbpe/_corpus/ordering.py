@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from fastbpe._corpus.sharding import Plan, Seat, permutation
+from fastbpe._corpus.sharding import UnitTable, WorkerInfo, permutation
 from fastbpe._documents.block import BLOCK_BYTES, Block, runs
 from fastbpe._documents.reader import Options
 
 Cursor = dict[str, Any]
-Stream = Iterator[tuple[Cursor, Block]]
+BlockStream = Iterator[tuple[Cursor, Block]]
 
 # A shuffle takes blocks in turn from so many open units, until it has a window of documents to permute.
 SHUFFLE_LANES = 8
@@ -34,15 +34,15 @@ class _Lane:
 
 
 @dataclass(frozen=True)
-class Source:
+class ShareReader:
     """The files under one weight, as one process reads them."""
 
-    plan: Plan
+    plan: UnitTable
     options: Options
-    seat: Seat
+    seat: WorkerInfo
     seed: tuple[int, ...] | None  # None keeps the order
 
-    def read(self, epoch: int, cursor: Cursor | None) -> Stream:
+    def read(self, epoch: int, cursor: Cursor | None) -> BlockStream:
         """One epoch."""
         turn, size = self.seat.turn(epoch), len(self.plan)
         order = np.arange(size) if self.seed is None else permutation(size, *self.seed, epoch)
@@ -90,7 +90,7 @@ class Source:
 
 def epochs(
     read: Callable[[int, Cursor | None], Iterator[tuple[Cursor, Any]]],
-    seat: Seat,
+    seat: WorkerInfo,
     epoch: int,
     cursor: Cursor | None,
     endless: bool,
@@ -119,7 +119,9 @@ def epoch_of(cursor: Cursor) -> int:
 class _Ingredient:
     """A source within a mix. Its document number n is due at the time (n + 0.5) / weight."""
 
-    def __init__(self, start: Callable[[Cursor | None], Stream], weight: float, saved: Cursor | None) -> None:
+    def __init__(
+        self, start: Callable[[Cursor | None], BlockStream], weight: float, saved: Cursor | None
+    ) -> None:
         self.weight = weight
         self.cursor: Cursor | None = saved["at"] if saved else None
         self.used: int = saved["used"] if saved else 0  # documents of the block at the cursor
@@ -150,8 +152,8 @@ class _Ingredient:
 
 
 def mix(
-    starts: Sequence[Callable[[Cursor | None], Stream]], weights: Sequence[float], cursor: Cursor | None
-) -> Stream:
+    starts: Sequence[Callable[[Cursor | None], BlockStream]], weights: Sequence[float], cursor: Cursor | None
+) -> BlockStream:
     """Interleaves the streams' documents in proportion to the weights, until one of them runs out."""
     saved = cursor["sources"] if cursor else [None] * len(starts)
     sources = [_Ingredient(*arguments) for arguments in zip(starts, weights, saved, strict=True)]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-class Seat(NamedTuple):
+class WorkerInfo(NamedTuple):
     """Which of the reading processes this is."""
 
     rank: int = 0
@@ -27,7 +27,7 @@ class Seat(NamedTuple):
     workers: int = 1
 
     @classmethod
-    def find(cls, ranks: tuple[int, int] | None) -> Seat:
+    def find(cls, ranks: tuple[int, int] | None) -> WorkerInfo:
         data = sys.modules.get("torch.utils.data")
         worker = data.get_worker_info() if data else None
         return cls(*(ranks or find_ranks()), *((worker.id, worker.num_workers) if worker else ()))
@@ -84,7 +84,7 @@ def units_of(readers: Sequence[Reader], unit_bytes: int, options: Options) -> It
             yield Unit(reader, start, stop, options, size * stop // end - size * start // end)
 
 
-class Plan:
+class UnitTable:
     """A source's units, as arrays: there may be a million."""
 
     def __init__(self, readers: Sequence[Reader], shuffle: bool) -> None:

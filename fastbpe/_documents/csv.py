@@ -21,7 +21,7 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-class TableReader(Reader):
+class CsvReader(Reader):
     has_fields = True
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:

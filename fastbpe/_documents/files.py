@@ -102,7 +102,7 @@ class File:
         if compression == "zstd":
             zstandard = require("zstandard", "data", f"reading {self}")
             decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)  # as `zstd --long=31` writes
-            reader = decompressor.stream_reader(_Pieces(_whole_frames(stream)), read_across_frames=True)
+            reader = decompressor.stream_reader(_ChunkStream(_whole_frames(stream)), read_across_frames=True)
             damage = (zstandard.ZstdError,)
         else:
             module = importlib.import_module(compression)
@@ -118,7 +118,7 @@ class File:
             raise ValueError(f"{self} is damaged or cut short: {error}") from error
 
 
-class _Pieces(io.RawIOBase):
+class _ChunkStream(io.RawIOBase):
     """A stream over non-empty pieces of bytes."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
@@ -138,7 +138,7 @@ class _Pieces(io.RawIOBase):
 
 def _stream_of(pieces: Any, stack: ExitStack) -> IO[bytes]:
     stack.callback(pieces.close)
-    return io.BufferedReader(_Pieces(pieces))
+    return io.BufferedReader(_ChunkStream(pieces))
 
 
 def _whole_frames(stream: IO[bytes]) -> Iterator[bytes]:

@@ -61,7 +61,7 @@ class Encoding(TiktokenApi):
         last = None if eos is None else self._token_id(eos, "eos")
         before, after = framed(self._template(add_special_tokens), first, last)
         selection, threads = self._select(allowed_special), thread_count(num_threads)
-        return FlatIds(*self._pipeline.encode_flat(as_texts(texts), selection, threads, before, after))
+        return FlatIds(*self._router.encode_flat(as_texts(texts), selection, threads, before, after))
 
     def count(
         self,
@@ -77,9 +77,9 @@ class Encoding(TiktokenApi):
         selection = self._select(allowed_special)
         extra = sum(map(len, self._template(True))) if add_special_tokens else 0
         if limit is None:
-            return self._pipeline.count(text, selection) + extra
+            return self._router.count(text, selection) + extra
         limit = min(check_integer("limit", limit, 0), sys.maxsize - 1)
-        return limit + 1 if limit < extra else self._pipeline.count(text, selection, limit - extra) + extra
+        return limit + 1 if limit < extra else self._router.count(text, selection, limit - extra) + extra
 
     def truncate(
         self,
@@ -128,7 +128,7 @@ class Encoding(TiktokenApi):
 
     def cache_info(self) -> CacheInfo:
         """The word cache's hits, misses and evictions so far, and its size in bytes."""
-        return CacheInfo(*self._pipeline.engine.cache_info())
+        return CacheInfo(*self._router.engine.cache_info())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a tokenizer.json, .tiktoken or .fastbpe file, by suffix. Refuses if the ids would change."""
@@ -140,7 +140,7 @@ class Encoding(TiktokenApi):
     def _locator(self) -> Locator:
         from fastbpe._encoding.offsets import Locator
 
-        return Locator(self._pipeline.stages)
+        return Locator(self._router.stages)
 
     def _budget(self, text: str, max_tokens: int, least: int, allowed: Specials, template: bool) -> Budget:
         from fastbpe._encoding.budget import Budget
@@ -149,7 +149,7 @@ class Encoding(TiktokenApi):
             raise not_text(text)
         extra = sum(map(len, self._template(template)))
         tokens = min(check_integer("max_tokens", max_tokens, least + extra) - extra, sys.maxsize - 1)
-        return Budget(self._pipeline, self._locator, self._select(allowed), text, tokens)
+        return Budget(self._router, self._locator, self._select(allowed), text, tokens)
 
 
 def check_encoding(value: object, name: str | None = None) -> Encoding:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     Spans = NDArray[np.int64]
 
 
-class Piece(NamedTuple):
+class AlignedText(NamedTuple):
     text: str
     # Per character, the start and end of its source in the caller's text. None where nobody asked.
     spans: Spans | None = None
@@ -25,8 +25,10 @@ class Piece(NamedTuple):
     # The id of the added token that this text is.
     token: int | None = None
 
-    def cut(self, start: int, end: int, token: int | None = None) -> Piece:
-        return Piece(self.text[start:end], None if self.spans is None else self.spans[start:end], None, token)
+    def cut(self, start: int, end: int, token: int | None = None) -> AlignedText:
+        return AlignedText(
+            self.text[start:end], None if self.spans is None else self.spans[start:end], None, token
+        )
 
     def words(self) -> list[str]:
         return [self.text] if self.lengths is None else cut_up(self.text, self.lengths)
@@ -41,7 +43,7 @@ def cut_up(text: str, lengths: list[int]) -> list[str]:
     return [text[end : (end := end + length)] for length in lengths]
 
 
-def edited(piece: Piece, edits: Iterable[Edit]) -> Piece:
+def edited(piece: AlignedText, edits: Iterable[Edit]) -> AlignedText:
     """Applies edits that are in order and do not overlap. Index -1 is the empty span before the text."""
     text, spans = piece.text, piece.spans
     parts: list[str] = []
@@ -58,19 +60,19 @@ def edited(piece: Piece, edits: Iterable[Edit]) -> Piece:
     if spans is not None:
         sources += range(done, len(text))
         spans = np.concatenate([spans, spans[:1, [0, 0]]])[np.array(sources, np.int64)]
-    return Piece("".join([*parts, text[done:]]), spans)
+    return AlignedText("".join([*parts, text[done:]]), spans)
 
 
-def first_piece(text: str, aligned: bool) -> Piece:
+def aligned_text(text: str, aligned: bool) -> AlignedText:
     """The caller's text without surrogates."""
     clean = repaired(text)
     if not aligned:
-        return Piece(clean)
+        return AlignedText(clean)
     bounds = np.arange(len(text) + 1)
     if len(clean) < len(text):
         pairs = re.finditer("[\ud800-\udbff][\udc00-\udfff]", text)
         bounds = np.delete(bounds, [pair.start() + 1 for pair in pairs])
-    return Piece(clean, np.stack([bounds[:-1], bounds[1:]], axis=1))
+    return AlignedText(clean, np.stack([bounds[:-1], bounds[1:]], axis=1))
 
 
 def character_starts(data: bytes) -> NDArray[np.int64]:

@@ -6,13 +6,13 @@ import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from fastbpe._encoding.router import Pipeline
+from fastbpe._encoding.router import Router
 from fastbpe._encoding.selection import Selection
 from fastbpe._util.checks import check_integer
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary import patterns
-from fastbpe._vocabulary.model import MAX_ID, AddedToken, Model, Tokens
+from fastbpe._vocabulary.model import MAX_ID, AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Split, Vocabulary
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Base:
         self._vocabulary = vocabulary
         self._cache_bytes = check_integer("cache_bytes", cache_bytes, 0)
         self._special_tokens = {token.text: token.id for token in vocabulary.added if token.special}
-        self._pipeline = pipeline = Pipeline(vocabulary, self._cache_bytes)
+        self._router = pipeline = Router(vocabulary, self._cache_bytes)
         self._selections: dict[tuple[object, object], Selection] = {}
         self._plain = Selection(vocabulary, pipeline.plan, frozenset(), frozenset())
         # Short calls skip the pipeline where it has nothing to do: `_encode_list` takes a `_handle`.
@@ -91,7 +91,7 @@ class Base:
     @property
     def path(self) -> Literal["fast", "general"]:
         """ "fast" if a SIMD scanner splits the text, or "general" if a regex engine does."""
-        return "general" if self._pipeline.plan.scanner is None else "fast"
+        return "general" if self._router.plan.scanner is None else "fast"
 
     @property
     def n_vocab(self) -> int:
@@ -122,7 +122,7 @@ class Base:
     @property
     def _pat_str(self) -> str:
         splits = [step for step in self._vocabulary.pre_tokenizer if isinstance(step, Split)]
-        scanner = self._pipeline.plan.scanner
+        scanner = self._router.plan.scanner
         if len(splits) == 1:
             pattern, dialect = splits[0].pattern, splits[0].dialect
             if dialect == "tiktoken" or (scanner and scanner == patterns.scanner_for(pattern, "tiktoken")):
@@ -158,12 +158,12 @@ class Base:
                 raise ValueError("disallowed_special holds the empty string, which is in every text")
             if len(self._selections) >= _KEPT_SELECTIONS:
                 self._selections.clear()
-            selection = Selection(self._vocabulary, self._pipeline.plan, matched, refused)
+            selection = Selection(self._vocabulary, self._router.plan, matched, refused)
             self._selections[key] = selection
         return selection
 
     def _handle(self, selection: Selection) -> object:
-        return selection.rules if self._pipeline.direct else selection
+        return selection.rules if self._router.direct else selection
 
     def _template(self, add_special_tokens: bool) -> Frame:
         return (self._vocabulary.before, self._vocabulary.after) if add_special_tokens else ((), ())
@@ -217,7 +217,7 @@ def _from_ranks(
             raise TypeError(f"{what} must map {kind.__name__} to ids")
     return Vocabulary(
         name,
-        Model(Tokens.from_ids(ranks)),
+        Model(TokenBytes.from_ids(ranks)),
         added=tuple(AddedToken(text, operator.index(i)) for text, i in specials.items()),
         pre_tokenizer=(Split.tiktoken(pattern),),
         gaps={ranks[b""]: b""} if b"" in ranks else {},

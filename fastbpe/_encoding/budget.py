@@ -14,7 +14,7 @@ import numpy as np
 if TYPE_CHECKING:
     from fastbpe._encoding.aligned import Spans
     from fastbpe._encoding.offsets import Locator
-    from fastbpe._encoding.router import Pipeline
+    from fastbpe._encoding.router import Router
     from fastbpe._encoding.selection import Selection
 
 _MARGIN = 8  # tokens beyond the budget that a window must hold, since those at its edge are not the text's
@@ -23,10 +23,10 @@ _PART_OF_TOKEN = 256  # bounds the search inside one token, which may have swall
 
 class Budget:
     def __init__(
-        self, pipeline: Pipeline, locator: Locator, selection: Selection, text: str, tokens: int
+        self, pipeline: Router, locator: Locator, selection: Selection, text: str, tokens: int
     ) -> None:
         self.tokens = tokens
-        self._pipeline = pipeline
+        self._router = pipeline
         self._locator = locator
         self._selection = selection
         self._text = text
@@ -79,7 +79,7 @@ class Budget:
             starts, done = [*dict.fromkeys(cut for cut in cuts if start < cut < end), end], end
 
     def _fits(self, text: str) -> bool:
-        return self._pipeline.count(text, self._selection, self.tokens) <= self.tokens
+        return self._router.count(text, self._selection, self.tokens) <= self.tokens
 
     def _window(self, start: int, from_end: bool) -> tuple[str, bool]:
         """Enough of the text after `start`, from its front or its end, and whether that is all of it."""
@@ -88,7 +88,7 @@ class Budget:
             edge = len(text) - self._width if from_end else start + self._width
             edge -= _splits_pair(text, edge)
             window = text[edge:] if from_end else text[start:edge]
-            count = self._pipeline.count(window, self._selection)
+            count = self._router.count(window, self._selection)
             # The next window, here or for the next chunk, aims a little past enough.
             self._width = min(4 * self._width, self._width * (enough + enough // 4) // max(count, 1) + 2)
             if count >= enough:

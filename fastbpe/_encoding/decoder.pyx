@@ -83,7 +83,7 @@ cdef int reserve(Output* out, Py_ssize_t more) except -1:
     return 0
 
 
-cdef class TokenTable:
+cdef class DecodeTable:
     """The bytes of every id. `overrides` add to or replace the tokens, and may be empty."""
 
     cdef Slot* slots

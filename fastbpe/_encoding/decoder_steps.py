@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
-from fastbpe._encoding.aligned import Piece
-from fastbpe._encoding.decoder import TokenTable
+from fastbpe._encoding.aligned import AlignedText
+from fastbpe._encoding.decoder import DecodeTable
 from fastbpe._encoding.normalizers import replace
 from fastbpe._vocabulary.alphabet import spell, unspell
 from fastbpe._vocabulary.steps import (
@@ -24,7 +24,7 @@ from fastbpe._vocabulary.steps import (
 _BYTE = re.compile(r"<0x([0-9a-fA-F]{2})>")
 
 
-def decode_by_steps(vocabulary: Vocabulary, table: TokenTable, ids: Iterable[int]) -> str:
+def decode_by_steps(vocabulary: Vocabulary, table: DecodeTable, ids: Iterable[int]) -> str:
     model = vocabulary.model
     reads_bytes = any(isinstance(step, ByteLevel) for step in vocabulary.decoder)
     names = {i: f"<0x{byte:02X}>" for byte, i in enumerate(model.byte_fallback or ())}
@@ -53,7 +53,7 @@ def _apply(step: Decoder, tokens: list[str]) -> list[str]:
         runs = groupby(tokens, lambda token: _BYTE.fullmatch(token) is not None)
         return [token for are_bytes, run in runs for token in (_from_bytes(run) if are_bytes else run)]
     if isinstance(step, Replace):
-        return [replace(step, Piece(token)).text if token else token for token in tokens]
+        return [replace(step, AlignedText(token)).text if token else token for token in tokens]
     if isinstance(step, Metaspace):
         first = " " if step.prepend_scheme == "never" else ""
         return [token.replace(step.mark, " " if i else first) for i, token in enumerate(tokens)]

@@ -6,7 +6,7 @@ import codecs
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from fastbpe._encoding.decoder import TokenTable
+from fastbpe._encoding.decoder import DecodeTable
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._util.text import CONTINUATIONS, inside_character
 from fastbpe._vocabulary.steps import (
@@ -42,7 +42,7 @@ class Decoding:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         model = vocabulary.model
-        self.table = TokenTable(model.tokens.data, model.tokens.offsets, _overrides(vocabulary))
+        self.table = DecodeTable(model.tokens.data, model.tokens.offsets, _overrides(vocabulary))
         self.knows = self.table.knows
         self.tabular = _is_tabular(vocabulary)
         self._fallback = frozenset(model.byte_fallback or ())
@@ -144,7 +144,7 @@ class _Lead:
 class DecodeStream:
     """Turns ids into text as they arrive. It holds back only an unfinished character: three bytes at most."""
 
-    def __init__(self, table: TokenTable, lead: _Lead, errors: str) -> None:
+    def __init__(self, table: DecodeTable, lead: _Lead, errors: str) -> None:
         self._table = table
         self._lead = lead
         self._errors = errors

@@ -21,7 +21,7 @@ from fastbpe._vocabulary.steps import (
 )
 
 
-class Plan(NamedTuple):
+class EnginePlan(NamedTuple):
     # The scanner that splits as the pre-tokenizers do. None: they run in Python, which is the general path.
     scanner: str | None
     # The engine's rule for a leading space.
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     unmarked: bool = False
 
 
-def make_plan(vocabulary: Vocabulary) -> Plan:
+def make_plan(vocabulary: Vocabulary) -> EnginePlan:
     _check_order(vocabulary)
     mark = vocabulary.model.space_mark
     steps = vocabulary.normalizer
@@ -42,16 +42,16 @@ def make_plan(vocabulary: Vocabulary) -> Plan:
     if scanner is None and vocabulary.model.joins is not None:
         raise UnsupportedError("a vocabulary that merges whole words needs a known pattern")
     if scanner is None or lacks_bytes(vocabulary):
-        return Plan(None)
+        return EnginePlan(None)
     if prefix == "first" and body and (late or not all(isinstance(step, Normalize) for step in body)):
-        return Plan(None)  # what counts as first then depends on how the normalizers move offsets
+        return EnginePlan(None)  # what counts as first then depends on how the normalizers move offsets
     if not late:
-        return Plan(scanner, "always" if prepends else prefix, body)
+        return EnginePlan(scanner, "always" if prepends else prefix, body)
     # Normalized tokens are found after the prefix is added, and they see the marks.
     if mark is None or not marks or any(token.lstrip or token.rstrip for token in late):
-        return Plan(scanner, prefix, steps)
+        return EnginePlan(scanner, prefix, steps)
     spaces: tuple[Normalizer, ...] = (Replace(mark, " "), Prepend(" ")) if prepends else (Replace(mark, " "),)
-    return Plan(scanner, prefix, body + spaces, unmarked=True)
+    return EnginePlan(scanner, prefix, body + spaces, unmarked=True)
 
 
 def lacks_bytes(vocabulary: Vocabulary) -> bool:

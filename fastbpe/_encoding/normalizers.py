@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 
-from fastbpe._encoding.aligned import Edit, Piece, edited
+from fastbpe._encoding.aligned import AlignedText, Edit, edited
 from fastbpe._vocabulary.steps import Normalize, Normalizer, Prepend, Replace, Squeeze
 
 
 def normalize_text(steps: Iterable[Normalizer], text: str) -> str:
-    return normalize(steps, Piece(text)).text
+    return normalize(steps, AlignedText(text)).text
 
 
-def normalize(steps: Iterable[Normalizer], piece: Piece, sentencepiece: bool = False) -> Piece:
+def normalize(steps: Iterable[Normalizer], piece: AlignedText, sentencepiece: bool = False) -> AlignedText:
     """With `sentencepiece`, a prefix comes from the empty span before the text, not its first character."""
     for step in steps:
         if not piece.text:
@@ -32,13 +32,13 @@ def normalize(steps: Iterable[Normalizer], piece: Piece, sentencepiece: bool = F
     return piece
 
 
-def replace(step: Replace, piece: Piece) -> Piece:
+def replace(step: Replace, piece: AlignedText) -> AlignedText:
     if (
         not step.regex
         and step.pattern
         and (piece.spans is None or len(step.pattern) == len(step.content) == 1)
     ):
-        return Piece(piece.text.replace(step.pattern, step.content), piece.spans)
+        return AlignedText(piece.text.replace(step.pattern, step.content), piece.spans)
     from fastbpe._regex import compiled
 
     regex = compiled(step.pattern, "tokenizers" if step.regex else None)
@@ -46,7 +46,7 @@ def replace(step: Replace, piece: Piece) -> Piece:
     return edited(piece, ((a, b, step.content, repeat(b - 1, len(step.content))) for a, b in matches))
 
 
-def _squeeze(step: Squeeze, piece: Piece) -> Piece:
+def _squeeze(step: Squeeze, piece: AlignedText) -> AlignedText:
     end = len(piece.text.rstrip(" " + step.mark))
     piece = piece.cut(min(end, len(piece.text) - len(piece.text.lstrip(" "))), end)
     runs = [match.span() for match in re.finditer("  +", piece.text)]
@@ -54,6 +54,6 @@ def _squeeze(step: Squeeze, piece: Piece) -> Piece:
         spans = piece.spans.copy()
         for start, end in runs:
             spans[start, 1] = spans[end - 1, 1]
-        piece = Piece(piece.text, spans)
+        piece = AlignedText(piece.text, spans)
     edits: Iterator[Edit] = ((start + 1, end, "", ()) for start, end in runs)
     return edited(piece, edits)

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastbpe._encoding.aligned import Piece, character_starts
+from fastbpe._encoding.aligned import AlignedText, character_starts
 from fastbpe._encoding.selection import Selection
-from fastbpe._encoding.step_runner import Encoded, Stages
+from fastbpe._encoding.step_runner import Encoded, StepRunner
 from fastbpe._unicode import WHITE_SPACE
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary.alphabet import ALPHABET
@@ -34,7 +34,7 @@ class Located(NamedTuple):
 
 
 class Locator:
-    def __init__(self, stages: Stages) -> None:
+    def __init__(self, stages: StepRunner) -> None:
         self._stages = stages
         self._vocabulary = vocabulary = stages.vocabulary
         self._model = model = vocabulary.model
@@ -165,7 +165,7 @@ class Locator:
         located.spans[inner, 1] = located.spans[inner, 0]
 
 
-def _spans(piece: Piece) -> Spans:
+def _spans(piece: AlignedText) -> Spans:
     assert piece.spans is not None
     return piece.spans
 

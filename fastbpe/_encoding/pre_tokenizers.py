@@ -7,7 +7,7 @@ from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
-from fastbpe._encoding.aligned import Piece, character_starts, cut_up
+from fastbpe._encoding.aligned import AlignedText, character_starts, cut_up
 from fastbpe._regex import Regex, compiled
 from fastbpe._unicode import NEWER_NUMBERS
 from fastbpe._vocabulary.alphabet import spell
@@ -39,7 +39,7 @@ def spells_bytes(steps: Sequence[PreTokenizer]) -> bool:
     return any(isinstance(step, ByteLevel) for step in steps[:-1])
 
 
-def pre_tokenize(steps: Sequence[PreTokenizer], piece: Piece) -> Piece:
+def pre_tokenize(steps: Sequence[PreTokenizer], piece: AlignedText) -> AlignedText:
     for i, step in enumerate(steps):
         if not piece.text:
             break
@@ -56,7 +56,9 @@ def pre_tokenize(steps: Sequence[PreTokenizer], piece: Piece) -> Piece:
     return piece
 
 
-def pre_tokenize_gradually(steps: Sequence[PreTokenizer], piece: Piece, batch: int) -> Iterator[Piece]:
+def pre_tokenize_gradually(
+    steps: Sequence[PreTokenizer], piece: AlignedText, batch: int
+) -> Iterator[AlignedText]:
     """The same words, `batch` matches of the first step at a time if it can, for a caller who may stop."""
     first = steps[0] if steps else None
     if not (isinstance(first, Split) and first.behavior in ("Isolated", "Removed")):
@@ -74,7 +76,7 @@ def pre_tokenize_gradually(steps: Sequence[PreTokenizer], piece: Piece, batch: i
         done += length
 
 
-def _prefix_words(piece: Piece, mark: str, only_first: bool) -> Piece:
+def _prefix_words(piece: AlignedText, mark: str, only_first: bool) -> AlignedText:
     """Puts the mark before each word that lacks it; or only those from the start of the caller's text."""
     words, spans = piece.words(), piece.spans
     places = []
@@ -86,16 +88,16 @@ def _prefix_words(piece: Piece, mark: str, only_first: bool) -> Piece:
             places.append(start)
     if spans is not None and places:
         spans = np.insert(spans, places, spans[places], axis=0)
-    return Piece("".join(words), spans, list(map(len, words)))
+    return AlignedText("".join(words), spans, list(map(len, words)))
 
 
-def _spell_bytes(piece: Piece) -> Piece:
+def _spell_bytes(piece: AlignedText) -> AlignedText:
     data = piece.text.encode()
     spans = None if piece.spans is None else np.repeat(piece.spans, np.diff(character_starts(data)), axis=0)
-    return Piece(spell(data), spans, [len(word.encode()) for word in piece.words()])
+    return AlignedText(spell(data), spans, [len(word.encode()) for word in piece.words()])
 
 
-def _split(piece: Piece, split: Split) -> Piece:
+def _split(piece: AlignedText, split: Split) -> AlignedText:
     regex = regex_of(split)
     subject = regex.subject(piece.text)
     keeps_matches, cutter = split.keeps_matches, _Cutter(split)
@@ -127,11 +129,11 @@ class _Cutter:
                 self.lengths.append(end - start)
         self.position += length
 
-    def cut(self, piece: Piece) -> Piece:
+    def cut(self, piece: AlignedText) -> AlignedText:
         bounds = [*self._kept, len(piece.text)]
         kept = [slice(start, end) for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
         spans = None if piece.spans is None else np.concatenate([piece.spans[part] for part in kept])
-        return Piece("".join([piece.text[part] for part in kept]), spans, self.lengths)
+        return AlignedText("".join([piece.text[part] for part in kept]), spans, self.lengths)
 
 
 def _segments(matches: Iterable[tuple[int, int]], length: int, invert: bool) -> list[Segment]:

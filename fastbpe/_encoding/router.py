@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from fastbpe._encoding.normal_check import NormalCheck
-    from fastbpe._encoding.step_runner import Stages
+    from fastbpe._encoding.step_runner import StepRunner
 
     Ids = NDArray[np.uint32]
     Offsets = NDArray[np.int64]
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _LIKELY_OVER = 6  # characters per token of a limit, above which it pays to count a little at a time
 
 
-class Pipeline:
+class Router:
     def __init__(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
         self.vocabulary = vocabulary
         self.plan = plan = make_plan(vocabulary)
@@ -48,10 +48,10 @@ class Pipeline:
             self.stages.compile()
 
     @cached_property
-    def stages(self) -> Stages:
-        from fastbpe._encoding.step_runner import Stages
+    def stages(self) -> StepRunner:
+        from fastbpe._encoding.step_runner import StepRunner
 
-        return Stages(self.vocabulary, self.plan, self.engine)
+        return StepRunner(self.vocabulary, self.plan, self.engine)
 
     def encode_list(self, text: str, selection: Selection) -> list[int]:
         ready = self._ready(text, selection)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fastbpe._core.rules import RefusedToken, Rules
-from fastbpe._encoding.engine_plan import Plan
+from fastbpe._encoding.engine_plan import EnginePlan
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary.model import AddedToken
 from fastbpe._vocabulary.steps import Normalize, Vocabulary
@@ -15,7 +15,7 @@ class Selection:
     """`allowed` special tokens and all other added tokens match; `refused` text is an error."""
 
     def __init__(
-        self, vocabulary: Vocabulary, plan: Plan, allowed: frozenset[str], refused: frozenset[str]
+        self, vocabulary: Vocabulary, plan: EnginePlan, allowed: frozenset[str], refused: frozenset[str]
     ) -> None:
         self._vocabulary = vocabulary
         self._plan = plan

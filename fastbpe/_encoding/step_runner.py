@@ -11,8 +11,8 @@ import numpy as np
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
-from fastbpe._encoding.aligned import Piece, character_starts, first_piece
-from fastbpe._encoding.engine_plan import Plan, lacks_bytes
+from fastbpe._encoding.aligned import AlignedText, aligned_text, character_starts
+from fastbpe._encoding.engine_plan import EnginePlan, lacks_bytes
 from fastbpe._encoding.normalizers import normalize, normalize_text
 from fastbpe._encoding.pre_tokenizers import (
     as_split,
@@ -44,8 +44,8 @@ class Encoded(NamedTuple):
     places: NDArray[np.int64]  # in `ids`, of every piece, added tokens too, and of the end
 
 
-class Stages:
-    def __init__(self, vocabulary: Vocabulary, plan: Plan, engine: Engine) -> None:
+class StepRunner:
+    def __init__(self, vocabulary: Vocabulary, plan: EnginePlan, engine: Engine) -> None:
         self.vocabulary = vocabulary
         self.engine = engine
         self.scans = plan.scanner is not None
@@ -73,7 +73,7 @@ class Stages:
             return None
         return rewritten
 
-    def pieces(self, text: str, selection: Selection, aligned: bool = False) -> Iterator[Piece]:
+    def pieces(self, text: str, selection: Selection, aligned: bool = False) -> Iterator[AlignedText]:
         """The added tokens of a text, and the stretches between them, ready for the model."""
         for piece in self._normalized(text, selection, aligned):
             yield piece if piece.token is not None else pre_tokenize(self._steps, piece)
@@ -95,8 +95,8 @@ class Stages:
                 return limit + 1
         return count
 
-    def _normalized(self, text: str, selection: Selection, aligned: bool) -> Iterator[Piece]:
-        whole = first_piece(text, aligned or self._needs_spans)
+    def _normalized(self, text: str, selection: Selection, aligned: bool) -> Iterator[AlignedText]:
+        whole = aligned_text(text, aligned or self._needs_spans)
         selection.refuse(whole.text)
         steps, sentencepiece = self.vocabulary.normalizer, self.vocabulary.family == "sentencepiece"
         for raw in _cut_at_tokens(whole, selection.early):
@@ -111,7 +111,7 @@ class Stages:
         """The ids of one or more texts, and the offsets of each text's."""
         arrays, counts = [], [np.zeros(1, np.int64)]
         for group in _groups(texts):
-            pieces: list[Piece] = []
+            pieces: list[AlignedText] = []
             firsts = [0]
             for text in group:
                 pieces += self.pieces(text, selection)
@@ -127,7 +127,7 @@ class Stages:
             counts.append(np.diff(places[firsts]))
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays), np.cumsum(np.concatenate(counts))
 
-    def units(self, pieces: Iterable[Piece]) -> tuple[bytes, NDArray[np.int64], list[int]]:
+    def units(self, pieces: Iterable[AlignedText]) -> tuple[bytes, NDArray[np.int64], list[int]]:
         """What the engine is given, end to end; the bounds of each unit; and each piece's first unit."""
         parts, lengths, firsts = [], [0], [0]
         for piece in pieces:
@@ -142,7 +142,7 @@ class Stages:
             bounds = character_starts(data)[bounds]
         return data, bounds, firsts
 
-    def encode_pieces(self, pieces: list[Piece], threads: int = 0) -> Encoded:
+    def encode_pieces(self, pieces: list[AlignedText], threads: int = 0) -> Encoded:
         data, bounds, firsts = self.units(pieces)
         ids, offsets = self._encode_units(data, bounds, self._rules, threads)
         return Encoded(data, bounds, ids, offsets, offsets[firsts])
@@ -195,7 +195,7 @@ def _prefixing(steps: Iterable[PreTokenizer]) -> Iterator[PreTokenizer]:
             yield step._replace(split=False)
 
 
-def _cut_at_tokens(piece: Piece, rules: Rules | None) -> Iterator[Piece]:
+def _cut_at_tokens(piece: AlignedText, rules: Rules | None) -> Iterator[AlignedText]:
     done = 0
     if rules is not None and (found := rules.find(data := piece.text.encode())):
         if len(data) > len(piece.text):

@@ -70,8 +70,8 @@ class TiktokenApi(Base):
         selection = self._select(allowed_special, disallowed_special)
         try:
             if add_special_tokens:
-                return self._pipeline.encode_flat(Texts([text]), selection, 0, *self._template(True))[0]
-            return self._pipeline.encode_array(text, selection)
+                return self._router.encode_flat(Texts([text]), selection, 0, *self._template(True))[0]
+            return self._router.encode_array(text, selection)
         except RefusedToken as error:
             raise _disallowed(error) from None
 
@@ -98,7 +98,7 @@ class TiktokenApi(Base):
         selection = self._select(allowed_special, disallowed_special)
         threads, template = thread_count(num_threads), self._template(add_special_tokens)
         try:
-            flat = FlatIds(*self._pipeline.encode_flat(Texts(texts), selection, threads, *template))
+            flat = FlatIds(*self._router.encode_flat(Texts(texts), selection, threads, *template))
         except RefusedToken as error:
             raise _disallowed(error) from None
         return [ids.tolist() for ids in flat]
@@ -163,7 +163,7 @@ class TiktokenApi(Base):
 
     def _encode_single_piece(self, text_or_bytes: str | bytes) -> list[int]:
         """The ids of one word, with no splitting."""
-        ids: list[int] = self._pipeline.stages.encode_words([_as_bytes(text_or_bytes)])[0].tolist()
+        ids: list[int] = self._router.stages.encode_words([_as_bytes(text_or_bytes)])[0].tolist()
         return ids
 
     def _encode_only_native_bpe(self, text: str) -> list[int]:
@@ -192,7 +192,7 @@ class TiktokenApi(Base):
     def _unstable(self) -> Unstable:
         from fastbpe._encoding.unstable import Unstable
 
-        return Unstable(self._pipeline, self._decoding.table)
+        return Unstable(self._router, self._decoding.table)
 
 
 def _as_bytes(text_or_bytes: str | bytes) -> bytes:

@@ -11,8 +11,8 @@ import numpy as np
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
-from fastbpe._encoding.decoder import TokenTable
-from fastbpe._encoding.router import Pipeline
+from fastbpe._encoding.decoder import DecodeTable
+from fastbpe._encoding.router import Router
 from fastbpe._encoding.selection import Selection
 from fastbpe._unicode import WHITE_SPACE
 from fastbpe._util.errors import UnsupportedError
@@ -20,8 +20,8 @@ from fastbpe._util.lazy import cached_property
 
 
 class Unstable:
-    def __init__(self, pipeline: Pipeline, table: TokenTable) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Router, table: DecodeTable) -> None:
+        self._router = pipeline
         self._table = table
         self._model = pipeline.vocabulary.model
         self._plain = Selection(pipeline.vocabulary, pipeline.plan, frozenset(), frozenset())
@@ -47,12 +47,12 @@ class Unstable:
     def encode_broken(self, valid: str, broken: bytes, selection: Selection) -> list[int]:
         """Everything from the last word of the valid text on is one word."""
         stable, rest = self._divide(valid, selection)
-        return [*stable, *self._pipeline.stages.encode_words([rest + broken])[0].tolist()]
+        return [*stable, *self._router.stages.encode_words([rest + broken])[0].tolist()]
 
     def _divide(self, text: str, selection: Selection) -> tuple[list[int], bytes]:
         """The stable ids, and the bytes of the last word and of any blank tokens that run into it."""
-        stages, token = self._pipeline.stages, self._table.token
-        ids = self._pipeline.encode_list(text, selection)
+        stages, token = self._router.stages, self._table.token
+        ids = self._router.encode_list(text, selection)
         encoded = stages.encode_pieces(list(stages.pieces(text, selection))[-1:])
         if not encoded.data:
             return ids, b""
@@ -66,7 +66,7 @@ class Unstable:
     def _cover(self, data: bytes, length: int) -> tuple[int, ...]:
         """The first ids of the data, as many as cover `length` bytes."""
         try:
-            ids = self._pipeline.encode_list(data.decode(), self._plain)
+            ids = self._router.encode_list(data.decode(), self._plain)
         except UnicodeDecodeError:
             ids = self._merge(data)
         count = 0
@@ -96,7 +96,7 @@ class Unstable:
 
     @cached_property
     def _sorted_tokens(self) -> list[tuple[bytes, int]]:
-        special = {token.id for token in self._pipeline.vocabulary.added if token.special}
+        special = {token.id for token in self._router.vocabulary.added if token.special}
         return sorted(item for item in self._model.tokens.to_ids().items() if item[1] not in special)
 
     @cached_property

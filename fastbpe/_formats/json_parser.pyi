@@ -3,16 +3,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastbpe._formats.spelled_tokens import TokenTable
+from fastbpe._formats.spelled_tokens import SpelledTokens
 
 def locate(data: bytes, wanted: dict[bytes, Any]) -> dict[str, tuple[int, int]]:
     """The spans of some objects and arrays, by label. `wanted` maps a key to a label, or to more keys."""
 
-def parse_vocab(data: bytes, start: int) -> TokenTable:
+def parse_vocab(data: bytes, start: int) -> SpelledTokens:
     """An object of tokens and their ids."""
 
-def parse_merges(data: bytes, start: int, table: TokenTable) -> NDArray[np.uint32]:
+def parse_merges(data: bytes, start: int, table: SpelledTokens) -> NDArray[np.uint32]:
     """An array of "a b" or ["a", "b"], as rows of (left, right, result)."""
 
-def parse_tekken_vocab(data: bytes, start: int, count: int, first_id: int) -> TokenTable:
+def parse_tekken_vocab(data: bytes, start: int, count: int, first_id: int) -> SpelledTokens:
     """The first `count` entries of a tekken.json's vocab, or all of them if it has fewer."""

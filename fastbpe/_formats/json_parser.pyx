@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy, memmove
 
 from fastbpe._core.bits cimport load, lowest_bit
-from fastbpe._formats.spelled_tokens cimport SLACK, TokenTable, decode_base64
+from fastbpe._formats.spelled_tokens cimport SLACK, SpelledTokens, decode_base64
 
 import numpy as np
 
@@ -18,7 +18,7 @@ cdef uint64_t ONES = 0x0101010101010101ULL
 cdef inline Py_ssize_t plain_run(const uint8_t* p, const uint8_t* end, bint printable) noexcept:
     """How many of the next 8 bytes precede a quote or backslash; or a byte that is not `printable` ASCII.
 
-    Tokens are short, so a loop over their bytes would mispredict its exit on every one.
+    TokenBytes are short, so a loop over their bytes would mispredict its exit on every one.
     """
     cdef uint64_t word, quotes, slashes, stops
     if end - p < 8:
@@ -237,7 +237,7 @@ def locate(bytes data not None, dict wanted not None):
 
 def parse_vocab(bytes data not None, Py_ssize_t start):
     cdef Reader reader = Reader(data, start)
-    cdef TokenTable table = TokenTable(len(data))
+    cdef SpelledTokens table = SpelledTokens(len(data))
     cdef Py_ssize_t size
     cdef bint going = reader.enter(c"{")
     while going:
@@ -250,7 +250,7 @@ def parse_vocab(bytes data not None, Py_ssize_t start):
 
 
 cdef int64_t id_in_merge(
-    TokenTable table, const uint8_t* token, Py_ssize_t size, Py_ssize_t row, str role
+    SpelledTokens table, const uint8_t* token, Py_ssize_t size, Py_ssize_t row, str role
 ) except -1:
     cdef int64_t found = table.find(token, size)
     if found < 0:
@@ -259,7 +259,7 @@ cdef int64_t id_in_merge(
     return found
 
 
-def parse_merges(bytes data not None, Py_ssize_t start, TokenTable table not None):
+def parse_merges(bytes data not None, Py_ssize_t start, SpelledTokens table not None):
     cdef Reader reader = Reader(data, start)
     cdef uint8_t[::1] scratch = np.empty(len(data) + SLACK, np.uint8)
     cdef uint8_t* joined = &scratch[0]
@@ -296,7 +296,7 @@ def parse_merges(bytes data not None, Py_ssize_t start, TokenTable table not Non
 
 def parse_tekken_vocab(bytes data not None, Py_ssize_t start, Py_ssize_t count, uint32_t first_id):
     cdef Reader reader = Reader(data, start)
-    cdef TokenTable table = TokenTable(len(data))
+    cdef SpelledTokens table = SpelledTokens(len(data))
     cdef uint8_t[::1] scratch = np.empty(len(data) + 1, np.uint8)
     cdef uint8_t* key = &scratch[0]
     cdef uint8_t* token

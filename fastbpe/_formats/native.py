@@ -15,7 +15,7 @@ import numpy as np
 from fastbpe._formats.document import checked, field
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.alphabet import spell, unspell
-from fastbpe._vocabulary.model import MAX_PARTS, NO_PART, AddedToken, Model, Tokens
+from fastbpe._vocabulary.model import MAX_PARTS, NO_PART, AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Split, Vocabulary
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def as_array(rows: Rows) -> NDArray[np.uint32]:
     return np.array(rows, np.uint32).reshape(-1, width)
 
 
-def make_model(tokens: Tokens, merges: Rows, joins: Rows) -> Model:
+def make_model(tokens: TokenBytes, merges: Rows, joins: Rows) -> Model:
     """The plainest model that has these merges."""
     rows = as_array(merges)
     pairs, sequences = (rows, None) if rows.shape[1] == 3 else (as_array([]), rows)
@@ -92,7 +92,7 @@ def read(fields: dict[str, Any], name: str) -> Vocabulary:
     return Vocabulary(name, model, added=added, pre_tokenizer=(Split.tiktoken(pattern),))
 
 
-def _tokens(spellings: list[Any]) -> Tokens:
+def _tokens(spellings: list[Any]) -> TokenBytes:
     ids: dict[bytes, int] = {}
     for i, spelling in enumerate(spellings):
         try:
@@ -104,7 +104,7 @@ def _tokens(spellings: list[Any]) -> Tokens:
     for byte in range(256):
         if bytes([byte]) not in ids:
             raise VocabularyError(f"byte 0x{byte:02X} has no token")
-    return Tokens.from_ids(ids)
+    return TokenBytes.from_ids(ids)
 
 
 def _check_rows(merges: list[Any], joins: list[Any], size: int) -> None:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
-from fastbpe._formats.spelled_tokens cimport TokenTable, decode_base64
+from fastbpe._formats.spelled_tokens cimport SpelledTokens, decode_base64
 
 from fastbpe._util.errors import VocabularyError
 
@@ -22,7 +22,7 @@ cdef object bad_line(bytes data, Py_ssize_t start):
 
 
 def parse_ranks(bytes data not None):
-    cdef TokenTable table = TokenTable(len(data))
+    cdef SpelledTokens table = SpelledTokens(len(data))
     # A bytes object ends with a NUL, which stops every scan below.
     cdef const uint8_t* first = data
     cdef const uint8_t* end = first + len(data)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastbpe._formats.rank_parser import parse_ranks
 from fastbpe._util.errors import VocabularyError
-from fastbpe._vocabulary.model import Model, Tokens
+from fastbpe._vocabulary.model import Model, TokenBytes
 from fastbpe._vocabulary.steps import Vocabulary
 
 
@@ -18,13 +18,13 @@ def read(data: bytes, name: str) -> Vocabulary:
     return Vocabulary(name, Model(tokens), gaps={} if empty is None else {empty: b""})
 
 
-def missing_bytes(tokens: Tokens) -> list[int]:
+def missing_bytes(tokens: TokenBytes) -> list[int]:
     """The bytes that are not a token on their own."""
     starts = tokens.offsets[:-1][np.diff(tokens.offsets) == 1]
     return sorted(set(range(256)).difference(np.frombuffer(tokens.data, np.uint8)[starts].tolist()))
 
 
-def require_every_byte(tokens: Tokens) -> None:
+def require_every_byte(tokens: TokenBytes) -> None:
     """tiktoken fails on a byte that has no rank, so there are no ids to reproduce."""
     if missing := missing_bytes(tokens):
         raise VocabularyError(

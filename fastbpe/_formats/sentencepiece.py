@@ -8,12 +8,12 @@ import numpy as np
 
 from fastbpe._formats.proto_parser import parse_fields, parse_piece
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary.model import AddedToken, Model, Tokens
+from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Normalizer, Prepend, Replace, Squeeze, Vocabulary
 
 T = TypeVar("T", int, bytes)
 Message = dict[int, int | bytes]
-Piece = tuple[str, float, int]  # text, score and type
+ProtoPiece = tuple[str, float, int]  # text, score and type
 
 MARK = "▁"
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
@@ -31,7 +31,7 @@ def _get(message: Message, number: int, default: T) -> T:
     return value
 
 
-def _piece(data: bytes, index: int) -> Piece:
+def _piece(data: bytes, index: int) -> ProtoPiece:
     try:
         text, score, kind = piece = parse_piece(data)
     except UnicodeDecodeError as error:
@@ -41,8 +41,8 @@ def _piece(data: bytes, index: int) -> Piece:
     return piece
 
 
-def _parse(data: bytes) -> tuple[list[Piece], dict[int, Message]]:
-    pieces: list[Piece] = []
+def _parse(data: bytes) -> tuple[list[ProtoPiece], dict[int, Message]]:
+    pieces: list[ProtoPiece] = []
     specs: dict[int, Message] = {}
     for number, value in parse_fields(data):
         if number == _PIECES and isinstance(value, bytes):
@@ -72,7 +72,7 @@ def _normalizer(specs: dict[int, Message]) -> tuple[Normalizer, ...]:
     return (*squeeze, *prefix, Replace(" ", MARK))
 
 
-def _mergeable(pieces: list[Piece]) -> dict[str, int]:
+def _mergeable(pieces: list[ProtoPiece]) -> dict[str, int]:
     """The pieces that merging can give. SentencePiece joins strings, where the engine joins ids."""
     ids = {
         text: i
@@ -97,7 +97,7 @@ def _mergeable(pieces: list[Piece]) -> dict[str, int]:
     return ids
 
 
-def _byte_ids(pieces: list[Piece], wanted: bool) -> tuple[int, ...] | None:
+def _byte_ids(pieces: list[ProtoPiece], wanted: bool) -> tuple[int, ...] | None:
     ids = {text: i for i, (text, _, kind) in enumerate(pieces) if kind == BYTE}
     names = [f"<0x{byte:02X}>" for byte in range(256 if wanted else 0)]
     if set(ids) != set(names):
@@ -108,7 +108,7 @@ def _byte_ids(pieces: list[Piece], wanted: bool) -> tuple[int, ...] | None:
     return tuple(ids[name] for name in names) or None
 
 
-def _require_distinct(pieces: list[Piece]) -> None:
+def _require_distinct(pieces: list[ProtoPiece]) -> None:
     first: dict[tuple[str, bool], int] = {}
     for i, (text, _, kind) in enumerate(pieces):
         if (other := first.setdefault((text, kind in (UNKNOWN, CONTROL, BYTE)), i)) != i:
@@ -126,7 +126,7 @@ def read(data: bytes, name: str) -> Vocabulary:
     if len(unknown) != 1:
         raise VocabularyError(f"a SentencePiece model has one unknown piece, not {len(unknown)}")
     ids = _mergeable(pieces)
-    tokens = Tokens.from_ids({text.replace(MARK, " ").encode(): i for text, i in ids.items()})
+    tokens = TokenBytes.from_ids({text.replace(MARK, " ").encode(): i for text, i in ids.items()})
     scores = np.array([score for _, score, _ in pieces[: tokens.size]], np.float32)
     fallback = _byte_ids(pieces, bool(_get(trainer, _BYTE_FALLBACK, 0)))
     model = Model(

@@ -15,7 +15,7 @@ cdef struct Entry:
 
 
 @cython.final
-cdef class TokenTable:
+cdef class SpelledTokens:
     cdef Pages token_pages  # owns `entries` and `arena`
     cdef Pages slot_pages
     cdef uint8_t* arena  # the tokens' bytes, in file order

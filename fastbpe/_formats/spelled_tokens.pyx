@@ -10,7 +10,7 @@ from fastbpe._core.pages cimport Pages
 import numpy as np
 
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary.model import MAX_ID, Tokens
+from fastbpe._vocabulary.model import MAX_ID, TokenBytes
 
 
 cdef enum:
@@ -123,7 +123,7 @@ cdef Py_ssize_t from_marked(const uint8_t* text, Py_ssize_t size, bytes mark, ui
 
 
 @cython.final
-cdef class TokenTable:
+cdef class SpelledTokens:
     def __cinit__(self, Py_ssize_t room):
         """`room` is the size of the text to be parsed, which no decoding makes longer."""
         if not 0 <= room < 2**31:
@@ -233,4 +233,4 @@ cdef class TokenTable:
                     size = 0
             order[i] = <uint32_t>used
             used += size
-        return Tokens(data[:used], order.base), strays
+        return TokenBytes(data[:used], order.base), strays

@@ -27,7 +27,7 @@ from fastbpe._vocabulary.steps import (
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fastbpe._formats.spelled_tokens import TokenTable
+    from fastbpe._formats.spelled_tokens import SpelledTokens
 
 
 def read(document: Document, name: str) -> Vocabulary:
@@ -91,7 +91,7 @@ def added_token(entry: object, token_id: int, where: str) -> AddedToken:
     )
 
 
-def _added_tokens(entries: list[object], table: TokenTable) -> tuple[AddedToken, ...]:
+def _added_tokens(entries: list[object], table: SpelledTokens) -> tuple[AddedToken, ...]:
     """tokenizers ignores the ids that are written: a token has its id in the vocab, or else the next one."""
     added: dict[str, AddedToken] = {}
     moved, next_id = [], len(table)
@@ -122,7 +122,7 @@ def _makes_spaces(step: Normalizer) -> bool:
 
 
 def _space_mark(
-    normalizer: Sequence[Normalizer], pre_tokenizer: Sequence[PreTokenizer], table: TokenTable
+    normalizer: Sequence[Normalizer], pre_tokenizer: Sequence[PreTokenizer], table: SpelledTokens
 ) -> str | None:
     """The token that every space has become by the time the model sees it, if there is one."""
     mark = None
@@ -137,7 +137,7 @@ def _space_mark(
     return mark if mark and table.get(mark.encode()) is not None else None
 
 
-def _byte_tokens(table: TokenTable) -> tuple[int, ...] | None:
+def _byte_tokens(table: SpelledTokens) -> tuple[int, ...] | None:
     found = [table.get(b"<0x%02X>" % byte) for byte in range(256)]
     if found.count(None) == 256:
         return None
@@ -154,7 +154,7 @@ def _byte_tokens(table: TokenTable) -> tuple[int, ...] | None:
 
 
 def build_model(
-    table: TokenTable,
+    table: SpelledTokens,
     merges: NDArray[np.uint32],
     options: dict[str, Any],
     added: Sequence[AddedToken],
@@ -171,7 +171,7 @@ def build_model(
     unk_text = field(options, "unk_token", str, "the model", "")
     unk = table.get(unk_text.encode()) if unk_text else None
 
-    # Tokens with a role of their own are gaps, unless plain text can reach them too.
+    # TokenBytes with a role of their own are gaps, unless plain text can reach them too.
     roles = {token.id: token.text for token in added if table.get(token.text.encode()) == token.id}
     spelled = (f"<0x{byte:02X}>" for byte in range(256 if fallback else 0))
     byte_ids = {i: text for text in spelled if (i := table.get(text.encode())) is not None}

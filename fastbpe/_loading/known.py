@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from fastbpe._vocabulary import patterns
-from fastbpe._vocabulary.model import AddedToken, Model, Tokens
+from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Split, Vocabulary
 
 END_OF_TEXT = "<|endoftext|>"
@@ -99,7 +99,7 @@ KNOWN = {
 }
 
 
-def digest(tokens: Tokens) -> str:
+def digest(tokens: TokenBytes) -> str:
     """The SHA-256 of the tokens and their ids, without the gaps after the last."""
     import hashlib
 
@@ -109,12 +109,12 @@ def digest(tokens: Tokens) -> str:
     return hashed.hexdigest()
 
 
-def recognise(tokens: Tokens) -> str | None:
+def recognise(tokens: TokenBytes) -> str | None:
     names = [name for name, known in KNOWN.items() if known.size == len(tokens.data)]
     return names[0] if names and digest(tokens) == KNOWN[names[0]].digest else None
 
 
-def vocabulary(name: str, tokens: Tokens) -> Vocabulary:
+def vocabulary(name: str, tokens: TokenBytes) -> Vocabulary:
     known = KNOWN[name]
     added = tuple(AddedToken(text, i) for text, i in known.special_tokens().items())
     made = with_ends(Vocabulary(name, Model(tokens), added=added), name)

@@ -16,7 +16,7 @@ from fastbpe._formats.rank_parser import parse_ranks
 from fastbpe._loading import download, hub, known, objects
 from fastbpe._loading.models import encoding_name_for_model
 from fastbpe._util.errors import VocabularyError
-from fastbpe._vocabulary.model import Tokens
+from fastbpe._vocabulary.model import TokenBytes
 from fastbpe._vocabulary.steps import Vocabulary
 
 HOST = "https://openaipublic.blob.core.windows.net"
@@ -79,7 +79,7 @@ def _plugins() -> dict[str, Callable[[], dict[str, Any]]]:
     return constructors
 
 
-def _gpt2_tokens(url: str, sha256: str) -> Tokens:
+def _gpt2_tokens(url: str, sha256: str) -> TokenBytes:
     if (data := download.cached(url, sha256)) is not None:
         from fastbpe._formats.json_parser import parse_vocab
 

@@ -18,7 +18,7 @@ MAX_POSITIONS = 2**31 - 1  # cu_seqlens is int32
 
 
 @dataclass
-class Layout:
+class BatchSpec:
     """The Packer's options of these names, checked."""
 
     batch_size: int | None

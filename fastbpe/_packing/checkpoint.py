@@ -20,7 +20,7 @@ STATS = (
 )
 
 
-class Place(NamedTuple):
+class PackerPosition(NamedTuple):
     """Just after a batch: an offset within one of the pieces that follow from a cursor."""
 
     epoch: int
@@ -32,17 +32,17 @@ class Place(NamedTuple):
     finished: bool = False
 
     @classmethod
-    def start(cls, epoch: int) -> Place:
+    def start(cls, epoch: int) -> PackerPosition:
         return cls(epoch, dict.fromkeys(STATS, 0))
 
 
-def save(place: Place, settings: dict[str, Any]) -> dict[str, Any]:
+def save(place: PackerPosition, settings: dict[str, Any]) -> dict[str, Any]:
     text = json.dumps(place._asdict(), sort_keys=True)
     state = {"version": VERSION, "settings": json.loads(json.dumps(settings)), **json.loads(text)}
     return {**state, "checksum": zlib.crc32(text.encode())}
 
 
-def load(state: Mapping[str, Any], settings: dict[str, Any]) -> Place:
+def load(state: Mapping[str, Any], settings: dict[str, Any]) -> PackerPosition:
     if not isinstance(state, Mapping):
         raise TypeError(f"expected what state_dict() returns, not {type(state).__name__}")
     if "version" not in state or not isinstance(state.get("settings"), Mapping):
@@ -51,9 +51,9 @@ def load(state: Mapping[str, Any], settings: dict[str, Any]) -> Place:
         raise ValueError(f"the state has version {state['version']!r}; this fastbpe reads version {VERSION}")
     compare(state["settings"], settings)
     try:
-        text = json.dumps({name: state[name] for name in Place._fields}, sort_keys=True)
+        text = json.dumps({name: state[name] for name in PackerPosition._fields}, sort_keys=True)
         if zlib.crc32(text.encode()) == state["checksum"]:
-            return Place(**json.loads(text))
+            return PackerPosition(**json.loads(text))
     except (KeyError, TypeError):
         pass
     raise ValueError("the state is damaged: it is not as state_dict() returned it")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_ID = 2**32 - 1
 
 
-class Tokens(NamedTuple):
+class EncodedChunk(NamedTuple):
     ids: NDArray[np.uint32]
     offsets: NDArray[np.int64]
     mask: NDArray[np.uint8] | None  # beside the ids: 1 where the model is to predict one
@@ -40,7 +40,7 @@ def token_id(name: str, token: int | str | None, encoding: Encoding | None) -> i
 
 
 @dataclass(frozen=True)
-class Tokenizer:
+class ChunkEncoder:
     encoding: Encoding | None
     bos: int | None
     eos: int | None
@@ -57,10 +57,10 @@ class Tokenizer:
             "add_special_tokens": self.add_special_tokens,
         }
 
-    def __call__(self, chunk: Chunk) -> Tokens:
+    def __call__(self, chunk: Chunk) -> EncodedChunk:
         block = chunk.block
         if not len(block):
-            return Tokens(
+            return EncodedChunk(
                 np.zeros(0, np.uint32), block.offsets, None if block.masks is None else np.zeros(0, np.uint8)
             )
         if not block.holds_ids:
@@ -76,7 +76,9 @@ class Tokenizer:
                 order = np.arange(len(block))
                 order[list(chunk.texts)] = np.arange(len(block), len(both))
                 ids, offsets = gather(both.data, both.offsets[order], both.offsets[order + 1])
-        return Tokens(ids, offsets, None if block.masks is None else self._mask(chunk, block.masks, offsets))
+        return EncodedChunk(
+            ids, offsets, None if block.masks is None else self._mask(chunk, block.masks, offsets)
+        )
 
     def _encode(self, chunk: Chunk, texts: Any) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         if self.encoding is None:

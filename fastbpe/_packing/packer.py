@@ -7,17 +7,17 @@ from dataclasses import asdict
 from typing import Any, Literal
 
 from fastbpe._corpus.corpus import Corpus
-from fastbpe._corpus.sharding import Seat
+from fastbpe._corpus.sharding import WorkerInfo
 from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials, check_specials
 from fastbpe._packing import checkpoint as states
 from fastbpe._packing.ahead import ahead
-from fastbpe._packing.batch_spec import Batch, Layout
-from fastbpe._packing.checkpoint import Place
-from fastbpe._packing.chunk_encoder import Tokenizer, token_id
-from fastbpe._packing.pieces import Pieces, plan
+from fastbpe._packing.batch_spec import Batch, BatchSpec
+from fastbpe._packing.checkpoint import PackerPosition
+from fastbpe._packing.chunk_encoder import ChunkEncoder, token_id
+from fastbpe._packing.pieces import PieceTable, plan
 from fastbpe._packing.run import Run
-from fastbpe._packing.sources import Source, source_of
+from fastbpe._packing.sources import DocumentSource, source_of
 from fastbpe._util.checks import check_integer
 from fastbpe._util.errors import SAME_SOURCE
 from fastbpe._util.pickles import added_attributes, check_format
@@ -52,15 +52,15 @@ class Packer:
 
     __module__ = "fastbpe"  # the name that pickles store
 
-    _tokenizer: Tokenizer
-    _layout: Layout
-    _source: Source
+    _tokenizer: ChunkEncoder
+    _layout: BatchSpec
+    _source: DocumentSource
     _corpus: Corpus | None
     _steps: int | None
     _prefetch: int
     _epoch: int | None  # None follows the source
-    _loaded: tuple[Place, Seat] | None  # where the next iteration starts
-    _latest: tuple[Run, Seat] | None
+    _loaded: tuple[PackerPosition, WorkerInfo] | None  # where the next iteration starts
+    _latest: tuple[Run, WorkerInfo] | None
     _only_pass: Iterator[Batch] | None  # over a source that can be read once
     _identity: dict[str, Any] | None
 
@@ -92,7 +92,7 @@ class Packer:
     ) -> None:
         if encoding is not None:
             check_encoding(encoding, "encoding")
-        self._tokenizer = Tokenizer(
+        self._tokenizer = ChunkEncoder(
             encoding,
             token_id("bos", bos, encoding),
             token_id("eos", eos, encoding),
@@ -101,7 +101,7 @@ class Packer:
             None if num_threads is None else check_integer("num_threads", num_threads, 1),
         )
         pads = (token_id("pad", pad, encoding), self._tokenizer.eos, getattr(encoding, "eos_id", None), 0)
-        self._layout = Layout(
+        self._layout = BatchSpec(
             batch_size=batch_size,
             seq_len=seq_len,
             max_tokens=max_tokens,
@@ -148,7 +148,7 @@ class Packer:
         self._layout.pad = state["options"]["pad"]  # the default, 0, need not be an id of the encoding
         self._epoch = state["epoch"]
         if state["place"] is not None:
-            place, seat = Place(**state["place"][0]), Seat(**state["place"][1])
+            place, seat = PackerPosition(**state["place"][0]), WorkerInfo(**state["place"][1])
             if state["loaded"]:
                 self._loaded = place, seat
             else:
@@ -158,7 +158,7 @@ class Packer:
         if self._only_pass is not None:
             return self._only_pass
         seat = self._seat()
-        place, saved_seat = self._loaded or (Place.start(self._chosen_epoch()), seat)
+        place, saved_seat = self._loaded or (PackerPosition.start(self._chosen_epoch()), seat)
         if saved_seat != seat:
             states.compare(self._settings(saved_seat), self._settings(seat))
         run, steps = Run(place), self._steps
@@ -204,8 +204,8 @@ class Packer:
         self._loaded = states.load(state, self._settings(seat)), seat
         self._epoch = self._loaded[0].epoch
 
-    def _seat(self) -> Seat:
-        return Seat() if self._corpus is None else self._corpus._seat()
+    def _seat(self) -> WorkerInfo:
+        return WorkerInfo() if self._corpus is None else self._corpus._seat()
 
     def _chosen_epoch(self) -> int:
         if self._epoch is not None:
@@ -217,14 +217,14 @@ class Packer:
         epoch = getattr(source, "epoch", 0) if hasattr(source, "set_epoch") and self._steps is None else 0
         return epoch if isinstance(epoch, int) else 0
 
-    def _place(self) -> tuple[Place, Seat]:
+    def _place(self) -> tuple[PackerPosition, WorkerInfo]:
         if self._loaded:
             return self._loaded
         if self._latest:
             return self._latest[0].place, self._latest[1]
-        return Place.start(self._chosen_epoch()), self._seat()
+        return PackerPosition.start(self._chosen_epoch()), self._seat()
 
-    def _settings(self, seat: Seat) -> dict[str, Any]:
+    def _settings(self, seat: WorkerInfo) -> dict[str, Any]:
         """All that decides the batches. The number of steps does not: a run may be extended."""
         if self._identity is None:
             self._identity = {
@@ -237,7 +237,7 @@ class Packer:
         return {**self._identity, **seat._asdict()}
 
 
-def _weight(pieces: Pieces) -> int:
+def _weight(pieces: PieceTable) -> int:
     """Its positions; but ids that were dropped take up memory too, and so does an empty stretch."""
     return max(pieces.positions, len(pieces.ids) // 2, 64)
 

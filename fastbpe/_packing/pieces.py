@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastbpe._corpus.ordering import Cursor, epoch_of
-from fastbpe._corpus.sharding import Seat
+from fastbpe._corpus.sharding import WorkerInfo
 from fastbpe._documents.block import offsets_of
 from fastbpe._documents.records import gather
-from fastbpe._packing.batch_spec import Layout
+from fastbpe._packing.batch_spec import BatchSpec
 from fastbpe._packing.batches import fit_rows
-from fastbpe._packing.chunk_encoder import Tokenizer, Tokens
+from fastbpe._packing.chunk_encoder import ChunkEncoder, EncodedChunk
 from fastbpe._packing.sources import Chunk, Chunks
 from fastbpe._util.lazy import cached_property
 
@@ -31,7 +31,7 @@ LEAST_LOOK_AHEAD = 1 << 21  # positions
 
 
 @dataclass(eq=False)
-class Pieces:
+class PieceTable:
     """A stretch of the output. It follows from its cursor alone, so a place within it can be saved."""
 
     cursor: Cursor
@@ -51,13 +51,15 @@ class Pieces:
         return zlib.crc32(sample.tobytes(), zlib.crc32(self.table[:, LENGTH].tobytes()))
 
 
-def plan(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat) -> Generator[Pieces, None, None]:
+def plan(
+    chunks: Chunks, tokenizer: ChunkEncoder, layout: BatchSpec, seat: WorkerInfo
+) -> Generator[PieceTable, None, None]:
     stretches = _stretches(chunks, tokenizer, layout, seat)
     if layout.strategy == "concat":
         yield from stretches
         return
     wanted = max(min(LOOK_AHEAD_ROWS * layout.row, 1 << 26), 32 * layout.row, LEAST_LOOK_AHEAD)
-    window: list[Pieces] = []
+    window: list[PieceTable] = []
     held = 0
     for stretch in stretches:
         # Rows are reordered within a look-ahead, so one that spanned two epochs would mix them.
@@ -73,7 +75,9 @@ def plan(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat) -> Ge
         yield _best_fit(window, layout)
 
 
-def _stretches(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat) -> Iterator[Pieces]:
+def _stretches(
+    chunks: Chunks, tokenizer: ChunkEncoder, layout: BatchSpec, seat: WorkerInfo
+) -> Iterator[PieceTable]:
     """Whole documents. An endless source ends here if, epoch after epoch, they all come to nothing."""
     idle = epoch = 0
     for cursor, chunk in chunks:
@@ -84,7 +88,7 @@ def _stretches(chunks: Chunks, tokenizer: Tokenizer, layout: Layout, seat: Seat)
         yield pieces
 
 
-def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: Tokens, layout: Layout) -> Pieces:
+def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: EncodedChunk, layout: BatchSpec) -> PieceTable:
     table = np.zeros((len(chunk), 3), np.int64)
     table[:, START] = tokens.offsets[:-1]
     table[:, LENGTH] = tokens.offsets[1:] - tokens.offsets[:-1] - layout.shifted
@@ -103,10 +107,10 @@ def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: Tokens, layout: Layou
         losses[f"{loss}_documents"] = len(overlong)
         losses[f"{loss}_tokens"] = int((lengths[overlong] - kept).sum())
         lengths[overlong] = kept
-    return Pieces(cursor, tokens.ids, tokens.mask, table[lengths > 0], losses)
+    return PieceTable(cursor, tokens.ids, tokens.mask, table[lengths > 0], losses)
 
 
-def _compact(pieces: Pieces, shift: int) -> Pieces:
+def _compact(pieces: PieceTable, shift: int) -> PieceTable:
     """Lets go of ids that were cut or dropped, which would otherwise swell the look-ahead."""
     if 2 * pieces.positions >= len(pieces.ids):
         return pieces
@@ -118,7 +122,7 @@ def _compact(pieces: Pieces, shift: int) -> Pieces:
     return replace(pieces, ids=ids, mask=mask, table=table)
 
 
-def _best_fit(window: Sequence[Pieces], layout: Layout) -> Pieces:
+def _best_fit(window: Sequence[PieceTable], layout: BatchSpec) -> PieceTable:
     """Whole rows, each made up with padding."""
     row = layout.row
     bases = offsets_of(np.array([len(pieces.ids) for pieces in window]))
@@ -142,4 +146,4 @@ def _best_fit(window: Sequence[Pieces], layout: Layout) -> Pieces:
     masks = [pieces.mask for pieces in window if pieces.mask is not None]
     ids = np.concatenate([pieces.ids for pieces in window])
     losses = sum((pieces.losses for pieces in window), Counter[str]())
-    return Pieces(window[0].cursor, ids, np.concatenate(masks) if masks else None, table, losses)
+    return PieceTable(window[0].cursor, ids, np.concatenate(masks) if masks else None, table, losses)

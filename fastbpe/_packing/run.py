@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator
 from contextlib import closing
 
-from fastbpe._packing.batch_spec import Batch, Layout
-from fastbpe._packing.checkpoint import Place
-from fastbpe._packing.pieces import Pieces
+from fastbpe._packing.batch_spec import Batch, BatchSpec
+from fastbpe._packing.checkpoint import PackerPosition
+from fastbpe._packing.pieces import PieceTable
 
 
 class Run:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: PackerPosition) -> None:
         self.place = place  # moves only as a batch goes out, so an error leaves it where it was
 
     def batches(
-        self, stretches: Generator[Pieces, None, None], layout: Layout, steps: int | None
+        self, stretches: Generator[PieceTable, None, None], layout: BatchSpec, steps: int | None
     ) -> Iterator[Batch]:
         """`stretches` starts at the place's cursor."""
         place, filler = self.place, layout.filler()
@@ -23,13 +23,13 @@ class Run:
         if place.finished or (steps is not None and stats["batches"] >= steps):
             return
 
-        def take(pieces: Pieces) -> Batch:
+        def take(pieces: PieceTable) -> Batch:
             arrays, bounds, padding, documents = filler.take()
             stats["batches"] += 1
             stats["documents"] += documents
             stats["tokens"] += layout.size - padding
             stats["padding"] += padding
-            self.place = Place(
+            self.place = PackerPosition(
                 place.epoch, dict(stats), pieces.cursor, filler.piece, filler.offset, pieces.checksum
             )
             return layout.batch(arrays, bounds)
@@ -61,7 +61,7 @@ class Run:
             yield take(last)
         if steps is None:
             stats["leftover_tokens"] += filler.filled - filler.padding
-            self.place = Place(place.epoch, stats, finished=True)
+            self.place = PackerPosition(place.epoch, stats, finished=True)
         elif stats["batches"] < steps:
             raise ValueError(
                 f"the source ran out after {stats['batches']} of {steps} steps: "

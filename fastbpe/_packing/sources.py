@@ -16,7 +16,7 @@ import numpy as np
 
 from fastbpe._corpus.corpus import Corpus
 from fastbpe._corpus.ordering import Cursor, epochs
-from fastbpe._corpus.sharding import Seat
+from fastbpe._corpus.sharding import WorkerInfo
 from fastbpe._documents.arrow import text_block
 from fastbpe._documents.block import BLOCK_BYTES, Block, offsets_of
 from fastbpe._documents.reader import missing_field
@@ -40,7 +40,7 @@ class Chunk:
 Chunks = Iterator[tuple[Cursor, Chunk]]
 
 
-def source_of(source: Any, field: str, mask_field: str | None) -> Source:
+def source_of(source: Any, field: str, mask_field: str | None) -> DocumentSource:
     if isinstance(source, Corpus):
         return CorpusSource(source, field, mask_field)
     if isinstance(source, (str, bytes, os.PathLike)):
@@ -66,7 +66,7 @@ def _numbered(first: int, step: int, index: int) -> str:
     return f"document {first + index * step}"
 
 
-class Source(ABC):
+class DocumentSource(ABC):
     def __init__(self, documents: Any, field: str, mask_field: str | None) -> None:
         self.documents, self.field, self.mask_field = documents, field, mask_field
 
@@ -75,11 +75,11 @@ class Source(ABC):
         """What tells it from other sources, as far as that is cheap to learn."""
 
     @abstractmethod
-    def chunks(self, seat: Seat, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
+    def chunks(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
         """The seat's share of one epoch, or of all from there on."""
 
 
-class CorpusSource(Source):
+class CorpusSource(DocumentSource):
     documents: Corpus
 
     def __init__(self, documents: Corpus, field: str, mask_field: str | None) -> None:
@@ -96,7 +96,7 @@ class CorpusSource(Source):
             **{f"corpus {key}": value for key, value in self.documents._identity.items()},
         }
 
-    def chunks(self, seat: Seat, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
+    def chunks(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
         for place, block in self.documents._stream(seat, epoch, cursor, endless, self.mask_field):
             yield place, Chunk(block, partial(_by_its_start, block), delimited=block.holds_ids)
 
@@ -106,7 +106,7 @@ def _by_its_start(block: Block, index: int) -> str:
     return f"the document that starts {start[:8].tolist() if block.holds_ids else start!r}"
 
 
-class IterableSource(Source):
+class IterableSource(DocumentSource):
     """Anything else. Processes share it by taking every nth document."""
 
     @property
@@ -132,14 +132,14 @@ class IterableSource(Source):
             identity["source checksum"] = checksum
         return identity
 
-    def chunks(self, seat: Seat, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
+    def chunks(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
         if _is(self.documents, "datasets", "IterableDataset") and getattr(
             self.documents, "_distributed", None
         ):
             seat = seat._replace(rank=0, world_size=1)  # split_dataset_by_node has done that part
         return epochs(partial(self._read, seat), seat, epoch, cursor, endless)
 
-    def _read(self, seat: Seat, epoch: int, cursor: Cursor | None) -> Chunks:
+    def _read(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
         source, step = self.documents, seat.total
         if hasattr(source, "set_epoch"):
             source.set_epoch(epoch)
@@ -171,7 +171,7 @@ def _rows(dataset: Any) -> Iterator[dict[str, Any]]:
             yield dict(zip(batch, values, strict=True))
 
 
-class ArrowSource(Source):
+class ArrowSource(DocumentSource):
     """A `datasets.Dataset`, or pyarrow data in memory. Processes share it by taking runs of rows in turn."""
 
     def __init__(self, documents: Any, field: str, mask_field: str | None) -> None:
@@ -195,10 +195,10 @@ class ArrowSource(Source):
             "source checksum": zlib.crc32(ascii(sample).encode()),
         }
 
-    def chunks(self, seat: Seat, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
+    def chunks(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
         return epochs(partial(self._read, seat), seat, epoch, cursor, endless)
 
-    def _read(self, seat: Seat, epoch: int, cursor: Cursor | None) -> Chunks:
+    def _read(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
         length = len(self.documents)
         rows = 1024 if seat.total == 1 else min(max(length // (32 * seat.total), 1), 1024)
         first, skip = (cursor["row"], cursor["block"]) if cursor else (seat.turn(epoch) * rows, 0)

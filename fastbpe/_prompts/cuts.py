@@ -19,7 +19,7 @@ from fastbpe._encoding.normalizers import normalize_text
 from fastbpe._vocabulary.steps import Normalize, Normalizer, Prepend, Replace
 
 if TYPE_CHECKING:
-    from fastbpe._encoding.router import Ids, Pipeline
+    from fastbpe._encoding.router import Ids, Router
     from fastbpe._encoding.selection import Selection
     from fastbpe._vocabulary.steps import Vocabulary
 
@@ -35,7 +35,7 @@ class Cutter:
     # character before it, and that character's own ids, which include the prefix, are dropped.
     overlaps = False
 
-    def __init__(self, pipeline: Pipeline, selection: Selection) -> None:
+    def __init__(self, pipeline: Router, selection: Selection) -> None:
         self.pipeline = pipeline
         self.selection = selection
 
@@ -85,7 +85,7 @@ class Cutter:
 class WordCutter(Cutter):
     """The scanner's safe cuts, where the engine sees the text as it is."""
 
-    def __init__(self, pipeline: Pipeline, selection: Selection) -> None:
+    def __init__(self, pipeline: Router, selection: Selection) -> None:
         super().__init__(pipeline, selection)
         plan = pipeline.plan
         self.overlaps = plan.prefix != "never" or not all(isinstance(s, Normalize) for s in plan.rewrite)
@@ -98,7 +98,7 @@ class WordCutter(Cutter):
 class NormalizedWordCutter(WordCutter):
     """Those of the scanner's cuts whose two characters are the same, and neighbours, once normalized."""
 
-    def __init__(self, pipeline: Pipeline, selection: Selection, vocabulary: Vocabulary) -> None:
+    def __init__(self, pipeline: Router, selection: Selection, vocabulary: Vocabulary) -> None:
         super().__init__(pipeline, selection)
         self._checks = [normal_check(s.form) for s in pipeline.plan.rewrite if isinstance(s, Normalize)]
         self._rights = frozenset(filter(self._is_stable, _NEVER_COMPOSE))
@@ -137,7 +137,7 @@ class NormalizedWordCutter(WordCutter):
 class TokenCutter(Cutter):
     """Cuts before the added tokens that are found first of all: no step of any vocabulary crosses them."""
 
-    def __init__(self, pipeline: Pipeline, selection: Selection, vocabulary: Vocabulary) -> None:
+    def __init__(self, pipeline: Router, selection: Selection, vocabulary: Vocabulary) -> None:
         super().__init__(pipeline, selection)
         self.reach = max(len(token.text) for token in vocabulary.added)
 
@@ -159,7 +159,7 @@ class TokenCutter(Cutter):
         return cut_before
 
 
-def cutter_for(pipeline: Pipeline, selection: Selection, vocabulary: Vocabulary) -> Cutter:
+def cutter_for(pipeline: Router, selection: Selection, vocabulary: Vocabulary) -> Cutter:
     """`vocabulary` is the one that the selection was made from."""
     plan = pipeline.plan
     if plan.scanner is not None and not plan.rewrite:

@@ -48,21 +48,21 @@ class _Options:
     """All that follows from one value of `allowed_special`."""
 
     def __init__(self, encoding: Encoding, selection: Selection, secret: str) -> None:
-        self._pipeline, self._selection = encoding._pipeline, selection
+        self._router, self._selection = encoding._router, selection
         self.allowed = selection.allowed.intersection(encoding._special_tokens)
         self._secret = secret
 
     @cached_property
     def cutter(self) -> Cutter:
-        return cutter_for(self._pipeline, self._selection, self._pipeline.vocabulary)
+        return cutter_for(self._router, self._selection, self._router.vocabulary)
 
     @cached_property
     def aliases(self) -> Aliases:
-        return Aliases(self._pipeline, self._selection, self.allowed, self._secret)
+        return Aliases(self._router, self._selection, self.allowed, self._secret)
 
     @cached_property
     def alias_cutter(self) -> Cutter:
-        return cutter_for(self._pipeline, self.aliases.selection, self.aliases.vocabulary)
+        return cutter_for(self._router, self.aliases.selection, self.aliases.vocabulary)
 
 
 class PromptEncoder:

@@ -31,7 +31,7 @@ def filter_by_length(
     """The `index` and `ids` of each text that has at most `max_length` ids, in order."""
     check_encoding(encoding)
     max_length = min(check_integer("max_length", max_length, 0), sys.maxsize - 1)
-    pipeline, selection = encoding._pipeline, encoding._select(allowed_special)
+    pipeline, selection = encoding._router, encoding._select(allowed_special)
     threads, (before, after) = thread_count(num_threads), encoding._template(add_special_tokens)
     long = _LONG * max_length + 256
     kept: list[KeptPrompt] = []
@@ -98,7 +98,7 @@ class KeepsIds:
         kept: Any = getattr(self, _SLOT, ())
         if kept[:3] != key:
             template = encoding._template(add_special_tokens)
-            kept = (*key, PackedIds(encoding._pipeline.encode_flat(Texts([text]), key[1], 0, *template)[0]))
+            kept = (*key, PackedIds(encoding._router.encode_flat(Texts([text]), key[1], 0, *template)[0]))
             object.__setattr__(self, _SLOT, kept)
         ids: PackedIds = kept[3]
         return ids

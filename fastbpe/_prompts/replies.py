@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastbpe._core.rules import Rules
-from fastbpe._encoding.decoder import TokenTable
+from fastbpe._encoding.decoder import DecodeTable
 from fastbpe._prompts.prefixes import common_bytes
 from fastbpe._util.lazy import cached_property
 from fastbpe._util.text import CONTINUATIONS, inside_character
@@ -59,7 +59,7 @@ class Speller:
             data = decoding.table.token(token_id) if decoding.knows(token_id) else b""
             overrides[token_id] = data or b"\0"  # every id must take up room, to have a place of its own
             kinds[token_id], lengths[token_id] = kind if data else _OPAQUE, len(data) or 1
-        self.spell = TokenTable(model.tokens.data, model.tokens.offsets, overrides).join
+        self.spell = DecodeTable(model.tokens.data, model.tokens.offsets, overrides).join
 
     def check(self, ids: Ids, name: str) -> None:
         unknown = (ids >= len(self._kinds)) | (self._kinds.take(ids, mode="clip") == _NO_ID)
@@ -123,7 +123,7 @@ class Speller:
 
     def _bridge(self, fresh: Ids, skip: int) -> tuple[Ids, ...] | None:
         """Ids for what `fresh` spells after `skip` bytes, with the first words encoded anew."""
-        engine, scans = self._encoding._pipeline.engine, self._encoding.path == "fast"
+        engine, scans = self._encoding._router.engine, self._encoding.path == "fast"
         head = fresh[:_RESYNC]
         others = np.flatnonzero(self._kinds[head])
         run = head[: others[0]] if len(others) else head

@@ -18,7 +18,7 @@ from fastbpe._encoding.selection import Selection
 from fastbpe._util.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    from fastbpe._encoding.router import Pipeline
+    from fastbpe._encoding.router import Router
     from fastbpe._vocabulary.steps import Vocabulary
 
 Segments = Iterable[tuple[str, bool]]
@@ -26,10 +26,8 @@ _EDGE = "\x01"  # ASCII, so that an alias never widens a str
 
 
 class Aliases:
-    def __init__(
-        self, pipeline: Pipeline, selection: Selection, allowed: frozenset[str], secret: str
-    ) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Router, selection: Selection, allowed: frozenset[str], secret: str) -> None:
+        self._router = pipeline
         self._original = selection
         vocabulary = pipeline.vocabulary
         self._tokens = tokens = [t for t in vocabulary.added if t.special and t.text in allowed]
@@ -85,7 +83,7 @@ class Aliases:
         """Where each allowed token matches, without the white space that it swallows, and its text."""
         texts = {token.id: token.text for token in self._tokens}
         found = []
-        for piece in self._pipeline.stages.pieces(text, selection, aligned=True):
+        for piece in self._router.stages.pieces(text, selection, aligned=True):
             if piece.token in texts and piece.spans is not None:
                 token, start, end = texts[piece.token], int(piece.spans[0, 0]), int(piece.spans[-1, 1])
                 source = text[start:end]

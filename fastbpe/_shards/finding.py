@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from fastbpe._documents.files import File, find
 from fastbpe._shards import manifest
 from fastbpe._shards.reader import DelimitedReader, EndsReader, MegatronReader, ShardReader, stored
-from fastbpe._shards.shard_formats import LAYOUTS, LLMC_HEADER, LLMC_KINDS
+from fastbpe._shards.shard_formats import LLMC_HEADER, LLMC_KINDS, SHARD_FORMATS
 
 _COMPANIONS = (".idx", ".bin.index", ".ds.index", ".ds.metadata", ".ds.loss")
 # llm.c's two headers stand for GPT-2 and Llama 3, whose documents it starts with these ids.
@@ -120,7 +120,7 @@ class Shards:
         if format == "megatron":
             reader = MegatronReader(file, index)
         else:
-            reader = EndsReader(file, index, dtype, LAYOUTS[format].header_bytes)
+            reader = EndsReader(file, index, dtype, SHARD_FORMATS[format].header_bytes)
         reader.vocabulary, reader.split = listing["vocabulary"]["fingerprint"], record["split"]
         return reader
 

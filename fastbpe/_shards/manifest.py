@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastbpe._documents.files import File
-from fastbpe._shards.shard_formats import LAYOUTS
+from fastbpe._shards.shard_formats import SHARD_FORMATS
 
 NAME = "manifest.json"
 WORK = ".fastbpe"  # the folder of a job that has not finished
@@ -89,9 +89,9 @@ def _misshapen(value: Any, shape: Any, place: str) -> str | None:
 
 def _inconsistent(manifest: Manifest) -> str | None:
     settings, shards = manifest["settings"], manifest["shards"]
-    if settings["format"] not in LAYOUTS or settings["dtype"] not in ("uint16", "int32", "uint32"):
+    if settings["format"] not in SHARD_FORMATS or settings["dtype"] not in ("uint16", "int32", "uint32"):
         return f"no format is {settings['format']!r} with ids of {settings['dtype']!r}"
-    header, width = LAYOUTS[settings["format"]].header_bytes, 2 if settings["dtype"] == "uint16" else 4
+    header, width = SHARD_FORMATS[settings["format"]].header_bytes, 2 if settings["dtype"] == "uint16" else 4
     for shard in shards:
         files = shard["files"]
         if len(files) < 2 or not all(SHARD_NAME.fullmatch(file["name"]) for file in files):

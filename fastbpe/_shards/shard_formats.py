@@ -27,7 +27,7 @@ def little(dtype: str) -> np.dtype[Any]:
     return np.dtype(dtype).newbyteorder("<")
 
 
-class Layout:
+class ShardFormat:
     """A file of ids, beside which `.index` holds the end of each document as a uint64.
 
     That index is datatrove's. llm.c and nanoGPT ignore it; it keeps our boundaries exact where a
@@ -54,7 +54,7 @@ class Layout:
         return {f"{self.suffix}.index": (piece.astype("<u8") for piece in ends())}
 
 
-class Megatron(Layout):
+class Megatron(ShardFormat):
     longest_document = INT32_MAX
 
     def dtype(self, n_vocab: int) -> str:
@@ -80,7 +80,7 @@ class Megatron(Layout):
         return {".idx": index()}
 
 
-class Llmc(Layout):
+class Llmc(ShardFormat):
     header_bytes = LLMC_HEADER.size
     delimiter_first = True
     default_size = 10**8
@@ -90,7 +90,7 @@ class Llmc(Layout):
         return LLMC_HEADER.pack(*LLMC_KINDS[dtype], tokens)
 
 
-class NanoGpt(Layout):
+class NanoGpt(ShardFormat):
     default_size = None  # it reads one train.bin and one val.bin
 
     def dtype(self, n_vocab: int) -> str:
@@ -102,7 +102,7 @@ class NanoGpt(Layout):
         return "uint16"
 
 
-class Datatrove(Layout):
+class Datatrove(ShardFormat):
     suffix = ".ds"
 
     def companions(
@@ -121,4 +121,4 @@ def _for_people(tokens: int) -> str:
     return f"{rounded / 1000**thousands:.{2 - digits}f} {' kMGTPE'[thousands].strip()}T"
 
 
-LAYOUTS = {"megatron": Megatron(), "llmc": Llmc(), "nanogpt": NanoGpt(), "datatrove": Datatrove()}
+SHARD_FORMATS = {"megatron": Megatron(), "llmc": Llmc(), "nanogpt": NanoGpt(), "datatrove": Datatrove()}

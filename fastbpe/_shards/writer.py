@@ -11,7 +11,7 @@ import numpy as np
 
 from fastbpe._documents.block import Block
 from fastbpe._shards.manifest import Record, describe_file, new_digest
-from fastbpe._shards.shard_formats import Layout, little
+from fastbpe._shards.shard_formats import ShardFormat, little
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -56,7 +56,9 @@ class ShardWriter:
         documents, tokens: How much of the files that are there to keep.
     """
 
-    def __init__(self, layout: Layout, dtype: str, stem: str, documents: int = 0, tokens: int = 0) -> None:
+    def __init__(
+        self, layout: ShardFormat, dtype: str, stem: str, documents: int = 0, tokens: int = 0
+    ) -> None:
         self.documents, self.tokens = documents, tokens
         self.paths = stem + layout.suffix, stem + ".ends"
         self._layout, self._dtype, self._stem = layout, dtype, stem

@@ -16,7 +16,7 @@ from fastbpe._tokenizing.folder import Folder, store
 from fastbpe._tokenizing.job import Job
 
 
-class Spread:
+class DistributedRun:
     """`ray` is the connected module, whose tasks take `task_cpus` each; or None to work in this process."""
 
     def __init__(

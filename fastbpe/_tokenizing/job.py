@@ -13,7 +13,7 @@ from fastbpe._corpus.sharding import describe
 from fastbpe._documents.block import Block, scattered
 from fastbpe._documents.records import gather
 from fastbpe._encoding.base import framed
-from fastbpe._shards.shard_formats import LAYOUTS, Layout
+from fastbpe._shards.shard_formats import SHARD_FORMATS, ShardFormat
 from fastbpe._shards.writer import ShardWriter
 
 if TYPE_CHECKING:
@@ -44,8 +44,8 @@ class Settings:
     separator: str | int | None
 
     @property
-    def layout(self) -> Layout:
-        return LAYOUTS[self.format]
+    def layout(self) -> ShardFormat:
+        return SHARD_FORMATS[self.format]
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -76,7 +76,7 @@ class Settings:
         return max(stop, start if tokens else start + 1)
 
 
-class Encoder:
+class BlockEncoder:
     """Turns blocks of text into blocks of ids as they are stored, delimiters included."""
 
     def __init__(self, encoding: Encoding, settings: Settings) -> None:
@@ -94,7 +94,7 @@ class Encoder:
             ids, offsets = self._delimit(block)
         else:
             threads = threads if len(block.data) > _HUGE_BLOCK else 1
-            ids, offsets = self._encoding._pipeline.encode_flat(
+            ids, offsets = self._encoding._router.encode_flat(
                 block.texts(), self._selection, threads, self._before, self._after
             )
         return Block(ids.astype(self._dtype, copy=False), offsets, block.skipped)
@@ -122,7 +122,7 @@ class Job:
 
     def __init__(self, encoding: Encoding, corpus: Corpus, settings: Settings, threads: int) -> None:
         self.encoding, self.settings, self.threads = encoding, settings, threads
-        self.encoder = Encoder(encoding, settings)
+        self.encoder = BlockEncoder(encoding, settings)
         self._corpus = corpus
         self._files = [reader.file for reader in corpus._readers]
         self.size = sum(file.size for file in self._files)

@@ -29,7 +29,7 @@ from fastbpe._shards.writer import naming
 BUDGET_PER_THREAD = 16 << 20
 
 
-class Place(NamedTuple):
+class JobProgress(NamedTuple):
     """How far the work has come with a block. It can go on from there."""
 
     unit: int = 0
@@ -53,22 +53,22 @@ class _Watched(File):
         return self.streams[0].tell() if self.streams and not self.streams[0].closed else 0
 
 
-def _read(unit: Unit, start: Place) -> Iterator[tuple[Place, Block]]:
+def _read(unit: Unit, start: JobProgress) -> Iterator[tuple[JobProgress, Block]]:
     """A unit's blocks from a place in it on, and an empty one at its end. `start.bytes` precede the unit."""
     reader, done = copy.copy(unit.reader), 0
     reader.file = file = _Watched(reader.file.path, reader.file.size)
     blocks = islice(unit._replace(reader=reader).blocks(), start.blocks, None)
     for count, block in enumerate(blocks, start.blocks + 1):
         done = min((file.position() if unit.size == file.size else 0) or done + block.data.nbytes, unit.size)
-        yield Place(start.unit, count, start.bytes + done), block
-    yield Place(start.unit + 1, 0, start.bytes + unit.size), Block.of([])
+        yield JobProgress(start.unit, count, start.bytes + done), block
+    yield JobProgress(start.unit + 1, 0, start.bytes + unit.size), Block.of([])
 
 
-def _sources(units: Iterable[Unit], start: Place) -> Iterator[Iterator[tuple[Place, Block]]]:
+def _sources(units: Iterable[Unit], start: JobProgress) -> Iterator[Iterator[tuple[JobProgress, Block]]]:
     before = 0
     for number, unit in enumerate(units):
         if number >= start.unit:
-            yield _read(unit, Place(number, start.blocks if number == start.unit else 0, before))
+            yield _read(unit, JobProgress(number, start.blocks if number == start.unit else 0, before))
         before += unit.size
 
 
@@ -83,11 +83,11 @@ class _Spilled(NamedTuple):
 class _Lane:
     """A unit under way."""
 
-    def __init__(self, source: Iterator[tuple[Place, Block]]) -> None:
+    def __init__(self, source: Iterator[tuple[JobProgress, Block]]) -> None:
         self.source = source
         self.busy = self.ended = False
         self.taken = self.given = 0  # blocks, by the threads and to the consumer
-        self.results: dict[int, tuple[Place, Block | _Spilled] | BaseException] = {}
+        self.results: dict[int, tuple[JobProgress, Block | _Spilled] | BaseException] = {}
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -116,7 +116,7 @@ class _Lane:
 class _Pool:
     def __init__(
         self,
-        sources: Iterator[Iterator[tuple[Place, Block]]],
+        sources: Iterator[Iterator[tuple[JobProgress, Block]]],
         encode: Callable[[Block, int], Block],
         threads: int,
         folder: str,
@@ -189,7 +189,7 @@ class _Pool:
             self._held += block.weight if result is block else 0
             self._changed.notify_all()
 
-    def results(self) -> Iterator[tuple[Place, Block]]:
+    def results(self) -> Iterator[tuple[JobProgress, Block]]:
         while True:
             with self._changed:
                 self._changed.wait_for(self._ready)
@@ -217,8 +217,12 @@ class _Pool:
 
 @contextmanager
 def encoded(
-    units: Iterable[Unit], start: Place, encode: Callable[[Block, int], Block], threads: int, folder: str
-) -> Iterator[Iterator[tuple[Place, Block]]]:
+    units: Iterable[Unit],
+    start: JobProgress,
+    encode: Callable[[Block, int], Block],
+    threads: int,
+    folder: str,
+) -> Iterator[Iterator[tuple[JobProgress, Block]]]:
     """The encoded blocks of the units, from a place on. Temporary files go to `folder`."""
     # glibc gives freed blocks back to the system, to fault them in again, until it has freed a larger one.
     np.empty(16 << 20, np.uint8)

@@ -19,11 +19,11 @@ from fastbpe._documents.files import File
 from fastbpe._documents.reader import Options, Unit
 from fastbpe._shards.manifest import Record
 from fastbpe._shards.reader import EndsReader
-from fastbpe._shards.shard_formats import Layout
+from fastbpe._shards.shard_formats import ShardFormat
 from fastbpe._shards.writer import ShardWriter, sync
 from fastbpe._tokenizing.folder import load, store, temporary
-from fastbpe._tokenizing.job import Encoder, Settings
-from fastbpe._tokenizing.ordered import Place, encoded
+from fastbpe._tokenizing.job import BlockEncoder, Settings
+from fastbpe._tokenizing.ordered import JobProgress, encoded
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -70,7 +70,7 @@ def sweep(folder: str, parts: Iterable[int]) -> None:
 
 
 def _write(
-    folder: str, name: str, layout: Layout, dtype: str, vocabulary: str, blocks: Iterable[Block]
+    folder: str, name: str, layout: ShardFormat, dtype: str, vocabulary: str, blocks: Iterable[Block]
 ) -> tuple[Record, int]:
     """Writes apart from any other attempt, whose bytes would be the same. Also counts the skipped records."""
     os.mkdir(private := temporary(os.path.join(folder, name)))
@@ -94,13 +94,13 @@ def _write(
 def write_parts(
     folder: str,
     parts: dict[int, list[Unit]],
-    encoder: Encoder,
+    encoder: BlockEncoder,
     dtype: str,
     threads: int,
     reach: Callable[[int], object] = int,
 ) -> None:
     """`reach` is told how many bytes of these parts' input are done."""
-    with encoded(chain.from_iterable(parts.values()), Place(), encoder, threads, folder) as results:
+    with encoded(chain.from_iterable(parts.values()), JobProgress(), encoder, threads, folder) as results:
 
         def blocks(end: int) -> Iterator[Block]:
             for place, block in takewhile(lambda result: result[0].unit < end, results):
@@ -110,7 +110,7 @@ def write_parts(
         end = 0
         for part, units in parts.items():
             end += len(units)
-            record, passed = _write(folder, _name(part), Layout(), dtype, "", blocks(end))
+            record, passed = _write(folder, _name(part), ShardFormat(), dtype, "", blocks(end))
             store(os.path.join(folder, f"{_name(part)}.json"), {**record, "skipped": passed})
 
 

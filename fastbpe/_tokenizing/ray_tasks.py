@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from fastbpe._tokenizing import parts
-from fastbpe._tokenizing.job import Encoder, Job, Settings
+from fastbpe._tokenizing.job import BlockEncoder, Job, Settings
 from fastbpe._util.lazy import require
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _part(
     if key not in _encodings:
         _encodings.clear()
         _encodings[key] = ray.get(boxed[0])
-    parts.write_parts(folder, {part: units}, Encoder(_encodings[key], settings), settings.dtype, threads)
+    parts.write_parts(folder, {part: units}, BlockEncoder(_encodings[key], settings), settings.dtype, threads)
 
 
 def _shard(source: str, folder: str, shard: parts.Shard, settings: Settings, vocabulary: str) -> Record:

@@ -12,7 +12,7 @@ from fastbpe._documents.block import Block
 from fastbpe._shards.writer import ShardWriter, sync
 from fastbpe._tokenizing.folder import Folder, load, store
 from fastbpe._tokenizing.job import Job
-from fastbpe._tokenizing.ordered import Place, encoded
+from fastbpe._tokenizing.ordered import JobProgress, encoded
 
 SAVE_BYTES = 32 << 20  # of ids between two saves, if the disk keeps up
 SAVE_SECONDS = 5.0
@@ -68,7 +68,7 @@ def _commit(
 
 def recover(folder: Folder) -> dict[str, Any]:
     """The saved state. Publishes the shards that it is past, and forgets those that it is not."""
-    state = load(folder.progress) or {"place": Place(), "documents": 0, "skipped": 0, "splits": {}}
+    state = load(folder.progress) or {"place": JobProgress(), "documents": 0, "skipped": 0, "splits": {}}
     for name, record in folder.records().items():
         split, _, number = name.partition("_")
         if int(number or 0) < state["splits"].get(split, [0])[0]:
@@ -81,7 +81,7 @@ def recover(folder: Folder) -> dict[str, Any]:
 def run(job: Job, folder: Folder, bar: Callable[[str, int, int], Any]) -> int:
     """Writes every shard, and returns the number of records skipped."""
     state = recover(folder)
-    place, documents, skipped = Place(*state["place"]), state["documents"], state["skipped"]
+    place, documents, skipped = JobProgress(*state["place"]), state["documents"], state["skipped"]
     splits: dict[str, _Split] = {}
     saving: Future[None] | None = None
     saver = ThreadPoolExecutor(1, "fastbpe-save")  # waiting for the disk must not stop the encoding

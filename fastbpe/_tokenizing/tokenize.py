@@ -14,7 +14,7 @@ from fastbpe._corpus.listing import inputs_apart
 from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials
 from fastbpe._shards.manifest import Manifest
-from fastbpe._shards.shard_formats import LAYOUTS
+from fastbpe._shards.shard_formats import SHARD_FORMATS
 from fastbpe._tokenizing import single_process
 from fastbpe._tokenizing.folder import Folder
 from fastbpe._tokenizing.job import Job, Settings
@@ -62,8 +62,8 @@ def tokenize(
         progress: Show a bar on standard error.
     """
     check_encoding(enc, "enc")
-    check_choice("format", format, tuple(LAYOUTS))
-    layout, ranks = LAYOUTS[format], check_ranks(rank, world_size)
+    check_choice("format", format, tuple(SHARD_FORMATS))
+    layout, ranks = SHARD_FORMATS[format], check_ranks(rank, world_size)
     if ray is not None and not (isinstance(ray, str) and ray):
         raise ValueError(f'ray must be the address of a cluster, or "local", not {ray!r}')
     if ray and ranks:
@@ -140,11 +140,11 @@ def _alone(job: Job, folder: Folder, meter: Callable[..., Any], ray: str | None,
         try:
             if ray is None and not os.path.isdir(folder.parts):
                 return folder.finish(single_process.run(job, folder, meter))
-            from fastbpe._tokenizing.distributed import Spread
+            from fastbpe._tokenizing.distributed import DistributedRun
             from fastbpe._tokenizing.ray_tasks import connected
 
             cluster = stack.enter_context(connected(ray, job.threads)) if ray else None
-            spread = Spread(job, folder, meter, cluster, task_cpus)
+            spread = DistributedRun(job, folder, meter, cluster, task_cpus)
             spread.encode()
             return folder.finish(spread.assemble())
         except (ValueError, ImportError, ConnectionError):
@@ -158,9 +158,9 @@ def _as_rank(job: Job, folder: Folder, meter: Callable[..., Any], rank: int, siz
     Each looks for missing parts only after it has let go of the lock. So if one finds none but cannot have
     the lock alone, the holder has yet to look, and will find none either.
     """
-    from fastbpe._tokenizing.distributed import Spread
+    from fastbpe._tokenizing.distributed import DistributedRun
 
-    spread = Spread(job, folder, meter)
+    spread = DistributedRun(job, folder, meter)
     try:
         with folder.locked(alone=False):
             if done := folder.finished():

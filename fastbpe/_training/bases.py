@@ -20,7 +20,7 @@ from fastbpe._training.counting import Words
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.alphabet import ALPHABET
-from fastbpe._vocabulary.model import AddedToken, Model, Tokens
+from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import ByteLevel, PreTokenizer, Split, Vocabulary
 
 _COVERAGE = 0.9995  # SentencePiece's default share of the text that is spelt in characters
@@ -34,7 +34,7 @@ def starting_point(base: Encoding | None, pattern: str) -> tuple[Vocabulary, set
 def _from_bytes(pattern: str) -> Vocabulary:
     """The bytes have the ids of GPT-2 and of Hugging Face's trainer, so that ties break as they do there."""
     order = sorted(range(256), key=ALPHABET.__getitem__)
-    tokens = Tokens.from_ids({bytes([byte]): i for i, byte in enumerate(order)})
+    tokens = TokenBytes.from_ids({bytes([byte]): i for i, byte in enumerate(order)})
     regex = named_pattern("superbpe" if pattern == patterns.SUPERBPE else pattern)
     return Vocabulary("trained", make_model(tokens, [], []), pre_tokenizer=(Split.tiktoken(regex),))
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 TASK = 1 << 21  # units of text, or bytes of words, that a thread takes at a time; Ctrl-C waits for them
 
-Place = tuple[int, int]
+TextPosition = tuple[int, int]
 
 
 class Words(NamedTuple):
@@ -40,7 +40,7 @@ class Census:
     """The words that one encoding's steps find. With `trails`, it also keeps the order that they came in."""
 
     def __init__(self, encoding: Encoding, trails: bool = False) -> None:
-        self._pipeline = pipeline = encoding._pipeline
+        self._router = pipeline = encoding._router
         self._selection = encoding._select("all")
         scanner, mark = pipeline.plan.scanner, pipeline.vocabulary.model.space_mark
         self._general = scanner is None
@@ -53,10 +53,10 @@ class Census:
         self._idle.put(self.counter)
         self._trails: list[tuple[WordCounter, Numbers]] = []
 
-    def tasks(self, texts: Texts, first: int) -> Iterator[tuple[Texts, Rules, Place, Place]]:
+    def tasks(self, texts: Texts, first: int) -> Iterator[tuple[Texts, Rules, TextPosition, TextPosition]]:
         """Cuts a batch, whose first document has the given number, into the arguments of `count`."""
         rules = self._selection.rules
-        if not self._pipeline.direct:
+        if not self._router.direct:
             texts, rules = self._staged(texts, first), Rules(words=self._general)
         start = (0, 0)
         while start[0] < len(texts):
@@ -66,14 +66,16 @@ class Census:
 
     def _staged(self, texts: Texts, first: int) -> Texts:
         """The stretches or words that are left after the steps that run in Python."""
-        stages = self._pipeline.stages
+        stages = self._router.stages
         documents = (as_str(texts[i], first + i) for i in range(len(texts)))
         data, bounds, _ = stages.units(p for text in documents for p in stages.pieces(text, self._selection))
         units = Texts()
         units.add_buffer(data, bounds)
         return units
 
-    def count(self, texts: Texts, rules: Rules, start: Place, end: Place) -> tuple[WordCounter, Numbers]:
+    def count(
+        self, texts: Texts, rules: Rules, start: TextPosition, end: TextPosition
+    ) -> tuple[WordCounter, Numbers]:
         """Runs on any thread."""
         try:
             counter = self._idle.get_nowait()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fastbpe._training.learner import Learner
 from fastbpe._training.ledger import Ledger, Parts
-from fastbpe._training.token_runs import Pieces
+from fastbpe._training.token_runs import TokenRuns
 from fastbpe._util.progress import Advance
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Order(NamedTuple):
     number_of: Callable[[bytes], int | None]
 
 
-def learn(ledger: Ledger, pieces: Pieces, goal: int, limits: Limits, advance: Advance) -> None:
+def learn(ledger: Ledger, pieces: TokenRuns, goal: int, limits: Limits, advance: Advance) -> None:
     """Adds merges until the ledger has `goal` tokens, or no candidate is left."""
     learner = Learner(*pieces, vocab_size=goal, width=limits.parts, min_frequency=limits.min_frequency)
     while len(ledger.tokens) < goal:
@@ -41,7 +41,7 @@ def learn(ledger: Ledger, pieces: Pieces, goal: int, limits: Limits, advance: Ad
 
 
 def learn_boundless(
-    ledger: Ledger, words: Pieces, order: Order, goal: int, limits: Limits, advance: Advance
+    ledger: Ledger, words: TokenRuns, order: Order, goal: int, limits: Limits, advance: Advance
 ) -> None:
     """As `learn`, with the merges of whole words as rivals. They lose where the count and the ids tie."""
     inside = Learner(*words, vocab_size=goal, min_frequency=limits.min_frequency)

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from fastbpe._encoding import Encoding
 from fastbpe._formats.native import as_array, make_model
-from fastbpe._vocabulary.model import MAX_ID, Model, Tokens
+from fastbpe._vocabulary.model import MAX_ID, Model, TokenBytes
 
 Merge = tuple[bytes, ...]
 Parts = tuple[int, ...]
@@ -76,7 +76,7 @@ class Ledger:
         return [merge for _, merge in found]
 
     def model(self) -> Model:
-        tokens, old = Tokens.from_ids(self.ids), self._model
+        tokens, old = TokenBytes.from_ids(self.ids), self._model
         assert old.merges is not None
         if self._joins or self._widest > 2:
             return make_model(tokens, self.rows(), self.joins())
@@ -129,7 +129,7 @@ class Ledger:
 
     def _encode(self, word: bytes) -> Parts:
         """Slow, and only for a token that two merges claim."""
-        ids = tuple(self._base._pipeline.stages.encode_words([word])[0].tolist())
+        ids = tuple(self._base._router.stages.encode_words([word])[0].tolist())
         while found := [
             (*self._merges[ids[start:end]], start, end)
             for start in range(len(ids))

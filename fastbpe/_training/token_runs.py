@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-class Pieces(NamedTuple):
+class TokenRuns(NamedTuple):
     """Piece i is ids[offsets[i]:offsets[i + 1]], and occurs counts[i] times."""
 
     ids: NDArray[np.uint32]
@@ -30,7 +30,7 @@ class Pieces(NamedTuple):
     counts: NDArray[np.uint64]
 
     @classmethod
-    def encoded(cls, words: Words, model: Model, threads: int, *, text: bool = False) -> Pieces:
+    def encoded(cls, words: Words, model: Model, threads: int, *, text: bool = False) -> TokenRuns:
         """By the encoder itself. Where the words are `text`, valid UTF-8, it cuts them and uses its cache."""
         if np.array_equal(model.tokens.offsets, np.arange(257)) and not model.characters:
             table = bytes.maketrans(model.tokens.data, bytes(range(256)))
@@ -41,12 +41,12 @@ class Pieces(NamedTuple):
         engine = Engine(model, "none", DEFAULT_CACHE_BYTES)
         return cls(*engine.encode_flat(texts, Rules(words=not text), threads), words.counts)
 
-    def replayed(self, merges: Rows) -> Pieces:
+    def replayed(self, merges: Rows) -> TokenRuns:
         if not merges:
             return self
-        return Pieces(*replay(SequenceTable(as_array(merges)), self.ids, self.offsets), self.counts)
+        return TokenRuns(*replay(SequenceTable(as_array(merges)), self.ids, self.offsets), self.counts)
 
-    def in_order(self, trails: Sequence[NDArray[np.uint32]]) -> Pieces:
+    def in_order(self, trails: Sequence[NDArray[np.uint32]]) -> TokenRuns:
         """The corpus as one piece, with an id for each of these pieces that it holds: its token, or WAITING.
 
         The number after the last piece's, which parts documents, waits for ever.
@@ -58,4 +58,4 @@ class Pieces(NamedTuple):
         for trail in trails:
             symbols.take(trail, out=ids[done : done + len(trail)], mode="clip")
             done += len(trail)
-        return Pieces(ids, np.array([0, done], np.int64), np.ones(1, np.uint64))
+        return TokenRuns(ids, np.array([0, done], np.int64), np.ones(1, np.uint64))

@@ -13,7 +13,7 @@ from fastbpe._training.counting import Census, Words, read
 from fastbpe._training.learning import Limits, Order, learn, learn_boundless
 from fastbpe._training.ledger import Ledger
 from fastbpe._training.options import Method
-from fastbpe._training.token_runs import Pieces
+from fastbpe._training.token_runs import TokenRuns
 from fastbpe._util.checks import check_integer, thread_count
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._util.progress import step_bar
@@ -102,7 +102,7 @@ class Trainer:
 
         start, banned = bases.starting_point(base, pattern)
         reader = self._with_specials(start, first)
-        scanner = reader._pipeline.plan.scanner
+        scanner = reader._router.plan.scanner
         if method == "boundless" and scanner is None:
             raise UnsupportedError(f"the method boundless needs a known pattern, and {pattern!r} is not one")
         banned |= {token.text.encode() for token in reader._vocabulary.added}
@@ -120,7 +120,7 @@ class Trainer:
         self._order = Order(trails, censuses[0].counter.number_of) if trails else None
         # The pieces of SuperBPE's second stage, until it starts and they take the place of the words.
         self._stretches: Words | None = censuses[1].finish()[0] if method == "superbpe" else None
-        self._pieces = Pieces.encoded(self._words, start.model, self._threads)
+        self._pieces = TokenRuns.encoded(self._words, start.model, self._threads)
         self._applied = 0  # the ledger's mark when the pieces were last brought up to date
 
     def __reduce__(self) -> NoReturn:
@@ -154,7 +154,7 @@ class Trainer:
         if self._stretches is not None:
             within = min(self._transition or 256 + int(_FIRST_STAGE * (goal - 256)), goal)
             self._learn(within, "merging within words")
-            self._pieces = Pieces.encoded(self._stretches, ledger.model(), self._threads, text=True)
+            self._pieces = TokenRuns.encoded(self._stretches, ledger.model(), self._threads, text=True)
             self._applied, self._stretches = ledger.mark, None
             self._limits = self._limits._replace(words=_MAX_WORDS)
         self._learn(goal, "merging")
@@ -177,7 +177,7 @@ class Trainer:
                 else:
                     learn_boundless(ledger, self._current(), self._order, goal, self._limits, advance)
 
-    def _current(self) -> Pieces:
+    def _current(self) -> TokenRuns:
         ledger = self._ledger
         self._pieces, self._applied = self._pieces.replayed(ledger.rows(self._applied)), ledger.mark
         return self._pieces
@@ -189,7 +189,10 @@ class Trainer:
         allowed = [token for token in missing if len(token) <= limits.longest and token not in limits.banned]
         for token in allowed[: goal - len(ledger.tokens)]:
             ledger.add((), token)
-        self._pieces, self._applied = Pieces.encoded(self._words, ledger.model(), self._threads), ledger.mark
+        self._pieces, self._applied = (
+            TokenRuns.encoded(self._words, ledger.model(), self._threads),
+            ledger.mark,
+        )
 
     def _with_specials(self, vocabulary: Vocabulary, first_id: int) -> Encoding:
         return Encoding._from_vocabulary(bases.with_specials(vocabulary, self._specials, first_id))

@@ -18,14 +18,14 @@ MAX_PARTS = 16  # the tokens that one merge may join
 NO_PART = 2**32 - 1
 
 
-class Tokens(NamedTuple):
+class TokenBytes(NamedTuple):
     """Byte strings by id: token i is data[offsets[i]:offsets[i + 1]]. An empty one is a gap."""
 
     data: bytes
     offsets: NDArray[np.uint32]
 
     @classmethod
-    def from_ids(cls, ids: Mapping[bytes, int]) -> Tokens:
+    def from_ids(cls, ids: Mapping[bytes, int]) -> TokenBytes:
         """Lays out a mapping of tokens to distinct ids."""
         size = max(ids.values(), default=-1) + 1
         if size > MAX_ID + 1:
@@ -62,7 +62,7 @@ class Model:
     """How one word becomes ids: its symbols merge in pairs, lowest rank first, leftmost on ties."""
 
     # The text that each token stands for. Byte-fallback, control and unknown tokens are gaps.
-    tokens: Tokens
+    tokens: TokenBytes
     # Rows of (left, right, result) in rank order; of a repeated pair the last counts.
     # None lets any two tokens merge whose bytes join to a token.
     merges: NDArray[np.uint32] | None = None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastbpe._util.pickles import check_format
-from fastbpe._vocabulary.model import AddedToken, Model, Tokens
+from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Vocabulary
 
 FORMAT = 1
@@ -61,7 +61,7 @@ def from_state(state: dict[str, Any]) -> Vocabulary:
         data = state[key]
         return None if data is None else np.frombuffer(data, "<u4").astype(np.uint32).reshape(-1, *shape)
 
-    tokens = Tokens(state["data"], array("offsets"))
+    tokens = TokenBytes(state["data"], array("offsets"))
     fields = {key: state[key] for key in Vocabulary._fields if key in state}
     fields |= {key: tuple(getattr(_steps, kind)(*rest) for kind, *rest in state[key]) for key in _STEPS}
     fields["added"] = tuple(AddedToken(*token) for token in state["added"])

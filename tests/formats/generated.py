@@ -14,7 +14,7 @@ def texts(rng, count=25):
 
 
 def _merges(rng, symbols):
-    """Tokens and merges, with some tokens made in two ways and some in none."""
+    """TokenBytes and merges, with some tokens made in two ways and some in none."""
     tokens, merges = list(symbols), []
     for _ in range(rng.randint(0, 40)):
         pair = rng.choices(tokens, [1 / len(token) ** 2 for token in tokens], k=2)

@@ -8,7 +8,7 @@ import zlib
 from itertools import islice
 
 import fastbpe
-from fastbpe._packing.checkpoint import Place
+from fastbpe._packing.checkpoint import PackerPosition
 from tests.encodings import small
 from tests.packing_reference import plain, random_documents
 
@@ -55,7 +55,7 @@ def run(data, folder):
         return
     with contextlib.suppress(ValueError):
         assert resume(make, state) == expected
-    place = json.dumps({name: state.get(name) for name in Place._fields}, sort_keys=True)
+    place = json.dumps({name: state.get(name) for name in PackerPosition._fields}, sort_keys=True)
     with contextlib.suppress(
         ValueError, LookupError, TypeError, AttributeError, ArithmeticError, StopIteration
     ):

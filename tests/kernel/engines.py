@@ -6,7 +6,7 @@ from fastbpe._core import dispatch
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._vocabulary import patterns
-from fastbpe._vocabulary.model import Model, Tokens
+from fastbpe._vocabulary.model import Model, TokenBytes
 from tests import vocabularies
 from tests.encodings import BYTES
 
@@ -15,7 +15,7 @@ WORDS = Rules(words=True)
 
 
 def build(ids=BYTES, scanner="none", cache_bytes=1 << 20, **options):
-    return Engine(Model(Tokens.from_ids(ids), **options), scanner, cache_bytes)
+    return Engine(Model(TokenBytes.from_ids(ids), **options), scanner, cache_bytes)
 
 
 def scanner_of(name):
@@ -24,7 +24,7 @@ def scanner_of(name):
 
 @functools.cache
 def _model(name):
-    return Model(Tokens.from_ids(vocabularies.ranks(name)))
+    return Model(TokenBytes.from_ids(vocabularies.ranks(name)))
 
 
 @functools.cache

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pytest
 
 from fastbpe._core import dispatch
-from fastbpe._core.kernel_stages import Stages
+from fastbpe._core.kernel_stages import KernelStages
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
 from fastbpe._util import threads
 from fastbpe._util.text import as_texts
-from fastbpe._vocabulary.model import AddedToken, Model, Tokens
+from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from tests import samples, vocabularies
 from tests.kernel.engines import PLAIN, build, real, scanner_of
 
@@ -104,7 +104,7 @@ def test_cuts_never_change_added_tokens_or_prefixes(prefix):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_leftmost_then_longest_added_token_is_found(seed):
-    """Tokens that share long beginnings, in texts that follow them for a while and may end inside one."""
+    """TokenBytes that share long beginnings, in texts that follow them for a while and may end inside one."""
     rng, texts = random.Random(seed), {"a"} if seed % 4 == 0 else set()
     for _ in range(rng.randint(1, 30)):
         stem = rng.choice(["", *sorted(texts)])[: rng.randint(0, 50)]
@@ -243,5 +243,5 @@ def test_cgroup_quotas_of_both_versions(tmp_path):
 
 def test_the_benchmarked_stages_do_the_whole_work():
     text = "".join(samples.multilingual()[:20])
-    stages = Stages(Model(Tokens.from_ids(vocabularies.ranks("gpt2"))), "gpt2", text)
+    stages = KernelStages(Model(TokenBytes.from_ids(vocabularies.ranks("gpt2"))), "gpt2", text)
     assert stages.probe() == stages.probe() == stages.merge() == real("gpt2").count(text, PLAIN)

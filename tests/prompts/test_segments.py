@@ -56,7 +56,7 @@ def check_generated(seed):
             ids = encode(prompts, [(first, True), (second, False), (third, True)])
         except fastbpe.UnsupportedError:
             continue
-        pieces = enc._pipeline.stages.pieces(whole, enc._select("all"), aligned=True)
+        pieces = enc._router.stages.pieces(whole, enc._select("all"), aligned=True)
         spans = [piece.spans for piece in pieces if piece.token in specials]
         outside = [s for s in spans if s[-1, 1] <= len(first) or s[0, 0] >= len(first + second)]
         if len(outside) == len(spans):

@@ -16,7 +16,7 @@ from fastbpe._core.rules import Rules
 from fastbpe._core.sequences import SequenceTable
 from fastbpe._core.texts import Texts
 from fastbpe._documents import records
-from fastbpe._encoding.decoder import TokenTable
+from fastbpe._encoding.decoder import DecodeTable
 from fastbpe._encoding.normal_forms import normal_check
 from fastbpe._formats import json_parser
 from fastbpe._formats.proto_parser import parse_fields, parse_piece
@@ -27,7 +27,7 @@ from fastbpe._prompts import packed, prefixes
 from fastbpe._training.learner import Learner
 from fastbpe._training.replay import replay
 from fastbpe._training.words import WordCounter
-from fastbpe._vocabulary.model import AddedToken, Tokens
+from fastbpe._vocabulary.model import AddedToken, TokenBytes
 from tests import reference
 from tests.encodings import BYTES
 from tests.kernel.engines import PLAIN, WORDS, build, random_ranks
@@ -141,7 +141,7 @@ def test_other_readers_of_text(edge, alphabet):
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "i8", "u8"])
 def test_readers_of_ids(edge, dtype):
-    table = TokenTable(*Tokens.from_ids(BYTES), {})
+    table = DecodeTable(*TokenBytes.from_ids(BYTES), {})
     for size in (*range(70), 1024, 1025):
         values = [i % 100 for i in range(size)]
         ids = edge.array(values, dtype)

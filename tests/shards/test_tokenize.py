@@ -256,7 +256,7 @@ def test_threads_that_get_far_ahead_spill_and_keep_the_order(units, tmp_path, mo
             far.set()
         return Block(block.data.astype(np.uint16), block.offsets)
 
-    with ordered.encoded(units, ordered.Place(), encode, 3, str(tmp_path)) as results:
+    with ordered.encoded(units, ordered.JobProgress(), encode, 3, str(tmp_path)) as results:
         places, blocks = zip(*results, strict=True)
     assert [bytes(ids.tolist()).decode() for block in blocks for ids in block.documents()] == documents() * 4
     done = [place.bytes for place in places]
@@ -266,7 +266,7 @@ def test_threads_that_get_far_ahead_spill_and_keep_the_order(units, tmp_path, mo
 def test_threads_wait_for_a_slow_disk(units, tmp_path):
     made = []
     with ordered.encoded(
-        units, ordered.Place(), lambda b, _: made.append(1) or b, 3, str(tmp_path)
+        units, ordered.JobProgress(), lambda b, _: made.append(1) or b, 3, str(tmp_path)
     ) as results:
         next(results)
         time.sleep(0.3)

@@ -71,7 +71,7 @@ def test_a_safe_cut_keeps_the_ids(method):
     encoding, cuts = trained(method)[0], 0
     for text in (text[:400] for text in unseen()):
         cut, expected = len(text), encoding.encode(text)
-        while cut := encoding._pipeline.engine.cut_before(text, max(cut - 1, 0), Rules()):
+        while cut := encoding._router.engine.cut_before(text, max(cut - 1, 0), Rules()):
             assert encoding.encode(text[:cut]) + encoding.encode(text[cut:]) == expected, (text, cut)
             cuts += 1
     assert cuts > 300
