@@ -37,10 +37,10 @@ lint: $(VENV)/.tools build
 		$$(find fastbpe -name '*.pyx' ! -path '*/_kernels/*' | sed 's/.pyx$$//; s|/|.|g')
 
 # These two build in folders of their own, under build/.
-SANITIZED := tests/kernel tests/safety/test_page_ends.py tests/safety/test_races.py tests/fuzz tests/test_records.py \
-	tests/test_decoding.py tests/test_packer.py tests/prompts/test_encoder.py tests/training/test_methods.py
+SANITIZED := tests/kernels tests/core tests/safety/test_page_ends.py tests/safety/test_races.py tests/fuzz tests/documents/test_records.py \
+	tests/encoding/test_decoding.py tests/packing/test_packer.py tests/prompts/test_encoder.py tests/training/test_methods.py
 # Left out: tests of the oracles, the longest sweeps, and forks, which can deadlock the sanitizer's allocator.
-UNSANITIZED := reference_equals or unicode_data or every_code_point or every_short_text or fork \
+UNSANITIZED := reference_equals or every_code_point or every_short_text or fork \
 	or forces_a_kernel or ((real_and_tricky or one_call_a_text) and not o200k)
 sanitize: $(VENV)/.tools
 	$(abspath $(BIN))/python scripts/instrument.py sanitize -m pytest -q -n auto --capture=sys \
@@ -86,7 +86,7 @@ race: $(PEERS)/.ready
 IN_VENV := PATH="$(abspath $(BIN)):$$PATH"
 IDS := build/exact_ids.pickle
 
-$(IDS): scripts/platforms/exact_ids.py tests/samples.py tests/vocabularies.py | $(VENV)/.tools
+$(IDS): scripts/platforms/exact_ids.py tests/support/samples.py tests/support/vocabularies.py | $(VENV)/.tools
 	$(BIN)/python -m scripts.platforms.exact_ids record $@
 
 test-aarch64: $(IDS)

@@ -30,7 +30,7 @@ import entrants
 import numpy as np
 from benchmarks import common
 
-from tests import vocabularies
+from tests.support import vocabularies
 
 UNITS = {"first": "MB/s", "repeat": "MB/s", "call": "MB/s", "load": "ms", "memory": "MiB"}
 

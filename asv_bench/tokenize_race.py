@@ -26,7 +26,7 @@ CONTESTANTS = ("fastbpe", "tiktoken", "datatrove")
 
 def make_text(path, size, sources):
     """Writes the documents over and over, in a new order each time, and returns the distinct bytes."""
-    from tests import samples
+    from tests.support import samples
 
     if sources:
         lines = [line for source in sources for line in Path(source).read_bytes().splitlines() if line]
@@ -51,7 +51,7 @@ def make_text(path, size, sources):
 def _encode_line(line):
     import numpy as np
 
-    from tests import vocabularies
+    from tests.support import vocabularies
 
     ids = vocabularies.tiktoken_oracle("gpt2").encode_ordinary(json.loads(line)["text"])
     ids.append(EOS)
@@ -60,7 +60,7 @@ def _encode_line(line):
 
 def with_tiktoken(text, output):
     """What people write: a pool of processes maps over the documents, and the parent writes their ids."""
-    from tests import vocabularies
+    from tests.support import vocabularies
 
     vocabularies.tiktoken_oracle("gpt2")  # once, before the fork
     pool = multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0)))
@@ -71,8 +71,8 @@ def with_tiktoken(text, output):
 
 def with_datatrove(text, output):
     """Its reader and its tokenizer step, with no shuffle. tokenizers spreads each batch over the cores."""
-    from tests import vocabularies
-    from tests.shards.oracles import datatrove
+    from tests.support import vocabularies
+    from tests.support.shard_oracles import datatrove
 
     reader = datatrove("pipeline.readers.jsonl").JsonlReader(str(text.parent), glob_pattern=text.name)
     step = datatrove("pipeline.tokens.tokenizer").DocumentTokenizer(
@@ -83,7 +83,7 @@ def with_datatrove(text, output):
 
 def timed(name, text, output):
     """Seconds, the peak memory of the largest process in MiB, and a hash of the ids."""
-    from tests import vocabularies
+    from tests.support import vocabularies
 
     output.mkdir()
     command = [__file__, "--contestant", name, text, output]

@@ -19,7 +19,7 @@ from typing import Any
 
 from side_by_side import clock, isolated, read_documents, resident_mebibytes
 
-from tests import samples, vocabularies, wheels
+from tests.support import samples, vocabularies, wheels
 
 METHODS = ["bpe", "superbpe", "boundless", "bne"]
 WHEELS = [samples.TRANSLATIONS, vocabularies.IN_WHEELS["o200k_base.tiktoken"][0], "sympy==1.14.0"]

@@ -1,6 +1,6 @@
 """Builds a copy of the project with sanitizers in build/NAME, and runs Python there.
 
-python scripts/instrument.py sanitize -m pytest tests/kernel
+python scripts/instrument.py sanitize -m pytest tests/kernels tests/core
 python scripts/instrument.py fuzz -m tests.fuzz records
 """
 

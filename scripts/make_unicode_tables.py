@@ -65,7 +65,7 @@ def source() -> str:
     scripts = "".join(f'    "{name}": {quoted(script(name), " " * 8)},\n' for name in SCRIPTS)
     return (
         '"""Written by scripts/make_unicode_tables.py. Numbers are hexadecimal."""\n\n'
-        "# Unicode 9, as runs of code points: a count, and their entry in fastbpe/_encoding/normal_check.pyx.\n"
+        "# Unicode 9, as runs of code points: a count, and their entry in _encoding/normal_check.pyx.\n"
         f"NORMALIZATION = {quoted(re.sub(r' [0-9a-f]+:0$', '', runs), '')}\n\n"
         f"# Unicode 16, as ranges.\nSCRIPTS = {{\n{scripts}}}\n"
     )

@@ -9,22 +9,12 @@ import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "fastbpe"
-# From the bottom. A part may import from its own line, without cycles, and from the lines before.
-LAYERS = [
-    "_kernels",
-    "_errors _alphabet _patterns _steps _threads _unicode _unicode_data _unicode_tables _vocabulary",
-    "_checks _forks _lazy _pickles _progress",
-    "_core _texts",
-    "_formats _regex",
-    "_encoding",
-    "_loading",
-    "_corpus _shards",
-    "_packing _prompts _training",
-    "_router",
-    "__init__ torch",
-    "_cli __main__",
-]
-LEVEL = {part: level for level, line in enumerate(LAYERS) for part in line.split()}
+# From the bottom. A package may import only from those before it, so no two can import each other.
+LAYERS = """
+    _kernels _util _unicode _vocabulary _core _regex _formats _encoding _loading _documents _shards _corpus
+    _training _prompts _packing _tokenizing __init__ torch _cli __main__
+"""
+LEVEL = {package: level for level, package in enumerate(LAYERS.split())}
 SOURCES = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx", ".pxd", ".pxi")]
 
 
@@ -65,7 +55,7 @@ def test_imports_run_downward():
 
     edges = graph()
     assert "_core.feed" in edges["_core.workers"]
-    assert "_errors" in edges["_vocabulary"]
+    assert "_util.errors" in edges["_vocabulary.model"]
     assert [(user, used) for user in edges for used in edges[user] if level(used) > level(user)] == []
 
 
@@ -77,12 +67,23 @@ def test_only_torch_is_a_public_module():
     assert {module for module in MODULES if not module.startswith("_")} == {"torch"}
 
 
+def test_tests_mirror_the_packages_and_share_only_support():
+    tests = Path(__file__).parent
+    folders = {path.parent.name for path in tests.glob("*/__init__.py")} - {"fuzz", "safety", "support"}
+    assert {f"_{name}" for name in folders} == {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    for path in [*tests.rglob("*.py"), *(tests.parent / "asv_bench").rglob("*.py")]:
+        own = f"tests.{path.parent.name}"
+        for module in re.findall(r"^\s*(?:from|import) (tests\b[\w.]*)", path.read_text("utf-8"), re.M):
+            assert module.startswith(("tests.support", own)) and ".test_" not in module, path
+
+
 def test_importing_is_light_and_encoding_needs_no_oracle():
     script = """
-import sys, fastbpe._vocabulary.patterns
+import sys, fastbpe
+from fastbpe._vocabulary.patterns import R50K
 assert "numpy" not in sys.modules
 ranks = {bytes([b]): b for b in range(256)}
-enc = fastbpe.Encoding("", pat_str=fastbpe._vocabulary.patterns.R50K, mergeable_ranks=ranks, special_tokens={})
+enc = fastbpe.Encoding("", pat_str=R50K, mergeable_ranks=ranks, special_tokens={})
 enc.encode_flat(["text"])
 print(*{"tiktoken", "tokenizers", "torch", "pyarrow", "huggingface_hub", "regex"} & set(sys.modules))
 """

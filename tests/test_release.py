@@ -8,9 +8,8 @@ import pytest
 
 import fastbpe
 from fastbpe._cli import main
-from tests import vocabularies
-from tests.encodings import real
-from tests.support import surface
+from tests.support import surface, vocabularies
+from tests.support.encodings import real
 
 DATA = Path(__file__).parent / "data"
 RELEASED = json.loads((DATA / "public-surface.json").read_text())

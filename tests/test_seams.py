@@ -6,7 +6,7 @@ import pytest
 
 import fastbpe
 from fastbpe._cli import main
-from tests import samples
+from tests.support import samples
 
 
 @pytest.fixture

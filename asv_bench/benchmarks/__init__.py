@@ -1,4 +1,4 @@
-"""The benchmarks share the tests' vocabularies and text, as `from tests import samples`."""
+"""The benchmarks share the tests' vocabularies and text, as `from tests.support import samples`."""
 
 import importlib.util
 import sys

@@ -1,8 +1,7 @@
 """Words that were made to collide in the cache's hash, beside like words that merely miss."""
 
 import fastbpe
-from tests import vocabularies
-from tests.safety import collisions
+from tests.support import collisions, vocabularies
 
 
 class Collisions:

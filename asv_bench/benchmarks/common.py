@@ -4,7 +4,7 @@ import base64
 import mmap
 import random
 
-from tests import samples, vocabularies
+from tests.support import samples, vocabularies
 
 VOCABULARIES = ["gpt2", "cl100k_base", "o200k_base"]
 CORPORA = {

@@ -1,7 +1,7 @@
 """Ids back to text, beside tiktoken."""
 
 import fastbpe
-from tests import samples, vocabularies
+from tests.support import samples, vocabularies
 
 
 class Decode:

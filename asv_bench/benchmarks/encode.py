@@ -2,7 +2,7 @@
 
 import random
 
-from tests import vocabularies
+from tests.support import vocabularies
 
 from .common import CORPORA, VOCABULARIES, WORST, Once, load, touch_memory, worst_text
 

@@ -1,7 +1,7 @@
 """Reading a vocabulary's file, apart from the tables that the engine then builds."""
 
 from fastbpe import _formats
-from tests import vocabularies
+from tests.support import vocabularies
 
 
 class Parse:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import fastbpe
-from tests import samples, vocabularies
+from tests.support import samples, vocabularies
 
 SHAPE = {"batch_size": 8, "seq_len": 2048}
 SIZE = SHAPE["batch_size"] * SHAPE["seq_len"]

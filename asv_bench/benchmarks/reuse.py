@@ -9,7 +9,7 @@ import tracemalloc
 from dataclasses import dataclass
 
 import fastbpe
-from tests import samples, vocabularies
+from tests.support import samples, vocabularies
 
 START, END = "<|im_start|>", "<|im_end|>"
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import fastbpe
-from tests import samples, vocabularies
+from tests.support import samples, vocabularies
 
 
 class _WithText:

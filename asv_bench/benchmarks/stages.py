@@ -2,7 +2,7 @@
 
 from fastbpe._core.kernel_stages import KernelStages
 from fastbpe._vocabulary.patterns import scanner_for
-from tests import vocabularies
+from tests.support import vocabularies
 
 from .common import CORPORA, load
 

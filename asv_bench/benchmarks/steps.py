@@ -1,7 +1,7 @@
 """What the steps around the kernel cost. Each class has a case without its step, to compare with."""
 
 import fastbpe
-from tests import samples, vocabularies
+from tests.support import samples, vocabularies
 
 
 class AddedTokenSearch:

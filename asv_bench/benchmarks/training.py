@@ -1,7 +1,7 @@
 """Training, and encoding with what it makes. ../training.py compares it with other trainers."""
 
 import fastbpe
-from tests import samples
+from tests.support import samples
 
 METHODS = ["bpe", "superbpe", "boundless", "bne"]
 

@@ -171,7 +171,7 @@ def build_model(
     unk_text = field(options, "unk_token", str, "the model", "")
     unk = table.get(unk_text.encode()) if unk_text else None
 
-    # TokenBytes with a role of their own are gaps, unless plain text can reach them too.
+    # Tokens with a role of their own are gaps, unless plain text can reach them too.
     roles = {token.id: token.text for token in added if table.get(token.text.encode()) == token.id}
     spelled = (f"<0x{byte:02X}>" for byte in range(256 if fallback else 0))
     byte_ids = {i: text for text in spelled if (i := table.get(text.encode())) is not None}

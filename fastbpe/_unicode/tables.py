@@ -1,6 +1,6 @@
 """Written by scripts/make_unicode_tables.py. Numbers are hexadecimal."""
 
-# Unicode 9, as runs of code points: a count, and their entry in fastbpe/_encoding/normal_check.pyx.
+# Unicode 9, as runs of code points: a count, and their entry in _encoding/normal_check.pyx.
 NORMALIZATION = """
 3c:0 3:100 2:0 10:100 1:0 9:100 6:0 10:100 1:0 9:100 25:0 1:1000 7:0 1:1100 1:0 1:1000 4:0 1:1000 2:0 4:1000
 2:0 3:1000 1:0 3:1000 1:0 10:100 1:0 6:100 1:0 6:100 2:0 10:100 1:0 6:100 1:0 6:100 1:0 11:100 2:0 14:100

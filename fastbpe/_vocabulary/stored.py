@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastbpe._util.pickles import check_format
+from fastbpe._vocabulary import steps
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Vocabulary
 
@@ -63,7 +64,7 @@ def from_state(state: dict[str, Any]) -> Vocabulary:
 
     tokens = TokenBytes(state["data"], array("offsets"))
     fields = {key: state[key] for key in Vocabulary._fields if key in state}
-    fields |= {key: tuple(getattr(_steps, kind)(*rest) for kind, *rest in state[key]) for key in _STEPS}
+    fields |= {key: tuple(getattr(steps, kind)(*rest) for kind, *rest in state[key]) for key in _STEPS}
     fields["added"] = tuple(AddedToken(*token) for token in state["added"])
     options = {key: state[key] for key in _OPTIONS}
     options |= {key: _unpack(*state[key]) for key in _ROWS if key in state}

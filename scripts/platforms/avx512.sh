@@ -36,4 +36,4 @@ compile _core/dispatch -DBUILT_AVX2 -DBUILT_AVX512 '-D__builtin_cpu_supports(fea
 cd "$work"
 export PYTHONPATH=$work
 python scripts/platforms/exact_ids.py check "$checkout/build/exact_ids.pickle" avx512 avx2 scalar
-python -m pytest -q tests/kernel -k avx512
+python -m pytest -q tests/kernels tests/core -k avx512

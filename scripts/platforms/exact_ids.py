@@ -12,8 +12,8 @@ from pathlib import Path
 
 
 def record(file: Path) -> None:
-    from tests import samples, vocabularies
-    from tests.formats.small import oracle
+    from tests.support import samples, vocabularies
+    from tests.support.small_vocabularies import oracle
 
     rng = random.Random(0)
     texts = samples.english()[::8] + samples.code()[::8] + samples.chinese()[::4]

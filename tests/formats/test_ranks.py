@@ -10,10 +10,9 @@ import fastbpe
 from fastbpe import UnsupportedError, VocabularyError, _formats
 from fastbpe._formats.files import MAX_BYTES
 from fastbpe._formats.rank_parser import parse_ranks
-from tests import vocabularies
-from tests.formats import small
+from tests.support import small_vocabularies, vocabularies
 
-FILE = small.rank_file()
+FILE = small_vocabularies.rank_file()
 RESAVED = {
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
     "cr": lambda data: data.replace(b"\n", b"\r"),
@@ -52,7 +51,7 @@ def test_random_tokens_and_ids_are_read_back():
     for _ in range(50):
         tokens = list({rng.randbytes(rng.randint(1, 40)) for _ in range(rng.randint(1, 200))})
         ranks = dict(zip(tokens, rng.sample(range(1000), len(tokens)), strict=True))
-        table = parse_ranks(small.rank_file(ranks))
+        table = parse_ranks(small_vocabularies.rank_file(ranks))
         assert table.lay_out()[0].to_ids() == ranks
         assert all(
             table.get(t) == i and table.get(t + b"\0") == ranks.get(t + b"\0") for t, i in ranks.items()
@@ -99,7 +98,7 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 
 def test_tekken_with_its_own_special_tokens(load, tmp_path):
-    document = small.tekken_json(version="v11")
+    document = small_vocabularies.tekken_json(version="v11")
     texts = ["<unk>", "<s>", "</s>", "[THINK]"]
     document["special_tokens"] = [
         {"rank": i, "token_str": t, "is_control": True} for i, t in enumerate(texts)
@@ -125,12 +124,12 @@ def test_tekken_with_its_own_special_tokens(load, tmp_path):
 )
 def test_an_inconsistent_tekken(load, config, message):
     with pytest.raises(VocabularyError, match=message):
-        load(small.tekken_json(**config))
+        load(small_vocabularies.tekken_json(**config))
 
 
 def test_a_damaged_tekken_entry(load):
     for key, value in (("rank", 8), ("token_bytes", "?")):
-        document = small.tekken_json()
+        document = small_vocabularies.tekken_json()
         document["vocab"][7][key] = value
         with pytest.raises(VocabularyError, match=f"entry 7 .*{key}"):
             load(document)
@@ -138,7 +137,10 @@ def test_a_damaged_tekken_entry(load):
 
 @pytest.mark.parametrize("kind", ["ranks", "tekken", "tokenizer.json"])
 def test_random_damage_is_read_or_refused_by_name(kind):
-    documents = {"tekken": small.tekken_json(), "tokenizer.json": small.tokenizer_json()}
+    documents = {
+        "tekken": small_vocabularies.tekken_json(),
+        "tokenizer.json": small_vocabularies.tokenizer_json(),
+    }
     data = json.dumps(documents[kind], ensure_ascii=False).encode() if kind in documents else FILE
     rng, refused = random.Random(kind), 0
     for _ in range(600):

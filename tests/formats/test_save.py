@@ -8,15 +8,14 @@ from tokenizers import Tokenizer
 
 import fastbpe
 from fastbpe import UnsupportedError
-from tests import vocabularies
-from tests.formats import generated, small
+from tests.support import generated_models, small_vocabularies, vocabularies
 
 
 def saved_json(encoding, tmp_path):
     """The saved file as tokenizers reads it, special tokens matching and not, and as fastbpe does."""
     encoding.save(tmp_path / "saved.json")
     text = (tmp_path / "saved.json").read_text("utf-8")
-    return small.plain_tokenizer(text), fastbpe.load(tmp_path / "saved.json")
+    return small_vocabularies.plain_tokenizer(text), fastbpe.load(tmp_path / "saved.json")
 
 
 def assert_same_ids(encoding, tokenizer, reloaded, texts):
@@ -33,7 +32,7 @@ def test_real_vocabularies_as_tokenizer_json(name, tmp_path):
     encoding = fastbpe.load(vocabularies.path(name))
     tokenizer, reloaded = saved_json(encoding, tmp_path)
     texts = [
-        *small.texts(),
+        *small_vocabularies.texts(),
         " a ".join(encoding.special_tokens_set),
         *("a" + " " * n + "b" for n in range(40)),
     ]
@@ -69,14 +68,14 @@ def test_random_ranks_keep_their_ids_in_tokenizer_json(tmp_path):
 def test_generated_tokenizer_json_files_survive(load, tmp_path):
     rng = random.Random(0)
     for _ in range(60):
-        encoding = load(generated.tokenizer_json(rng))
-        assert_same_ids(encoding, *saved_json(encoding, tmp_path), generated.texts(rng, 10))
+        encoding = load(generated_models.tokenizer_json(rng))
+        assert_same_ids(encoding, *saved_json(encoding, tmp_path), generated_models.texts(rng, 10))
 
 
 def test_random_merges_become_a_rank_file_only_with_the_same_ids(load, tmp_path):
     rng, outcomes = random.Random(0), []
     for _ in range(100):
-        tokens, merges = [*small.ALPHABET], []
+        tokens, merges = [*small_vocabularies.ALPHABET], []
         for _ in range(rng.randint(1, 5)):
             merges.append(rng.choices(["a", "b", *tokens[256:]], k=2))
             tokens = list(dict.fromkeys([*tokens, "".join(merges[-1])]))
@@ -86,7 +85,7 @@ def test_random_merges_become_a_rank_file_only_with_the_same_ids(load, tmp_path)
             "merges": merges,
             "ignore_merges": rng.random() < 0.5,
         }
-        document = small.tokenizer_json(model, added_tokens=[])
+        document = small_vocabularies.tokenizer_json(model, added_tokens=[])
         try:
             load(document).save(tmp_path / "a.tiktoken")
         except UnsupportedError:
@@ -104,14 +103,14 @@ def test_random_merges_become_a_rank_file_only_with_the_same_ids(load, tmp_path)
 def test_sentencepiece_becomes_tokenizer_json_only_with_the_same_ids(load, tmp_path):
     rng, saved = random.Random(0), 0
     for _ in range(80):
-        data = generated.sentencepiece(rng, ties=rng.random() < 0.3).SerializeToString()
+        data = generated_models.sentencepiece(rng, ties=rng.random() < 0.3).SerializeToString()
         try:
             tokenizer, _ = saved_json(load(data), tmp_path)
         except UnsupportedError:
             continue
         saved += 1
         processor = SentencePieceProcessor(model_proto=data)
-        for text in generated.texts(rng):
+        for text in generated_models.texts(rng):
             assert tokenizer.encode(text, add_special_tokens=False).ids == processor.encode(text), text
     assert 20 < saved < 80
 
@@ -137,24 +136,31 @@ def test_a_rank_file_is_refused_and_nothing_is_overwritten(name, cause, tmp_path
     [
         ({"special_tokens": {"<a>": 300, "<b>": 300}}, "share id 300"),
         ({"special_tokens": {"hell": 260}}, "would both be written as 'hell'"),
-        ({"special_tokens": {"word": 300}, "mergeable_ranks": small.RANKS | {b"xyz": 260}}, "plain text too"),
+        (
+            {"special_tokens": {"word": 300}, "mergeable_ranks": small_vocabularies.RANKS | {b"xyz": 260}},
+            "plain text too",
+        ),
         ({"pat_str": r"\d{1,3}+|\D"}, "regex"),
         ({"pat_str": r"a$|[\s\S]"}, "regex"),
     ],
 )
 def test_a_tokenizer_json_is_refused(options, cause, tmp_path):
-    usual = {"pat_str": vocabularies.PATTERNS["gpt2"], "mergeable_ranks": small.RANKS, "special_tokens": {}}
+    usual = {
+        "pat_str": vocabularies.PATTERNS["gpt2"],
+        "mergeable_ranks": small_vocabularies.RANKS,
+        "special_tokens": {},
+    }
     with pytest.raises(UnsupportedError, match=cause):
         fastbpe.Encoding("", **usual | options).save(tmp_path / "a.json")
 
 
 def test_a_regex_of_ones_own_is_saved(load, tmp_path):
-    encoding = load(small.rank_file(), pattern=r" ?\p{L}+|[0-9]{1,2}")
-    assert_same_ids(encoding, *saved_json(encoding, tmp_path), small.texts()[::4])
+    encoding = load(small_vocabularies.rank_file(), pattern=r" ?\p{L}+|[0-9]{1,2}")
+    assert_same_ids(encoding, *saved_json(encoding, tmp_path), small_vocabularies.texts()[::4])
 
 
 def test_bad_paths(load, tmp_path):
-    encoding = load(small.tokenizer_json())
+    encoding = load(small_vocabularies.tokenizer_json())
     with pytest.raises(ValueError, match=r"end it with \.json or \.tiktoken"):
         encoding.save(tmp_path / "a.txt")
     with pytest.raises(FileNotFoundError, match=r"a\.json'$"):

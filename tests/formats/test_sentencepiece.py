@@ -8,8 +8,7 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 import fastbpe
 from fastbpe import UnsupportedError, VocabularyError, _formats
-from tests import samples
-from tests.formats import generated, small
+from tests.support import generated_models, samples, small_vocabularies
 
 
 def assert_agrees(encoding, processor, texts):
@@ -35,8 +34,8 @@ def trained(**options):
 def test_generated_models(load, seed):
     rng = random.Random(seed)
     for _ in range(50):
-        data = generated.sentencepiece(rng).SerializeToString()
-        assert_agrees(load(data), SentencePieceProcessor(model_proto=data), generated.texts(rng))
+        data = generated_models.sentencepiece(rng).SerializeToString()
+        assert_agrees(load(data), SentencePieceProcessor(model_proto=data), generated_models.texts(rng))
 
 
 GEMMA = {
@@ -53,12 +52,15 @@ GEMMA = {
 @pytest.mark.parametrize("options", [{}, GEMMA, {"split_by_whitespace": False, "unk_surface": "?"}])
 def test_trained_models(options):
     processor = SentencePieceProcessor(model_proto=trained(**options))
-    assert_agrees(fastbpe.load(processor), processor, [*small.texts()[::3], "<start_of_turn>a"])
+    assert_agrees(fastbpe.load(processor), processor, [*small_vocabularies.texts()[::3], "<start_of_turn>a"])
 
 
 def test_a_real_model_with_user_defined_pieces():
     path = Path(mistral_common.__file__).parent / "data" / "mistral_instruct_tokenizer_241114.model.v7"
-    encoding, texts = fastbpe.load(path), ["[REF]1[/REF] a [REFERENCE_DOC_12] [INST]", *small.texts()[::5]]
+    encoding, texts = (
+        fastbpe.load(path),
+        ["[REF]1[/REF] a [REFERENCE_DOC_12] [INST]", *small_vocabularies.texts()[::5]],
+    )
     assert_agrees(encoding, SentencePieceProcessor(model_file=str(path)), texts)
     assert encoding.encode("[INST]", allowed_special="all") == [3]
 
@@ -88,7 +90,7 @@ def test_other_kinds_are_refused_by_name(load, options, name):
     ],
 )
 def test_pieces_that_cannot_be_run(load, text, kind, message):
-    model = generated.sentencepiece(random.Random(0))
+    model = generated_models.sentencepiece(random.Random(0))
     model.pieces.add(piece=text, type=kind, score=0)
     with pytest.raises(VocabularyError, match=message):
         load(model.SerializeToString())
@@ -96,7 +98,7 @@ def test_pieces_that_cannot_be_run(load, text, kind, message):
 
 def test_every_cut_is_refused_and_no_damage_escapes_unnamed():
     rng = random.Random(0)
-    data = generated.sentencepiece(rng).SerializeToString()
+    data = generated_models.sentencepiece(rng).SerializeToString()
     for end in [*range(40, len(data), 7), *range(len(data) - 20, len(data))]:
         with pytest.raises(VocabularyError, match="cut short"):
             _formats.read(data[:end], "")

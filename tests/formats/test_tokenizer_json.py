@@ -7,9 +7,8 @@ from tokenizers import Tokenizer
 from fastbpe import UnsupportedError, VocabularyError
 from fastbpe._formats.json_parser import parse_vocab
 from fastbpe._vocabulary import patterns
-from tests import samples, vocabularies
-from tests.formats import generated, small
-from tests.formats.small import added, tokenizer_json
+from tests.support import generated_models, samples, small_vocabularies, vocabularies
+from tests.support.small_vocabularies import added, tokenizer_json
 
 TEXT = 'hello hell "\\/\n😀<|end|>'
 
@@ -156,7 +155,7 @@ def test_stored_truncation_and_padding_are_ignored(load):
 
 
 def test_a_template_comes_on_request(load):
-    processors = [small.BYTE_LEVEL, template("E", "A", "E", ids=[260, 1])]
+    processors = [small_vocabularies.BYTE_LEVEL, template("E", "A", "E", ids=[260, 1])]
     document = tokenizer_json(post_processor={"type": "Sequence", "processors": processors})
     encoding, oracle = load(document), Tokenizer.from_str(json.dumps(document))
     assert encoding.encode("he") == [256]
@@ -167,10 +166,13 @@ def test_a_template_comes_on_request(load):
 def test_generated_files_agree_with_tokenizers(load, seed):
     rng = random.Random(seed)
     for _ in range(60):
-        document = generated.tokenizer_json(rng)
+        document = generated_models.tokenizer_json(rng)
         encoding = load(document)
-        plain, matching = small.plain_tokenizer(document), Tokenizer.from_str(json.dumps(document))
-        for text in generated.texts(rng):
+        plain, matching = (
+            small_vocabularies.plain_tokenizer(document),
+            Tokenizer.from_str(json.dumps(document)),
+        )
+        for text in generated_models.texts(rng):
             ids = plain.encode(text, add_special_tokens=False).ids
             assert encoding.encode_ordinary(text) == ids, (text, document)
             assert encoding.decode(ids) == plain.decode(ids, skip_special_tokens=False), (text, document)
@@ -181,19 +183,19 @@ def test_generated_files_agree_with_tokenizers(load, seed):
 def test_the_layout_of_llama3_glm_and_qwen_is_fast(load, pattern):
     document = json.loads(vocabularies.path("pythia").read_bytes())
     split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-    steps = [split, small.BYTE_LEVEL | {"use_regex": False}]
+    steps = [split, small_vocabularies.BYTE_LEVEL | {"use_regex": False}]
     document["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
     document["model"]["ignore_merges"] = True
-    encoding, oracle = load(document), small.plain_tokenizer(document)
+    encoding, oracle = load(document), small_vocabularies.plain_tokenizer(document)
     assert encoding.path == "fast"
-    for text in small.texts()[::2]:
+    for text in small_vocabularies.texts()[::2]:
         assert encoding.encode_ordinary(text) == oracle.encode(text).ids, text
 
 
 def test_the_layout_of_gemma_is_fast(load):
     tokens = [
         "<unk>",
-        *(t for t in generated.BYTE_TOKENS if t != "<0x09>"),
+        *(t for t in generated_models.BYTE_TOKENS if t != "<0x09>"),
         *"\t▁ab",
         "\t\t",
         "▁▁",
@@ -215,9 +217,9 @@ def test_the_layout_of_gemma_is_fast(load):
         },
         decoder={"type": "Sequence", "decoders": [unmark, {"type": "ByteFallback"}, {"type": "Fuse"}]},
     )
-    encoding, oracle = load(document), small.plain_tokenizer(document)
+    encoding, oracle = load(document), small_vocabularies.plain_tokenizer(document)
     assert encoding.path == "fast"
-    for text in generated.texts(random.Random(0), 200):
+    for text in generated_models.texts(random.Random(0), 200):
         ids = oracle.encode(text).ids
         assert (encoding.encode(text), encoding.decode(ids)) == (ids, oracle.decode(ids)), text
     assert encoding.decode_bytes([vocab["<0xFF>"]]) == b"\xff"

@@ -9,8 +9,8 @@ from itertools import islice
 
 import fastbpe
 from fastbpe._packing.checkpoint import PackerPosition
-from tests.encodings import small
-from tests.packing_reference import plain, random_documents
+from tests.support.encodings import small
+from tests.support.packing_reference import plain, random_documents
 
 DOCUMENTS = random_documents(random.Random(0), 30)
 

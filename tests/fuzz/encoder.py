@@ -10,9 +10,9 @@ from tokenizers import Tokenizer
 import fastbpe
 from fastbpe import _formats
 from fastbpe._core import dispatch
-from tests import generated, samples, vocabularies
-from tests.formats import small
-from tests.kernel.engines import random_ranks
+from fastbpe._vocabulary import patterns
+from tests.support import generated, samples, small_vocabularies, vocabularies
+from tests.support.engines import random_ranks
 
 REAL = ("cl100k_base", "o200k_base", "llama3", "deepseek", "mistral_sp", "pythia", "smollm2", "modernbert")
 PATTERNS = ("R50K", "CL100K", "LLAMA3", "QWEN2", "QWEN35", "O200K", "TEKKEN")
@@ -39,7 +39,7 @@ def source(number):
     rng = random.Random(number)
     if number >= MADE_UP:
         name = REAL[number % len(REAL)]
-        return fastbpe.load(vocabularies.path(name))._vocabulary, small.oracle(name)[0]
+        return fastbpe.load(vocabularies.path(name))._vocabulary, small_vocabularies.oracle(name)[0]
     if number % 2:
         document = generated.tokenizer_json(rng)
         oracle = Tokenizer.from_str(document)
@@ -47,7 +47,7 @@ def source(number):
         vocabulary = _formats.read(document.encode(), "made up")
         return vocabulary, lambda text: oracle.encode(text, add_special_tokens=False).ids
     options = {
-        "pat_str": getattr(_patterns, PATTERNS[number % len(PATTERNS)]),
+        "pat_str": getattr(patterns, PATTERNS[number % len(PATTERNS)]),
         "mergeable_ranks": random_ranks(rng, [*"ab 1'\n.", *rng.sample(samples.PIECES, 12)], 400),
         "special_tokens": {},
     }

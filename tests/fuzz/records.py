@@ -8,7 +8,7 @@ import zstandard
 
 import fastbpe
 from fastbpe._documents.jsonl import JsonLinesReader
-from tests import samples
+from tests.support import samples
 
 SUFFIXES = ("jsonl", "jsonl", "jsonl", "txt", "csv", "tsv")
 

@@ -10,7 +10,7 @@ from unittest import mock
 
 import fastbpe
 from fastbpe._shards import finding, manifest
-from tests.encodings import small
+from tests.support.encodings import small
 
 TEXTS = ["one", "", "two and\0three", "é" * 20, "x"]
 LAST = "<|endoftext|>"

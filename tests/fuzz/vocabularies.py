@@ -9,9 +9,8 @@ from fastbpe import _formats
 from fastbpe._formats import json_parser, native
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.steps import Split
-from tests import generated
-from tests.formats import generated as formats
-from tests.formats import small
+from tests.support import generated, small_vocabularies
+from tests.support import generated_models as formats
 
 TEXT = "hell o, ab1 <s>a b<|end|>  é中語😀 e\u0301▁'s\n\n127 <a><b> " + "ab" * 40
 PARTNER = b"\n---\n"  # between a vocab.json and its merges.txt
@@ -22,11 +21,11 @@ def trained(method):
 
 
 def seeds(folder):
-    rng, plain = random.Random(0), small.tokenizer_json()
+    rng, plain = random.Random(0), small_vocabularies.tokenizer_json()
     merges = "\n".join(["#version: 0.2", *plain["model"]["merges"]])
-    documents = [plain, small.tekken_json(), *(formats.tokenizer_json(rng) for _ in range(6))]
+    documents = [plain, small_vocabularies.tekken_json(), *(formats.tokenizer_json(rng) for _ in range(6))]
     return [
-        small.rank_file(),
+        small_vocabularies.rank_file(),
         *(native.write(trained(method)._vocabulary) for method in ("bpe", "superbpe", "boundless", "bne")),
         json.dumps(plain["model"]["vocab"]).encode() + PARTNER + merges.encode(),
         *(json.dumps(document, ensure_ascii=False).encode() for document in documents),

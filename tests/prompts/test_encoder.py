@@ -16,9 +16,8 @@ import fastbpe
 from fastbpe import PromptEncoder
 from fastbpe._prompts import cuts
 from fastbpe._prompts.prefixes import Run
-from tests import encodings, samples, vocabularies
-from tests.prompts import chats
-from tests.prompts.chats import END, START, fresh
+from tests.support import chats, encodings, samples, vocabularies
+from tests.support.chats import END, START, fresh
 
 
 @pytest.fixture

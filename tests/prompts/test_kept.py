@@ -16,8 +16,7 @@ import pytest
 import fastbpe
 from fastbpe import KeepsIds, KeptPrompt, PackedIds, filter_by_length
 from fastbpe._prompts import kept as kept_module
-from tests import encodings, samples, vocabularies
-from tests.prompts import chats
+from tests.support import chats, encodings, samples, vocabularies
 
 IDS = [5, 0, 70_000, 2**32 - 1, 5]
 

@@ -5,9 +5,8 @@ import random
 import pytest
 
 from fastbpe import PackedIds, PromptEncoder
-from tests import samples
-from tests.prompts import chats
-from tests.prompts.chats import END, START, fresh
+from tests.support import chats, samples
+from tests.support.chats import END, START, fresh
 
 ALL = {"allowed_special": "all"}
 ASKED = f"{START}user\nHi{END}\n{START}assistant\n"

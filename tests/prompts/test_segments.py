@@ -7,8 +7,8 @@ import pytest
 
 import fastbpe
 from fastbpe import PromptEncoder
-from tests.prompts import chats
-from tests.prompts.chats import END, START, fresh
+from tests.support import chats
+from tests.support.chats import END, START, fresh
 
 
 def encode(prompts, segments, **options):

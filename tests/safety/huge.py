@@ -8,8 +8,8 @@ import pytest
 
 import fastbpe
 from fastbpe._documents import records
-from tests.encodings import real, small
-from tests.safety.test_interrupts import alarms, letters, pairs
+from tests.support.encodings import real, small
+from tests.support.interference import alarms, letters, pairs
 
 LINE = " international" * 73 + " 中\n"  # few ids for its bytes, and it repeats with no merge across
 LIMIT = 1 << 27

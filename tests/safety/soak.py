@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import fastbpe
-from tests import samples, vocabularies
+from tests.support import samples, vocabularies
 
 BUDGET = 40_000
 THREADS = 6

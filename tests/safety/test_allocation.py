@@ -16,9 +16,9 @@ import pytest
 import fastbpe
 from fastbpe import _formats
 from fastbpe._training import counting
-from tests.encodings import BYTES, from_bytes, small
-from tests.formats import small as files
-from tests.kernel.engines import random_ranks
+from tests.support import small_vocabularies as files
+from tests.support.encodings import BYTES, from_bytes, small
+from tests.support.engines import random_ranks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 

@@ -1,8 +1,7 @@
 import pytest
 
-from tests import vocabularies
-from tests.kernel.engines import PLAIN, build
-from tests.safety import collisions
+from tests.support import collisions, vocabularies
+from tests.support.engines import PLAIN, build
 
 
 @pytest.mark.parametrize("size", [15, 32])

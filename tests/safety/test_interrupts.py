@@ -1,37 +1,14 @@
 """Ctrl-C stops a long call. How soon, on the largest inputs, is measured in huge.py."""
 
-import contextlib
 import itertools
-import signal
 import time
 
 import numpy as np
 import pytest
 
 import fastbpe
-from tests.encodings import small
-
-
-@contextlib.contextmanager
-def alarms(handler, period=0.02):
-    """Runs a signal handler whenever the call lets one run, as Ctrl-C's would."""
-    before = signal.signal(signal.SIGALRM, lambda *_: handler())
-    signal.setitimer(signal.ITIMER_REAL, period, period)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
-
-
-def letters(size, alphabet=b"abcd"):
-    table = (alphabet * 256)[:256]
-    return np.random.default_rng(0).bytes(size).translate(table)
-
-
-def pairs():
-    return small(*map(bytes, itertools.product(b"abcd", repeat=2)), b"abab", b"abc")
-
+from tests.support.encodings import small
+from tests.support.interference import alarms, letters, pairs
 
 # Each makes a call that would take many seconds.
 CALLS = {

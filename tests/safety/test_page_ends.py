@@ -28,9 +28,9 @@ from fastbpe._training.learner import Learner
 from fastbpe._training.replay import replay
 from fastbpe._training.words import WordCounter
 from fastbpe._vocabulary.model import AddedToken, TokenBytes
-from tests import reference
-from tests.encodings import BYTES
-from tests.kernel.engines import PLAIN, WORDS, build, random_ranks
+from tests.support import reference
+from tests.support.encodings import BYTES
+from tests.support.engines import PLAIN, WORDS, build, random_ranks
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 ALPHABETS = ["ab 1'\n", "aé \xa0", "a中я \u0301", "a😀中 "]  # one for each form of str

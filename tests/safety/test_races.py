@@ -12,9 +12,9 @@ from fastbpe._core.texts import Texts
 from fastbpe._documents import records
 from fastbpe._encoding.normal_forms import normal_check
 from fastbpe._vocabulary.model import AddedToken
-from tests.encodings import small
-from tests.kernel.engines import PLAIN, WORDS, build, random_ranks
-from tests.test_processes import busy
+from tests.support.encodings import small
+from tests.support.engines import PLAIN, WORDS, build, random_ranks
+from tests.support.interference import busy
 
 
 def flickering(array, *contents):

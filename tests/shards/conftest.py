@@ -1,21 +1,3 @@
-import os
+from tests.support.shard_fixtures import no_waiting_for_the_disk, out, text
 
-import pytest
-
-from tests.shards.common import write_lines
-
-
-@pytest.fixture(autouse=True)
-def no_waiting_for_the_disk(monkeypatch):
-    """Only a power cut could tell. The tests that start the command still wait."""
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-
-
-@pytest.fixture
-def text(tmp_path):
-    return write_lines(tmp_path / "in" / "text.jsonl")
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
+__all__ = ["no_waiting_for_the_disk", "out", "text"]

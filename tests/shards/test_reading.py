@@ -15,9 +15,10 @@ import pytest
 import fastbpe
 from fastbpe._documents.reader import Options
 from fastbpe._shards import manifest, reader, shard_formats
-from tests import encodings, vocabularies
-from tests.packing_reference import plain
-from tests.shards.common import (
+from tests.support import encodings, vocabularies
+from tests.support.packing_reference import plain
+from tests.support.shard_oracles import datatrove, megatron
+from tests.support.shards import (
     EOS,
     FORMATS,
     as_stored,
@@ -29,7 +30,6 @@ from tests.shards.common import (
     tokenize,
     write_lines,
 )
-from tests.shards.oracles import datatrove, megatron
 
 FROZEN = Path(__file__).parents[1] / "data" / "shards-version-1"
 

@@ -5,8 +5,7 @@ import tiktoken
 import tokenizers
 
 import fastbpe
-from tests import encodings, samples
-from tests.training import plain
+from tests.support import encodings, samples, training_reference
 
 
 def greek():
@@ -74,7 +73,9 @@ def test_merges_on_top_of_a_base():
 
 def test_bases_that_are_refused():
     base = encodings.small(b"ab")
-    lacking = fastbpe.Encoding("a", pat_str=".", mergeable_ranks={plain.BYTES[0]: 0}, special_tokens={})
+    lacking = fastbpe.Encoding(
+        "a", pat_str=".", mergeable_ranks={training_reference.BYTES[0]: 0}, special_tokens={}
+    )
     for options, error, message in [
         ({"base": "gpt2"}, TypeError, "base must be an Encoding"),
         ({"base": base, "pattern": "gpt2"}, ValueError, "not both"),

@@ -14,7 +14,7 @@ from fastbpe._training import counting
 from fastbpe._training.learner import Learner
 from fastbpe._training.ledger import Ledger
 from fastbpe._vocabulary import patterns
-from tests import samples
+from tests.support import samples
 
 TEXTS = [*samples.english()[:10], "", "é中😀 " * 20]
 

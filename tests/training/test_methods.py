@@ -10,9 +10,9 @@ import tokenizers
 import fastbpe
 from fastbpe._training import counting
 from fastbpe._training.learner import Learner
+from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.alphabet import unspell
-from tests import samples
-from tests.training import plain
+from tests.support import samples, training_reference
 
 METHODS = ["bpe", "superbpe", "boundless", "bne"]
 PATTERNS = ["gpt2", "cl100k", "llama3", "qwen2", "o200k"]
@@ -46,8 +46,8 @@ def random_merges(rng, texts, method, options):
     """Merges that no trainer would choose: some never apply, some repeat, and some claim one token."""
     merges, widest = [], options.get("max_parts", 2)
     for _ in range(rng.randint(0, 25)):
-        documents = [plain.replay(text, options["pattern"], merges) for text in texts[:3]]
-        present = list(plain.candidates(documents, min(widest, 4), method == "boundless"))
+        documents = [training_reference.replay(text, options["pattern"], merges) for text in texts[:3]]
+        present = list(training_reference.candidates(documents, min(widest, 4), method == "boundless"))
         pool = [b"a", b"b", b" ", *map(b"".join, merges)]
         merge = tuple(rng.choices(pool, k=rng.randint(2, min(widest, 3))))
         if present and rng.random() < 0.5:
@@ -63,16 +63,20 @@ def test_learns_and_encodes_as_the_reference(method):
     for _ in range(80):
         texts, size = corpus(rng), 256 + rng.randint(0, 30)
         options = random_options(rng, method, size)
-        merges, scanner = plain.train(texts, size, **options)
+        merges, scanner = training_reference.train(texts, size, **options)
         trainer = fastbpe.Trainer(texts, **options)
         encoding = trainer.train(size)
         assert trainer.merges == merges, (texts, options)
         assert encoding.path == "fast"
-        assert [encoding.decode_single_token_bytes(i) for i in range(encoding.n_vocab)] == plain.tokens_of(
-            merges
-        )
+        assert [
+            encoding.decode_single_token_bytes(i) for i in range(encoding.n_vocab)
+        ] == training_reference.tokens_of(merges)
         for text in [*texts, "".join(texts), "".join(reversed(texts))]:
-            assert encoding.encode(text) == plain.encode(text, scanner, merges), (text, merges, options)
+            assert encoding.encode(text) == training_reference.encode(text, scanner, merges), (
+                text,
+                merges,
+                options,
+            )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -87,12 +91,16 @@ def test_batch_replay_equals_one_merge_at_a_time(method):
         for merge in given:
             stepwise.apply_merges([merge])
         assert [a.tolist() for a in batch._pieces] == [a.tolist() for a in stepwise._pieces]
-        merges, scanner = plain.train(texts, 290, merges=given, **options)
+        merges, scanner = training_reference.train(texts, 290, merges=given, **options)
         for trainer in batch, stepwise:
             encoding = trainer.train(290)
-            assert encoding.n_vocab == len(plain.tokens_of(merges))
+            assert encoding.n_vocab == len(training_reference.tokens_of(merges))
             for text in [*texts, "".join(texts), "aab aaab abab  b"]:
-                assert encoding.encode(text) == plain.encode(text, scanner, merges), (text, given, options)
+                assert encoding.encode(text) == training_reference.encode(text, scanner, merges), (
+                    text,
+                    given,
+                    options,
+                )
 
 
 def test_a_token_that_an_earlier_merge_claimed_but_never_made():
@@ -109,7 +117,7 @@ def test_real_text_as_the_reference(method):
     options = {"bne": {"max_parts": 4}, "superbpe": {"transition_size": 300}}.get(method, {})
     trainer = fastbpe.Trainer(texts, method=method, **options)
     trainer.train(340)
-    assert trainer.merges == plain.train(texts, 340, method, "o200k", **options)[0]
+    assert trainer.merges == training_reference.train(texts, 340, method, "o200k", **options)[0]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -149,7 +157,7 @@ def test_bpe_gives_hugging_faces_merges(pattern, ours, theirs):
     texts = samples.english()[:60] + samples.code()[:50] + samples.multilingual()[::12]
     steps = tokenizers.pre_tokenizers
     oracle = tokenizers.Tokenizer(tokenizers.models.BPE())
-    split = steps.Split(tokenizers.Regex(getattr(_patterns, pattern.upper())), "isolated")
+    split = steps.Split(tokenizers.Regex(getattr(patterns, pattern.upper())), "isolated")
     oracle.pre_tokenizer = steps.Sequence([split, steps.ByteLevel(add_prefix_space=False, use_regex=False)])
     options = {"initial_alphabet": steps.ByteLevel.alphabet(), "show_progress": False, **theirs}
     oracle.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(vocab_size=4000, **options))

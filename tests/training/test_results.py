@@ -14,8 +14,7 @@ import tokenizers
 import fastbpe
 from fastbpe._core.rules import Rules
 from fastbpe._vocabulary import patterns
-from tests import reference, samples
-from tests.training import plain
+from tests.support import reference, samples, training_reference
 
 METHODS = ["bpe", "superbpe", "boundless", "bne"]
 END = "<|endoftext|>"
@@ -63,7 +62,7 @@ def test_every_kernel_encodes_as_the_merges_in_turn(method, kernel):
 def in_turn(method):
     texts = [samples.english()[45][:300], samples.chinese()[5][:40], "x" + "ha " * 30, " " * 150]
     scanner = "superbpe" if method == "superbpe" else "o200k"
-    return [(text, plain.encode(text, scanner, trained(method)[1])) for text in texts]
+    return [(text, training_reference.encode(text, scanner, trained(method)[1])) for text in texts]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -103,7 +102,7 @@ def test_long_runs(method, unit):
     encoding = trained(method)[0]
     ids = encoding.encode(unit * 200_000)
     assert encoding.decode(ids) == unit * 200_000
-    assert ids[:1000] == plain.encode(unit * 600, "o200k", trained(method)[1])[:1] * 1000
+    assert ids[:1000] == training_reference.encode(unit * 600, "o200k", trained(method)[1])[:1] * 1000
 
 
 @pytest.mark.parametrize("method", ["bpe", "superbpe"])
@@ -130,7 +129,7 @@ def test_superbpes_pattern_for_tiktoken_keeps_what_the_papers_leaves_between_mat
     whole = tokenizers.pre_tokenizers.Split(tokenizers.Regex(patterns.SUPERBPE_WHOLE), "removed", invert=True)
     for text in unseen():
         assert [piece for piece, _ in whole.pre_tokenize_str(text)] == reference.split(text, "superbpe")
-    ranks = {token: i for i, token in enumerate(plain.BYTES)}
+    ranks = {token: i for i, token in enumerate(training_reference.BYTES)}
     papers = fastbpe.Encoding("a", pat_str=patterns.SUPERBPE, mergeable_ranks=ranks, special_tokens={})
     assert papers.decode(papers.encode("a 12 b")) == "12"  # as in tiktoken
 

@@ -1,0 +1,64 @@
+"""Every real vocabulary against its own library."""
+
+import random
+
+import pytest
+
+import fastbpe
+from tests.support import small_vocabularies, vocabularies
+
+
+@pytest.mark.parametrize("name", vocabularies.NAMES)
+def test_ids_and_text_equal_the_oracles(name):
+    encoding = fastbpe.load(vocabularies.path(name))
+    encode, decode = small_vocabularies.oracle(name)
+    assert encoding.path == "fast"
+    # Text made of the vocabulary's own tokens reaches the rare ones.
+    rng, tokens = random.Random(name), list(encoding._mergeable_ranks)
+    own = [b"".join(rng.choices(tokens, k=6)).decode(errors="ignore") for _ in range(300)]
+    added = [token.text for token in encoding._vocabulary.added]
+    marked = ["".join(rng.choices([*rng.choices(added, k=2), " ", "a", "\n"], k=6)) for _ in range(100)]
+    texts = [*small_vocabularies.texts(), *own, *marked]
+    for text, ids in zip(texts, encoding.encode_flat(texts), strict=True):
+        expected = encode(text)
+        assert ids.tolist() == expected, text
+        assert encoding.decode(expected) == decode(expected), text
+
+
+@pytest.mark.parametrize(
+    ("name", "bos", "eos", "template"),
+    [
+        ("gpt2", 50256, 50256, []),
+        ("roberta", 0, 2, [0, 2]),
+        ("modernbert", None, None, [50281, 50282]),
+        ("cl100k_base", None, 100257, []),
+        ("llama3", 128000, 128001, [128000]),
+        ("llama4", 200000, 200001, [200000]),
+        ("qwen2", None, 151643, []),
+        ("tekken", 1, 2, [1]),
+        ("mistral_sp", 1, 2, [1]),
+    ],
+)
+def test_ends_and_template(name, bos, eos, template):
+    encoding = fastbpe.load(vocabularies.path(name))
+    assert (encoding.bos_id, encoding.eos_id) == (bos, eos)
+    assert encoding.encode("", add_special_tokens=True) == template
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "some"),
+    [
+        (
+            "llama3",
+            256,
+            {"<|eot_id|>": 128009, "<|image|>": 128011, "<|reserved_special_token_245|>": 128255},
+        ),
+        ("llama4", 2048, {"<|eot|>": 200008, "<|patch|>": 200092, "<|reasoning_thinking_end|>": 201143}),
+        ("qwen2", 208, {"<|im_end|>": 151645, "<|extra_204|>": 151850}),
+        ("tekken", 1000, {"[INST]": 3, "[TOOL_CONTENT]": 19, "<SPECIAL_999>": 999}),
+    ],
+)
+def test_special_tokens_that_the_file_does_not_list(name, count, some):
+    encoding = fastbpe.load(vocabularies.path(name))
+    assert len(encoding.special_tokens_set) == count
+    assert encoding.encode("".join(some), allowed_special="all") == list(some.values())
