@@ -12,8 +12,8 @@ import numpy as np
 from fastbpe._documents.block import BLOCK_BYTES, Block, offsets_of
 from fastbpe._documents.reader import Options, Reader, even_cuts, missing_field
 from fastbpe._documents.records import find_invalid
+from fastbpe._util.arrow import arrow_buffers
 from fastbpe._util.lazy import require
-from fastbpe._util.text import arrow_buffers
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fastbpe._encoding.base import DEFAULT_CACHE_BYTES, Specials, framed
 from fastbpe._encoding.flat import FlatIds
+from fastbpe._encoding.inputs import as_texts
 from fastbpe._encoding.tiktoken_api import TiktokenApi
 from fastbpe._util.checks import check_choice, check_integer, not_text, thread_count
 from fastbpe._util.lazy import cached_property
-from fastbpe._util.text import as_texts
 
 if TYPE_CHECKING:
     import numpy as np

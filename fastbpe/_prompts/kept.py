@@ -10,9 +10,11 @@ from typing import Any, SupportsIndex
 from fastbpe._core.texts import Texts
 from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.base import Specials
+from fastbpe._encoding.inputs import as_texts
 from fastbpe._prompts.packed import KeptPrompt, PackedIds, keep_short
+from fastbpe._util.arrow import is_arrow
 from fastbpe._util.checks import check_integer, not_text, thread_count
-from fastbpe._util.text import as_str, as_texts, is_arrow
+from fastbpe._util.text import as_str
 
 _BATCH_CHARACTERS = 1 << 22  # bounds the texts and the ids that are held on the way
 _LONG = 8  # a text with more characters than this for each id allowed is unlikely to fit

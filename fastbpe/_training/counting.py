@@ -14,9 +14,11 @@ import numpy as np
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
 from fastbpe._encoding import Encoding
+from fastbpe._encoding.inputs import as_texts
 from fastbpe._training.words import BadText, WordCounter
+from fastbpe._util.arrow import is_arrow
 from fastbpe._util.progress import step_bar
-from fastbpe._util.text import as_str, as_texts, is_arrow
+from fastbpe._util.text import as_str
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

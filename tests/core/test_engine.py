@@ -15,8 +15,8 @@ from fastbpe._core import dispatch
 from fastbpe._core.kernel_stages import KernelStages
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
+from fastbpe._encoding.inputs import as_texts
 from fastbpe._util import threads
-from fastbpe._util.text import as_texts
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from tests.support import samples, vocabularies
 from tests.support.engines import PLAIN, build, real, scanner_of
