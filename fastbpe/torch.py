@@ -28,9 +28,9 @@ class _SharedPacker(Packer):
     ranks: tuple[int, int] | None = None
     inherited_ranks: tuple[int, int] | None = None
 
-    def _seat(self) -> WorkerInfo:
+    def _worker_info(self) -> WorkerInfo:
         if self._corpus is not None and self.ranks is None:
-            return super()._seat()
+            return super()._worker_info()
         return WorkerInfo.find(self.ranks or group_ranks() or self.inherited_ranks)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import fastbpe
 from fastbpe._cli import main
+from fastbpe._encoding import encoding_internals
 from tests.support import surface, vocabularies
 from tests.support.encodings import real
 
@@ -48,7 +49,7 @@ def test_a_break_in_the_commands_is_noticed():
 
 @pytest.mark.parametrize("name", vocabularies.NAMES)
 def test_released_fingerprints(name):
-    assert real(name)._fingerprint == FINGERPRINTS[name]
+    assert encoding_internals(real(name)).fingerprint == FINGERPRINTS[name]
 
 
 def test_the_version(capsys):

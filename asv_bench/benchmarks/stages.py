@@ -1,6 +1,7 @@
 """The kernel's stages, each on its own."""
 
 from fastbpe._core.kernel_stages import KernelStages
+from fastbpe._encoding import encoding_internals
 from fastbpe._vocabulary.patterns import scanner_for
 from tests.support import vocabularies
 
@@ -13,7 +14,9 @@ class Stage:
 
     def setup(self, name, corpus):
         scanner = scanner_for(vocabularies.PATTERNS[name], "tiktoken")
-        self.stages = KernelStages(load(name)._vocabulary.model, scanner, "".join(CORPORA[corpus]()))
+        self.stages = KernelStages(
+            encoding_internals(load(name)).vocabulary.model, scanner, "".join(CORPORA[corpus]())
+        )
         self.stages.probe()
 
     def time_split(self, *_):

@@ -1,6 +1,7 @@
 """What the steps around the kernel cost. Each class has a case without its step, to compare with."""
 
 import fastbpe
+from fastbpe._encoding import encoding_internals, from_vocabulary
 from tests.support import samples, vocabularies
 
 
@@ -11,10 +12,8 @@ class AddedTokenSearch:
     param_names = ("vocabulary", "corpus", "search")
 
     def setup(self, name, corpus, search):
-        vocabulary = fastbpe.load(vocabularies.path(name))._vocabulary
-        self.encoding = fastbpe.Encoding._from_vocabulary(
-            vocabulary if search else vocabulary._replace(added=())
-        )
+        vocabulary = encoding_internals(fastbpe.load(vocabularies.path(name))).vocabulary
+        self.encoding = from_vocabulary(vocabulary if search else vocabulary._replace(added=()))
         self.texts = getattr(samples, corpus)()
         self.time_encode()
 
@@ -27,10 +26,8 @@ class NormalizationCheck:
     param_names = ("corpus", "form", "nfc")
 
     def setup(self, corpus, form, nfc):
-        vocabulary = fastbpe.load(vocabularies.path("pythia"))._vocabulary
-        self.encoding = fastbpe.Encoding._from_vocabulary(
-            vocabulary if nfc else vocabulary._replace(normalizer=())
-        )
+        vocabulary = encoding_internals(fastbpe.load(vocabularies.path("pythia"))).vocabulary
+        self.encoding = from_vocabulary(vocabulary if nfc else vocabulary._replace(normalizer=()))
         self.texts = [text if form == "str" else text.encode() for text in getattr(samples, corpus)()]
         self.time_encode()
 

@@ -7,6 +7,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from fastbpe._cli import shared
+from fastbpe._encoding import encoding_internals
 
 if TYPE_CHECKING:
     from fastbpe._encoding import Encoding
@@ -102,7 +103,7 @@ def _encoding(args: argparse.Namespace, listing: dict[str, Any] | None) -> Encod
         if args.encoding is None:
             raise ValueError(advice) from None
         raise
-    if encoding._fingerprint != listing["vocabulary"]["fingerprint"]:
+    if encoding_internals(encoding).fingerprint != listing["vocabulary"]["fingerprint"]:
         raise ValueError(f"{advice} (the {encoding.name!r} just loaded has another fingerprint)")
     return encoding
 

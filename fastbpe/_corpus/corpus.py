@@ -5,19 +5,17 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, astuple, replace
-from functools import partial
+from dataclasses import asdict, astuple
 from itertools import starmap
 from typing import Any, Literal
 
+from fastbpe._corpus.internals import CorpusInternals
 from fastbpe._corpus.listing import FORMATS, readers_for, readers_of
-from fastbpe._corpus.ordering import BlockStream, Cursor, ShareReader, epochs, mix
-from fastbpe._corpus.sharding import UnitTable, WorkerInfo, describe, group_ranks, units_of
+from fastbpe._corpus.sharding import group_ranks
 from fastbpe._documents.block import Block
 from fastbpe._documents.files import File
-from fastbpe._documents.reader import Options, Reader, Unit
+from fastbpe._documents.reader import Options
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
-from fastbpe._util.lazy import cached_property
 from fastbpe._util.pickles import added_attributes, check_format
 
 Path = str | os.PathLike[str]
@@ -46,17 +44,7 @@ class Corpus:
     __module__ = "fastbpe"  # the name that pickles store
 
     skipped: int
-    _options: Options
-    _format: str | None
-    _shuffle: bool
-    _seed: int
-    _epoch: int
-    _ranks: tuple[int, int] | None
-    _inherited_ranks: tuple[int, int] | None  # those of the process that pickled it
-    _weights: list[float] | None
-    _sources: list[list[Reader]]  # one for each weight
-    _readers: list[Reader]
-    _holds_ids: bool
+    _internals: CorpusInternals
 
     def __init__(
         self,
@@ -81,123 +69,74 @@ class Corpus:
             raise ValueError(f"separator must be a str that is not empty, not {separator!r}")
         check_choice("on_error", on_error, ("raise", "skip"))
         check_choice("format", format, (None, *FORMATS))
-        self._options = Options(field, on_error == "skip", separator, delimiter=delimiter)
-        self._format = format
-        self._shuffle, self._seed = bool(shuffle), check_integer("seed", seed, None)
-        self._ranks = check_ranks(rank, world_size)
-        self._inherited_ranks = None
-        self._epoch = 0
-        self.skipped = 0
+        options = Options(field, on_error == "skip", separator, delimiter=delimiter)
+        seed, ranks = check_integer("seed", seed, None), check_ranks(rank, world_size)
 
         groups = [[os.fsdecode(path) for path in listed_paths(entry)] for entry in listed_paths(paths)]
         if weights is None:
-            self._weights, groups = None, [[path for group in groups for path in group]]
+            kept, groups = None, [[path for group in groups for path in group]]
         else:
             shares = _check_weights(weights, len(groups))
-            self._weights = [share for share in shares if share]
+            kept = [share for share in shares if share]
             groups = [group for group, share in zip(groups, shares, strict=True) if share]
-        self._take([readers_for(group, format) for group in groups])
-
-    def _take(self, sources: list[list[Reader]]) -> None:
-        self._sources = sources
-        self._readers = [reader for source in sources for reader in source]
-        kinds = {reader.holds_ids: reader.file for reader in self._readers}
-        if len(kinds) > 1:
-            raise ValueError(
-                f"a corpus holds text or ids, but {kinds[False]} is text and {kinds[True]} is ids"
-            )
-        self._holds_ids = True in kinds
-        if (self._options.separator if self._holds_ids else self._options.delimiter) is not None:
-            raise ValueError("the separator is an id for token shards, and a str for text")
-        for reader in self._readers:
-            reader.prepare(self._options)
+        sources = [readers_for(group, format) for group in groups]
+        self._internals = CorpusInternals(sources, options, format, bool(shuffle), seed, kept, ranks)
+        self.skipped = 0
 
     def __repr__(self) -> str:
-        size = sum(reader.file.size for reader in self._readers)
-        return f"<Corpus of {len(self._readers)} files, {size:,} bytes>"
+        size = sum(reader.file.size for reader in self._internals.readers)
+        return f"<Corpus of {len(self._internals.readers)} files, {size:,} bytes>"
 
     def __getstate__(self) -> dict[str, Any]:
         """It holds the files as they were listed, so that every copy reads the same ones."""
         return {
             "format": _FORMAT,
-            "files": [[astuple(reader.file) for reader in source] for source in self._sources],
-            "file_format": self._format,
-            "options": asdict(self._options),
-            "shuffle": self._shuffle,
-            "seed": self._seed,
-            "weights": self._weights,
-            "epoch": self._epoch,
+            "files": [[astuple(reader.file) for reader in source] for source in self._internals.sources],
+            "file_format": self._internals.format,
+            "options": asdict(self._internals.options),
+            "shuffle": self._internals.shuffle,
+            "seed": self._internals.seed,
+            "weights": self._internals.weights,
+            "epoch": self._internals.epoch,
             "skipped": self.skipped,
-            "ranks": self._ranks,
+            "ranks": self._internals.ranks,
             # A spawned data-loader worker has no process group to ask.
-            "inherited_ranks": group_ranks() or self._inherited_ranks,
+            "inherited_ranks": group_ranks() or self._internals.inherited_ranks,
             "attributes": added_attributes(self, Corpus),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format("Corpus", state.get("format"), _FORMAT)
         vars(self).update(state["attributes"])
-        self._format, self._options = state["file_format"], Options(**state["options"])
-        self._shuffle, self._seed, self._weights = state["shuffle"], state["seed"], state["weights"]
-        self._epoch, self.skipped = state["epoch"], state["skipped"]
-        self._ranks, self._inherited_ranks = state["ranks"], state["inherited_ranks"]
-        self._take([readers_of(starmap(File, files), self._format) for files in state["files"]])
+        self.skipped = state["skipped"]
+        self._internals = CorpusInternals(
+            [readers_of(starmap(File, files), state["file_format"]) for files in state["files"]],
+            Options(**state["options"]),
+            state["file_format"],
+            *(state[key] for key in ("shuffle", "seed", "weights", "ranks", "inherited_ranks", "epoch")),
+        )
 
     def __iter__(self) -> Iterator[Any]:
-        for block in self._blocks():
+        for block in corpus_blocks(self):
             yield from block.documents()
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that iteration reads."""
-        self._epoch = check_integer("epoch", epoch, 0)
+        self._internals.epoch = check_integer("epoch", epoch, 0)
 
-    def _blocks(self) -> Iterator[Block]:
-        """This process's share of the epoch."""
-        self.skipped = 0
-        for _, block in self._stream(self._seat(), self._epoch):
-            self.skipped += block.skipped
-            yield block
 
-    def _units(self, unit_bytes: int) -> Iterator[Unit]:
-        """Every file once and in order, whatever the shuffle, weights and rank."""
-        return units_of(self._readers, unit_bytes, self._options)
+def corpus_internals(corpus: Corpus) -> CorpusInternals:
+    """The one way in which other packages reach past a Corpus's public methods."""
+    return corpus._internals
 
-    def _seat(self) -> WorkerInfo:
-        return WorkerInfo.find(self._ranks or group_ranks() or self._inherited_ranks)
 
-    @cached_property
-    def _plans(self) -> list[UnitTable]:
-        return [UnitTable(readers, self._shuffle) for readers in self._sources]
-
-    @cached_property
-    def _identity(self) -> dict[str, Any]:
-        """All that decides the stream, but for the seat and the epoch."""
-        return {
-            **describe(self._readers),
-            "field": self._options.field,
-            "separator": self._options.separator or self._options.delimiter,
-            "format": self._format,
-            "shuffle": self._shuffle,
-            "seed": self._seed if self._shuffle else None,
-            "weights": self._weights,
-            "files per source": [len(readers) for readers in self._sources],
-        }
-
-    def _stream(
-        self,
-        seat: WorkerInfo,
-        epoch: int,
-        cursor: Cursor | None = None,
-        endless: bool = False,
-        mask_field: str | None = None,
-    ) -> BlockStream:
-        """The seat's blocks. In an endless stream each source goes on into its later epochs on its own."""
-        options = replace(self._options, mask_field=mask_field)
-        starts = []
-        for number, plan in enumerate(self._plans):
-            source = ShareReader(plan, options, seat, (self._seed, number) if self._shuffle else None)
-            starts.append(partial(epochs, source.read, seat, epoch, endless=endless))
-        return mix(starts, self._weights, cursor) if self._weights and len(starts) > 1 else starts[0](cursor)
+def corpus_blocks(corpus: Corpus) -> Iterator[Block]:
+    """What iteration gives, in bulk."""
+    internals = corpus._internals
+    corpus.skipped = 0
+    for _, block in internals.stream(internals.worker_info(), internals.epoch):
+        corpus.skipped += block.skipped
+        yield block
 
 
 def listed_paths(paths: Any) -> list[Any]:

@@ -39,14 +39,14 @@ class ShareReader:
 
     plan: UnitTable
     options: Options
-    seat: WorkerInfo
+    worker: WorkerInfo
     seed: tuple[int, ...] | None  # None keeps the order
 
     def read(self, epoch: int, cursor: Cursor | None) -> BlockStream:
         """One epoch."""
-        turn, size = self.seat.turn(epoch), len(self.plan)
+        turn, size = self.worker.turn(epoch), len(self.plan)
         order = np.arange(size) if self.seed is None else permutation(size, *self.seed, epoch)
-        parts = self.plan.deal(order, turn, self.seat.total)
+        parts = self.plan.deal(order, turn, self.worker.total)
 
         def open_lane(part: int, taken: int = 0) -> _Lane:
             file, start, stop = parts[part]
@@ -90,7 +90,7 @@ class ShareReader:
 
 def epochs(
     read: Callable[[int, Cursor | None], Iterator[tuple[Cursor, Any]]],
-    seat: WorkerInfo,
+    worker: WorkerInfo,
     epoch: int,
     cursor: Cursor | None,
     endless: bool,
@@ -99,7 +99,7 @@ def epochs(
     place, idle = None, 0
     if cursor:
         epoch, place = cursor["epoch"], cursor["place"]
-    while idle <= seat.patience:
+    while idle <= worker.max_empty_epochs:
         idle += 1
         for position, block in read(epoch, place):
             idle = 0 if len(block) else idle

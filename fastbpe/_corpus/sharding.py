@@ -37,7 +37,7 @@ class WorkerInfo(NamedTuple):
         return self.world_size * self.workers
 
     @property
-    def patience(self) -> int:
+    def max_empty_epochs(self) -> int:
         """After so many epochs with nothing for it, there never will be: it has had each share many times."""
         return 32 * self.total
 

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from fastbpe._encoding.base import DEFAULT_CACHE_BYTES, Specials, framed
+from fastbpe._encoding.base import DEFAULT_CACHE_BYTES
 from fastbpe._encoding.flat import FlatIds
 from fastbpe._encoding.inputs import as_texts
+from fastbpe._encoding.internals import EncodingInternals, Specials, framed
 from fastbpe._encoding.tiktoken_api import TiktokenApi
 from fastbpe._util.checks import check_choice, check_integer, not_text, thread_count
 from fastbpe._util.lazy import cached_property
+from fastbpe._vocabulary.steps import Vocabulary
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,7 +25,15 @@ if TYPE_CHECKING:
     from fastbpe._encoding.decoding import DecodeStream
     from fastbpe._encoding.offsets import Locator
 
-__all__ = ["DEFAULT_CACHE_BYTES", "CacheInfo", "Encoding", "FlatIds", "check_encoding"]
+__all__ = [
+    "DEFAULT_CACHE_BYTES",
+    "CacheInfo",
+    "Encoding",
+    "FlatIds",
+    "check_encoding",
+    "encoding_internals",
+    "from_vocabulary",
+]
 
 
 class CacheInfo(NamedTuple):
@@ -57,11 +67,13 @@ class Encoding(TiktokenApi):
         `texts` holds str or UTF-8 bytes, or is an Arrow array. `bos` and `eos`, ids or special tokens' text,
         go around each document, unless the template has already put them there.
         """
-        first = None if bos is None else self._token_id(bos, "bos")
-        last = None if eos is None else self._token_id(eos, "eos")
-        before, after = framed(self._template(add_special_tokens), first, last)
-        selection, threads = self._select(allowed_special), thread_count(num_threads)
-        return FlatIds(*self._router.encode_flat(as_texts(texts), selection, threads, before, after))
+        first = None if bos is None else self._internals.token_id(bos, "bos")
+        last = None if eos is None else self._internals.token_id(eos, "eos")
+        before, after = framed(self._internals.template(add_special_tokens), first, last)
+        selection, threads = self._internals.select(allowed_special), thread_count(num_threads)
+        return FlatIds(
+            *self._internals.router.encode_flat(as_texts(texts), selection, threads, before, after)
+        )
 
     def count(
         self,
@@ -74,12 +86,16 @@ class Encoding(TiktokenApi):
         """The number of ids in a text. With a limit, stops early and returns `limit + 1` once past it."""
         if not isinstance(text, str):
             raise not_text(text)
-        selection = self._select(allowed_special)
-        extra = sum(map(len, self._template(True))) if add_special_tokens else 0
+        selection = self._internals.select(allowed_special)
+        extra = sum(map(len, self._internals.template(True))) if add_special_tokens else 0
         if limit is None:
-            return self._router.count(text, selection) + extra
+            return self._internals.router.count(text, selection) + extra
         limit = min(check_integer("limit", limit, 0), sys.maxsize - 1)
-        return limit + 1 if limit < extra else self._router.count(text, selection, limit - extra) + extra
+        return (
+            limit + 1
+            if limit < extra
+            else self._internals.router.count(text, selection, limit - extra) + extra
+        )
 
     def truncate(
         self,
@@ -119,37 +135,48 @@ class Encoding(TiktokenApi):
         """The ids, and the start and end of each in `text`, as the vocabulary's own library has them."""
         if not isinstance(text, str):
             raise not_text(text)
-        template = self._template(add_special_tokens)
-        return self._locator.report(text, self._select(allowed_special), *template)
+        template = self._internals.template(add_special_tokens)
+        return self._locator.report(text, self._internals.select(allowed_special), *template)
 
     def decode_stream(self) -> DecodeStream:
         """A decoder for ids that arrive one by one: `push(id)` gives the new text, `flush()` the rest."""
-        return self._decoding.stream()
+        return self._internals.decoding.stream()
 
     def cache_info(self) -> CacheInfo:
         """The word cache's hits, misses and evictions so far, and its size in bytes."""
-        return CacheInfo(*self._router.engine.cache_info())
+        return CacheInfo(*self._internals.router.engine.cache_info())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a tokenizer.json, .tiktoken or .fastbpe file, by suffix. Refuses if the ids would change."""
         from fastbpe._formats import save
 
-        save(self._vocabulary, path)
+        save(self._internals.vocabulary, path)
 
     @cached_property
     def _locator(self) -> Locator:
         from fastbpe._encoding.offsets import Locator
 
-        return Locator(self._router.stages)
+        return Locator(self._internals.router.stages)
 
     def _budget(self, text: str, max_tokens: int, least: int, allowed: Specials, template: bool) -> Budget:
         from fastbpe._encoding.budget import Budget
 
         if not isinstance(text, str):
             raise not_text(text)
-        extra = sum(map(len, self._template(template)))
+        extra = sum(map(len, self._internals.template(template)))
         tokens = min(check_integer("max_tokens", max_tokens, least + extra) - extra, sys.maxsize - 1)
-        return Budget(self._router, self._locator, self._select(allowed), text, tokens)
+        return Budget(self._internals.router, self._locator, self._internals.select(allowed), text, tokens)
+
+
+def from_vocabulary(vocabulary: Vocabulary, cache_bytes: int = DEFAULT_CACHE_BYTES) -> Encoding:
+    encoding = Encoding.__new__(Encoding)
+    encoding._set_up(vocabulary, cache_bytes)
+    return encoding
+
+
+def encoding_internals(encoding: Encoding) -> EncodingInternals:
+    """The one way in which other packages reach past an Encoding's public methods."""
+    return encoding._internals
 
 
 def check_encoding(value: object, name: str | None = None) -> Encoding:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
-from fastbpe._encoding.router import Router
+from fastbpe._encoding.internals import EncodingInternals
 from fastbpe._encoding.selection import Selection
 from fastbpe._util.checks import check_integer
 from fastbpe._util.errors import UnsupportedError, VocabularyError
@@ -15,15 +15,7 @@ from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.model import MAX_ID, AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Split, Vocabulary
 
-if TYPE_CHECKING:
-    from fastbpe._encoding.decoding import Decoding
-
 DEFAULT_CACHE_BYTES = 128 << 20
-_KEPT_SELECTIONS = 128
-
-Specials = Literal["all"] | Collection[str]
-Frame = tuple[tuple[int, ...], tuple[int, ...]]  # the ids before a text's own, and those after
-_Self = TypeVar("_Self", bound="Base")
 
 
 class Base:
@@ -47,31 +39,22 @@ class Base:
                 )
         self._set_up(vocabulary, DEFAULT_CACHE_BYTES)
 
-    @classmethod
-    def _from_vocabulary(
-        cls: type[_Self], vocabulary: Vocabulary, cache_bytes: int = DEFAULT_CACHE_BYTES
-    ) -> _Self:
-        encoding = cls.__new__(cls)
-        encoding._set_up(vocabulary, cache_bytes)
-        return encoding
-
     def _set_up(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
         _check_added(vocabulary)
         self.name = vocabulary.name
         self.max_token_value = _largest_id(vocabulary)
         self.bos_id = vocabulary.bos_id
         self.eos_id = vocabulary.eos_id
-        self._vocabulary = vocabulary
-        self._cache_bytes = check_integer("cache_bytes", cache_bytes, 0)
-        self._special_tokens = {token.text: token.id for token in vocabulary.added if token.special}
-        self._router = pipeline = Router(vocabulary, self._cache_bytes)
-        self._selections: dict[tuple[object, object], Selection] = {}
-        self._plain = Selection(vocabulary, pipeline.plan, frozenset(), frozenset())
-        # Short calls skip the pipeline where it has nothing to do: `_encode_list` takes a `_handle`.
-        self._encode_list: Callable[[str, Any], list[int]] = (
-            pipeline.engine.encode_list if pipeline.direct else pipeline.encode_list
+        self._internals = internals = EncodingInternals(
+            vocabulary, check_integer("cache_bytes", cache_bytes, 0)
         )
-        self._plain_handle = self._handle(self._plain)
+        self._special_tokens = internals.special_tokens  # tiktoken's name, which other libraries read
+        router = internals.router
+        # Short calls skip the router where it has nothing to do: `_encode_list` takes a `_handle`.
+        self._encode_list: Callable[[str, Any], list[int]] = (
+            router.engine.encode_list if router.direct else router.encode_list
+        )
+        self._plain_handle = self._handle(self._internals.plain)
         self._strict_handle: object = None
 
     def __repr__(self) -> str:
@@ -80,8 +63,8 @@ class Base:
     def __getstate__(self) -> dict[str, Any]:
         from fastbpe._vocabulary.stored import to_state
 
-        current = self._vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id)
-        return {**to_state(current), "cache_bytes": self._cache_bytes}
+        current = self._internals.vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id)
+        return {**to_state(current), "cache_bytes": self._internals.cache_bytes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         from fastbpe._vocabulary.stored import from_state
@@ -91,7 +74,7 @@ class Base:
     @property
     def path(self) -> Literal["fast", "general"]:
         """ "fast" if a SIMD scanner splits the text, or "general" if a regex engine does."""
-        return "general" if self._router.plan.scanner is None else "fast"
+        return "general" if self._internals.router.plan.scanner is None else "fast"
 
     @property
     def n_vocab(self) -> int:
@@ -107,22 +90,22 @@ class Base:
     def special_tokens_set(self) -> set[str]:
         return set(self._special_tokens)
 
-    @cached_property
+    @property
     def _special_token_values(self) -> set[int]:
-        return set(self._special_tokens.values())
+        return self._internals.special_ids
 
     @cached_property
     def _mergeable_ranks(self) -> dict[bytes, int]:
-        vocabulary = self._vocabulary
+        vocabulary = self._internals.vocabulary
         ranks = vocabulary.model.tokens.to_ids()
         if vocabulary.family == "tiktoken":
             return ranks | {token: i for i, token in vocabulary.gaps.items() if not token}
-        return {token: i for token, i in ranks.items() if i not in self._special_token_values}
+        return {token: i for token, i in ranks.items() if i not in self._internals.special_ids}
 
     @property
     def _pat_str(self) -> str:
-        splits = [step for step in self._vocabulary.pre_tokenizer if isinstance(step, Split)]
-        scanner = self._router.plan.scanner
+        splits = [step for step in self._internals.vocabulary.pre_tokenizer if isinstance(step, Split)]
+        scanner = self._internals.router.plan.scanner
         if len(splits) == 1:
             pattern, dialect = splits[0].pattern, splits[0].dialect
             if dialect == "tiktoken" or (scanner and scanner == patterns.scanner_for(pattern, "tiktoken")):
@@ -131,78 +114,8 @@ class Base:
             return patterns.NAMED[scanner]
         raise AttributeError(f"{self.name} has no _pat_str: no one regex of tiktoken's splits as it does")
 
-    @cached_property
-    def _fingerprint(self) -> str:
-        """A hash of all that decides the ids, the same in every process and release."""
-        from fastbpe._vocabulary.stored import fingerprint
-
-        return fingerprint(self._vocabulary)
-
-    @cached_property
-    def _decoding(self) -> Decoding:
-        from fastbpe._encoding.decoding import Decoding
-
-        return Decoding(self._vocabulary)
-
-    def _select(self, allowed: Specials | None, disallowed: Specials | None = ()) -> Selection:
-        """The Selection for a call's `allowed_special` and `disallowed_special`."""
-        if not allowed and not disallowed:
-            return self._plain
-        key = check_specials(allowed, "allowed_special"), check_specials(disallowed, "disallowed_special")
-        selection = self._selections.get(key)
-        if selection is None:
-            everything = frozenset(self._special_tokens)
-            matched = everything if key[0] == "all" else key[0]
-            refused = everything - matched if key[1] == "all" else key[1]
-            if "" in refused:
-                raise ValueError("disallowed_special holds the empty string, which is in every text")
-            if len(self._selections) >= _KEPT_SELECTIONS:
-                self._selections.clear()
-            selection = Selection(self._vocabulary, self._router.plan, matched, refused)
-            self._selections[key] = selection
-        return selection
-
     def _handle(self, selection: Selection) -> object:
-        return selection.rules if self._router.direct else selection
-
-    def _template(self, add_special_tokens: bool) -> Frame:
-        return (self._vocabulary.before, self._vocabulary.after) if add_special_tokens else ((), ())
-
-    def _token_id(self, token: int | str, role: str) -> int:
-        """The id that a `bos` or `eos` argument stands for: an id, or an added token's text."""
-        if isinstance(token, str):
-            for added in self._vocabulary.added:
-                if added.text == token:
-                    return added.id
-            raise ValueError(f"{role} {token!r} is not a special token of {self.name}")
-        if isinstance(token, bool) or not hasattr(token, "__index__"):
-            raise TypeError(f"{role} must be an id or a special token's text, not {type(token).__name__}")
-        token, vocabulary = operator.index(token), self._vocabulary
-        if not (
-            vocabulary.model.tokens.get(token)
-            or token in self._special_token_values
-            or self._decoding.knows(token)
-        ):
-            raise ValueError(f"{role} {token} is not an id of {self.name}")
-        return token
-
-
-def check_specials(specials: Specials | None, name: str) -> Literal["all"] | frozenset[str]:
-    if specials == "all":
-        return "all"
-    if specials and isinstance(specials, (str, bytes)):
-        raise TypeError(f'{name} must be "all" or a set of special tokens, such as {{{specials!r}}}')
-    return frozenset(specials or ())
-
-
-def framed(template: Frame, bos: int | None, eos: int | None) -> Frame:
-    """Puts BOS and EOS around a template, unless it has them there already."""
-    before, after = template
-    if bos is not None and before[:1] != (bos,):
-        before = (bos, *before)
-    if eos is not None and after[-1:] != (eos,):
-        after = (*after, eos)
-    return before, after
+        return selection.rules if self._internals.router.direct else selection
 
 
 def _from_ranks(

@@ -9,8 +9,9 @@ import numpy as np
 
 from fastbpe._core.rules import RefusedToken
 from fastbpe._core.texts import Texts
-from fastbpe._encoding.base import Base, Specials
+from fastbpe._encoding.base import Base
 from fastbpe._encoding.flat import FlatIds
+from fastbpe._encoding.internals import Specials
 from fastbpe._util.checks import not_text, thread_count
 from fastbpe._util.lazy import cached_property
 
@@ -46,15 +47,19 @@ class TiktokenApi(Base):
         if not isinstance(text, str):
             raise not_text(text)
         if allowed_special or disallowed_special != "all":
-            handle = self._handle(self._select(allowed_special, disallowed_special))
+            handle = self._handle(self._internals.select(allowed_special, disallowed_special))
         elif (handle := self._strict_handle) is None:
-            handle = self._strict_handle = self._handle(self._select((), "all"))
+            handle = self._strict_handle = self._handle(self._internals.select((), "all"))
         encode = self._encode_list
         try:
             ids = encode(text, handle)
         except RefusedToken as error:
             raise _disallowed(error) from None
-        return [*self._vocabulary.before, *ids, *self._vocabulary.after] if add_special_tokens else ids
+        return (
+            [*self._internals.vocabulary.before, *ids, *self._internals.vocabulary.after]
+            if add_special_tokens
+            else ids
+        )
 
     def encode_to_numpy(
         self,
@@ -67,11 +72,13 @@ class TiktokenApi(Base):
         """As `encode`, into a uint32 array."""
         if not isinstance(text, str):
             raise not_text(text)
-        selection = self._select(allowed_special, disallowed_special)
+        selection = self._internals.select(allowed_special, disallowed_special)
         try:
             if add_special_tokens:
-                return self._router.encode_flat(Texts([text]), selection, 0, *self._template(True))[0]
-            return self._router.encode_array(text, selection)
+                return self._internals.router.encode_flat(
+                    Texts([text]), selection, 0, *self._internals.template(True)
+                )[0]
+            return self._internals.router.encode_array(text, selection)
         except RefusedToken as error:
             raise _disallowed(error) from None
 
@@ -95,10 +102,10 @@ class TiktokenApi(Base):
         for index, one in enumerate(texts):
             if not isinstance(one, str):
                 raise TypeError(f"document {index}: {not_text(one)}")
-        selection = self._select(allowed_special, disallowed_special)
-        threads, template = thread_count(num_threads), self._template(add_special_tokens)
+        selection = self._internals.select(allowed_special, disallowed_special)
+        threads, template = thread_count(num_threads), self._internals.template(add_special_tokens)
         try:
-            flat = FlatIds(*self._router.encode_flat(Texts(texts), selection, threads, *template))
+            flat = FlatIds(*self._internals.router.encode_flat(Texts(texts), selection, threads, *template))
         except RefusedToken as error:
             raise _disallowed(error) from None
         return [ids.tolist() for ids in flat]
@@ -110,7 +117,7 @@ class TiktokenApi(Base):
         if not isinstance(text, str):
             raise not_text(text)
         try:
-            return self._unstable.complete(text, self._select(allowed_special, disallowed_special))
+            return self._unstable.complete(text, self._internals.select(allowed_special, disallowed_special))
         except RefusedToken as error:
             raise _disallowed(error) from None
 
@@ -122,35 +129,35 @@ class TiktokenApi(Base):
 
     def decode_bytes(self, tokens: TokenIds) -> bytes:
         """The bytes that the ids stand for. An unknown id is a KeyError."""
-        return self._decoding.to_bytes(tokens)
+        return self._internals.decoding.to_bytes(tokens)
 
     def decode(self, tokens: TokenIds, errors: str = "replace") -> str:
         """The text that the ids stand for. `errors` says what becomes of bytes that are not UTF-8."""
-        return self._decoding.to_text(tokens, errors)
+        return self._internals.decoding.to_text(tokens, errors)
 
     def decode_single_token_bytes(self, token: int) -> bytes:
         """One token's bytes, its leading space included."""
-        return self._decoding.table.token(token)
+        return self._internals.decoding.table.token(token)
 
     def decode_tokens_bytes(self, tokens: Iterable[int]) -> list[bytes]:
         """Each token's bytes."""
-        return list(map(self._decoding.table.token, tokens))
+        return list(map(self._internals.decoding.table.token, tokens))
 
     def decode_with_offsets(self, tokens: TokenIds) -> tuple[str, list[int]]:
         """The text, which must be valid UTF-8, and the index of the first character of each token."""
-        return self._decoding.with_offsets(tokens)
+        return self._internals.decoding.with_offsets(tokens)
 
     def decode_batch(
         self, batch: Iterable[TokenIds], *, errors: str = "replace", num_threads: int | None = None
     ) -> list[str]:
         """As `decode`, for each of many sequences. Making strings takes the GIL, so it uses one thread."""
         thread_count(num_threads)
-        return [self._decoding.to_text(tokens, errors) for tokens in batch]
+        return [self._internals.decoding.to_text(tokens, errors) for tokens in batch]
 
     def decode_bytes_batch(self, batch: Iterable[TokenIds], *, num_threads: int | None = None) -> list[bytes]:
         """As `decode_bytes`, for each of many sequences."""
         thread_count(num_threads)
-        return list(map(self._decoding.to_bytes, batch))
+        return list(map(self._internals.decoding.to_bytes, batch))
 
     def token_byte_values(self) -> list[bytes]:
         """The bytes of every token but the special ones, sorted."""
@@ -159,11 +166,11 @@ class TiktokenApi(Base):
     def is_special_token(self, token: int) -> bool:
         if not hasattr(token, "__index__"):
             raise AssertionError(f"expected an id, not {type(token).__name__}")  # as in tiktoken
-        return token in self._special_token_values
+        return token in self._internals.special_ids
 
     def _encode_single_piece(self, text_or_bytes: str | bytes) -> list[int]:
         """The ids of one word, with no splitting."""
-        ids: list[int] = self._router.stages.encode_words([_as_bytes(text_or_bytes)])[0].tolist()
+        ids: list[int] = self._internals.router.stages.encode_words([_as_bytes(text_or_bytes)])[0].tolist()
         return ids
 
     def _encode_only_native_bpe(self, text: str) -> list[int]:
@@ -177,14 +184,14 @@ class TiktokenApi(Base):
             valid = text.decode()
         except UnicodeDecodeError as error:
             return self._unstable.encode_broken(
-                text[: error.start].decode(), text[error.start :], self._plain
+                text[: error.start].decode(), text[error.start :], self._internals.plain
             )
         return self.encode_ordinary(valid)
 
     @cached_property
     def _other_ids(self) -> dict[bytes, int]:
         """The tokens that merging does not know, by their bytes."""
-        vocabulary = self._vocabulary
+        vocabulary = self._internals.vocabulary
         ids = {bytes([byte]): i for byte, i in enumerate(vocabulary.model.byte_fallback or ())}
         return ids | {token.text.encode(): token.id for token in vocabulary.added}
 
@@ -192,7 +199,7 @@ class TiktokenApi(Base):
     def _unstable(self) -> Unstable:
         from fastbpe._encoding.unstable import Unstable
 
-        return Unstable(self._router, self._decoding.table)
+        return Unstable(self._internals.router, self._internals.decoding.table)
 
 
 def _as_bytes(text_or_bytes: str | bytes) -> bytes:

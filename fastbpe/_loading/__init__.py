@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from fastbpe._encoding import DEFAULT_CACHE_BYTES, Encoding
+from fastbpe._encoding import DEFAULT_CACHE_BYTES, Encoding, from_vocabulary
 from fastbpe._loading import folders
 from fastbpe._util.errors import VocabularyError
 from fastbpe._vocabulary import patterns
@@ -45,7 +45,7 @@ def load(
         )
     if special_tokens is not None:
         vocabulary = _with_special_tokens(vocabulary, special_tokens)
-    return Encoding._from_vocabulary(vocabulary, cache_bytes=cache_bytes)
+    return from_vocabulary(vocabulary, cache_bytes=cache_bytes)
 
 
 def named_pattern(pattern: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fastbpe import _formats
-from fastbpe._encoding import Encoding
+from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._loading import folders
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._vocabulary.steps import Vocabulary
@@ -14,7 +14,7 @@ from fastbpe._vocabulary.steps import Vocabulary
 def read(source: Any) -> Vocabulary:
     kind = type(source).__name__
     if isinstance(source, Encoding):
-        return source._vocabulary
+        return encoding_internals(source).vocabulary
     if hasattr(source, "_mergeable_ranks") and hasattr(source, "_pat_str"):  # tiktoken
         return from_ranks(
             source.name,
@@ -39,7 +39,7 @@ def read(source: Any) -> Vocabulary:
 
 def from_ranks(*arguments: Any, **options: Any) -> Vocabulary:
     """The vocabulary that the arguments of tiktoken's Encoding describe."""
-    return folders.completed(Encoding(*arguments, **options)._vocabulary)
+    return folders.completed(encoding_internals(Encoding(*arguments, **options)).vocabulary)
 
 
 def _from_tokenizers(tokenizer: Any, name: str) -> Vocabulary:

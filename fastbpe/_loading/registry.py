@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from fastbpe._encoding import Encoding
+from fastbpe._encoding import Encoding, from_vocabulary
 from fastbpe._formats import as_utf8, read
 from fastbpe._formats.files import read_file
 from fastbpe._formats.rank_parser import parse_ranks
@@ -127,7 +127,7 @@ def get_encoding(encoding_name: str) -> Encoding:
                     "fastbpe.load takes files and Hub models"
                 )
             if encoding_name not in _encodings:
-                _encodings[encoding_name] = Encoding._from_vocabulary(vocabulary(encoding_name))
+                _encodings[encoding_name] = from_vocabulary(vocabulary(encoding_name))
     return _encodings[encoding_name]
 
 

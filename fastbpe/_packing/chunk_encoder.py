@@ -10,7 +10,8 @@ import numpy as np
 
 from fastbpe._documents.block import Block
 from fastbpe._documents.records import gather
-from fastbpe._encoding.base import framed
+from fastbpe._encoding import encoding_internals
+from fastbpe._encoding.internals import framed
 from fastbpe._packing.sources import Chunk
 from fastbpe._util.checks import check_integer
 from fastbpe._util.text import as_str
@@ -33,7 +34,7 @@ def token_id(name: str, token: int | str | None, encoding: Encoding | None) -> i
     if token is None:
         return None
     if encoding is not None:
-        return encoding._token_id(token, name)
+        return encoding_internals(encoding).token_id(token, name)
     if isinstance(token, str):
         raise ValueError(f"{name}={token!r} is text, which needs an encoding: pass one, or an id")
     return check_integer(name, token, 0, MAX_ID)
@@ -50,7 +51,7 @@ class ChunkEncoder:
 
     def identity(self) -> dict[str, Any]:
         return {
-            "vocabulary": None if self.encoding is None else self.encoding._fingerprint,
+            "vocabulary": None if self.encoding is None else encoding_internals(self.encoding).fingerprint,
             "bos": self.bos,
             "eos": self.eos,
             "allowed_special": "all" if self.allowed_special == "all" else sorted(self.allowed_special),
@@ -152,7 +153,11 @@ class ChunkEncoder:
 
     def _frame(self, is_text: bool) -> tuple[int, int]:
         """How many ids go before a document's own, and how many after."""
-        template = self.encoding._template(self.add_special_tokens) if self.encoding and is_text else ((), ())
+        template = (
+            encoding_internals(self.encoding).template(self.add_special_tokens)
+            if self.encoding and is_text
+            else ((), ())
+        )
         before, after = framed(template, self.bos, self.eos)
         return len(before), len(after)
 

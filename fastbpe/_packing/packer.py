@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, Literal
 
-from fastbpe._corpus.corpus import Corpus
+from fastbpe._corpus.corpus import Corpus, corpus_internals
 from fastbpe._corpus.sharding import WorkerInfo
-from fastbpe._encoding import Encoding, check_encoding
-from fastbpe._encoding.base import Specials, check_specials
+from fastbpe._encoding import Encoding, check_encoding, encoding_internals
+from fastbpe._encoding.internals import Specials, check_specials
 from fastbpe._packing import checkpoint as states
 from fastbpe._packing.ahead import ahead
 from fastbpe._packing.batch_spec import Batch, BatchSpec
@@ -148,28 +148,28 @@ class Packer:
         self._layout.pad = state["options"]["pad"]  # the default, 0, need not be an id of the encoding
         self._epoch = state["epoch"]
         if state["place"] is not None:
-            place, seat = PackerPosition(**state["place"][0]), WorkerInfo(**state["place"][1])
+            place, worker = PackerPosition(**state["place"][0]), WorkerInfo(**state["place"][1])
             if state["loaded"]:
-                self._loaded = place, seat
+                self._loaded = place, worker
             else:
-                self._latest = Run(place), seat
+                self._latest = Run(place), worker
 
     def __iter__(self) -> Iterator[Batch]:
         if self._only_pass is not None:
             return self._only_pass
-        seat = self._seat()
-        place, saved_seat = self._loaded or (PackerPosition.start(self._chosen_epoch()), seat)
-        if saved_seat != seat:
-            states.compare(self._settings(saved_seat), self._settings(seat))
+        worker = self._worker_info()
+        place, saved_worker = self._loaded or (PackerPosition.start(self._chosen_epoch()), worker)
+        if saved_worker != worker:
+            states.compare(self._settings(saved_worker), self._settings(worker))
         run, steps = Run(place), self._steps
-        self._loaded, self._latest = None, (run, seat)
+        self._loaded, self._latest = None, (run, worker)
         self._identity = None  # a list may have been reshuffled since the last epoch
         if steps is not None:  # the workers of a data loader share them
-            steps = len(range(seat.worker, steps, seat.workers))
-        chunks = self._source.chunks(seat, place.epoch, place.cursor, steps is not None)
-        if self._prefetch and self._corpus is not None and not self._corpus._holds_ids:
+            steps = len(range(worker.worker, steps, worker.workers))
+        chunks = self._source.chunks(worker, place.epoch, place.cursor, steps is not None)
+        if self._prefetch and self._corpus is not None and not corpus_internals(self._corpus).holds_ids:
             chunks = ahead(chunks, lambda _: 1, 2)  # files are parsed while the last block is encoded
-        stretches = plan(chunks, self._tokenizer, self._layout, seat)
+        stretches = plan(chunks, self._tokenizer, self._layout, worker)
         # Ids in memory are packed faster than a thread can hand them over.
         if self._prefetch and (self._corpus is not None or self._tokenizer.encoding is not None):
             stretches = ahead(stretches, _weight, self._prefetch * self._layout.size)
@@ -193,25 +193,25 @@ class Packer:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was given out, as plain data that JSON can hold."""
-        place, seat = self._place()
-        return states.save(place, self._settings(seat))
+        place, worker = self._place()
+        return states.save(place, self._settings(worker))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from a saved place. A state of any other run is a ValueError."""
         if self._only_pass is not None:
             raise ValueError("this Packer has begun on a source that can be read only once: make a new one")
-        seat, self._identity = self._seat(), None
-        self._loaded = states.load(state, self._settings(seat)), seat
+        worker, self._identity = self._worker_info(), None
+        self._loaded = states.load(state, self._settings(worker)), worker
         self._epoch = self._loaded[0].epoch
 
-    def _seat(self) -> WorkerInfo:
-        return WorkerInfo() if self._corpus is None else self._corpus._seat()
+    def _worker_info(self) -> WorkerInfo:
+        return WorkerInfo() if self._corpus is None else corpus_internals(self._corpus).worker_info()
 
     def _chosen_epoch(self) -> int:
         if self._epoch is not None:
             return self._epoch
         if self._corpus is not None:
-            return self._corpus._epoch
+            return corpus_internals(self._corpus).epoch
         # A streaming dataset may have been given its epoch. With steps, we move that on ourselves.
         source = self._source.documents
         epoch = getattr(source, "epoch", 0) if hasattr(source, "set_epoch") and self._steps is None else 0
@@ -222,9 +222,9 @@ class Packer:
             return self._loaded
         if self._latest:
             return self._latest[0].place, self._latest[1]
-        return PackerPosition.start(self._chosen_epoch()), self._seat()
+        return PackerPosition.start(self._chosen_epoch()), self._worker_info()
 
-    def _settings(self, seat: WorkerInfo) -> dict[str, Any]:
+    def _settings(self, worker: WorkerInfo) -> dict[str, Any]:
         """All that decides the batches. The number of steps does not: a run may be extended."""
         if self._identity is None:
             self._identity = {
@@ -234,7 +234,7 @@ class Packer:
                 "mask_field": self._source.mask_field,
                 "use of steps": self._steps is not None,
             }
-        return {**self._identity, **seat._asdict()}
+        return {**self._identity, **worker._asdict()}
 
 
 def _weight(pieces: PieceTable) -> int:
@@ -243,10 +243,16 @@ def _weight(pieces: PieceTable) -> int:
 
 
 def _check_corpus(corpus: Corpus, encoding: Encoding | None) -> None:
-    if encoding is None and not corpus._holds_ids:
+    if encoding is None and not corpus_internals(corpus).holds_ids:
         raise TypeError("the corpus holds text: give the Packer an encoding")
-    files = {reader.vocabulary: reader.file for reader in corpus._readers if reader.vocabulary}
-    wanted = encoding._fingerprint if encoding is not None and files else next(iter(files), None)
+    files = {
+        reader.vocabulary: reader.file for reader in corpus_internals(corpus).readers if reader.vocabulary
+    }
+    wanted = (
+        encoding_internals(encoding).fingerprint
+        if encoding is not None and files
+        else next(iter(files), None)
+    )
     for vocabulary, file in files.items():
         if vocabulary != wanted:
             other = f"that of {files[wanted]}" if wanted in files else f"the Packer's encoding: {SAME_SOURCE}"

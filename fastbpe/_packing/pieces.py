@@ -52,9 +52,9 @@ class PieceTable:
 
 
 def plan(
-    chunks: Chunks, tokenizer: ChunkEncoder, layout: BatchSpec, seat: WorkerInfo
+    chunks: Chunks, tokenizer: ChunkEncoder, layout: BatchSpec, worker: WorkerInfo
 ) -> Generator[PieceTable, None, None]:
-    stretches = _stretches(chunks, tokenizer, layout, seat)
+    stretches = _stretches(chunks, tokenizer, layout, worker)
     if layout.strategy == "concat":
         yield from stretches
         return
@@ -76,14 +76,14 @@ def plan(
 
 
 def _stretches(
-    chunks: Chunks, tokenizer: ChunkEncoder, layout: BatchSpec, seat: WorkerInfo
+    chunks: Chunks, tokenizer: ChunkEncoder, layout: BatchSpec, worker: WorkerInfo
 ) -> Iterator[PieceTable]:
     """Whole documents. An endless source ends here if, epoch after epoch, they all come to nothing."""
     idle = epoch = 0
     for cursor, chunk in chunks:
         pieces = _whole_documents(cursor, chunk, tokenizer(chunk), layout)
         idle, epoch = 0 if pieces.positions else idle + (epoch_of(cursor) != epoch), epoch_of(cursor)
-        if idle > seat.patience:
+        if idle > worker.max_empty_epochs:
             return
         yield pieces
 

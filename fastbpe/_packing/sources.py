@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fastbpe._corpus.corpus import Corpus
+from fastbpe._corpus.corpus import Corpus, corpus_internals
 from fastbpe._corpus.ordering import Cursor, epochs
 from fastbpe._corpus.sharding import WorkerInfo
 from fastbpe._documents.arrow import text_block
@@ -75,8 +75,8 @@ class DocumentSource(ABC):
         """What tells it from other sources, as far as that is cheap to learn."""
 
     @abstractmethod
-    def chunks(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        """The seat's share of one epoch, or of all from there on."""
+    def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
+        """The worker's share of one epoch, or of all from there on."""
 
 
 class CorpusSource(DocumentSource):
@@ -84,20 +84,22 @@ class CorpusSource(DocumentSource):
 
     def __init__(self, documents: Corpus, field: str, mask_field: str | None) -> None:
         super().__init__(documents, field, mask_field)
-        if field not in ("input_ids", documents._options.field):
+        if field not in ("input_ids", corpus_internals(documents).options.field):
             raise ValueError(f"a corpus chooses its own field: use Corpus(..., field={field!r})")
-        for reader in documents._readers if mask_field is not None else ():
+        for reader in corpus_internals(documents).readers if mask_field is not None else ():
             if not reader.has_fields:
                 raise ValueError(f"{reader.file} has no fields, so none named {mask_field!r}")
 
     def identity(self) -> dict[str, Any]:
         return {
             "source": "Corpus",
-            **{f"corpus {key}": value for key, value in self.documents._identity.items()},
+            **{f"corpus {key}": value for key, value in corpus_internals(self.documents).identity.items()},
         }
 
-    def chunks(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        for place, block in self.documents._stream(seat, epoch, cursor, endless, self.mask_field):
+    def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
+        for place, block in corpus_internals(self.documents).stream(
+            worker, epoch, cursor, endless, self.mask_field
+        ):
             yield place, Chunk(block, partial(_by_its_start, block), delimited=block.holds_ids)
 
 
@@ -132,18 +134,18 @@ class IterableSource(DocumentSource):
             identity["source checksum"] = checksum
         return identity
 
-    def chunks(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
+    def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
         if _is(self.documents, "datasets", "IterableDataset") and getattr(
             self.documents, "_distributed", None
         ):
-            seat = seat._replace(rank=0, world_size=1)  # split_dataset_by_node has done that part
-        return epochs(partial(self._read, seat), seat, epoch, cursor, endless)
+            worker = worker._replace(rank=0, world_size=1)  # split_dataset_by_node has done that part
+        return epochs(partial(self._read, worker), worker, epoch, cursor, endless)
 
-    def _read(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
-        source, step = self.documents, seat.total
+    def _read(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
+        source, step = self.documents, worker.total
         if hasattr(source, "set_epoch"):
             source.set_epoch(epoch)
-        index = cursor["index"] if cursor else seat.turn(epoch)
+        index = cursor["index"] if cursor else worker.turn(epoch)
         documents: Iterator[Any]
         if self._indexed:
             documents = map(source.__getitem__, range(index, len(source), step))
@@ -195,14 +197,14 @@ class ArrowSource(DocumentSource):
             "source checksum": zlib.crc32(ascii(sample).encode()),
         }
 
-    def chunks(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        return epochs(partial(self._read, seat), seat, epoch, cursor, endless)
+    def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
+        return epochs(partial(self._read, worker), worker, epoch, cursor, endless)
 
-    def _read(self, seat: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
+    def _read(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
         length = len(self.documents)
-        rows = 1024 if seat.total == 1 else min(max(length // (32 * seat.total), 1), 1024)
-        first, skip = (cursor["row"], cursor["block"]) if cursor else (seat.turn(epoch) * rows, 0)
-        for start in range(first, length, rows * seat.total):
+        rows = 1024 if worker.total == 1 else min(max(length // (32 * worker.total), 1), 1024)
+        first, skip = (cursor["row"], cursor["block"]) if cursor else (worker.turn(epoch) * rows, 0)
+        for start in range(first, length, rows * worker.total):
             row = start
             for index, block in enumerate(self._block(start, start + rows).split()):
                 if index >= skip:

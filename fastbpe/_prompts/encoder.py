@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from fastbpe._encoding import check_encoding
-from fastbpe._encoding.base import Specials
+from fastbpe._encoding import check_encoding, encoding_internals
+from fastbpe._encoding.internals import Specials
 from fastbpe._prompts.cuts import Cutter, cutter_for
 from fastbpe._prompts.packed import PackedIds, to_list
 from fastbpe._prompts.segment_reader import runs_of
@@ -48,8 +48,8 @@ class _Options:
     """All that follows from one value of `allowed_special`."""
 
     def __init__(self, encoding: Encoding, selection: Selection, secret: str) -> None:
-        self._router, self._selection = encoding._router, selection
-        self.allowed = selection.allowed.intersection(encoding._special_tokens)
+        self._router, self._selection = encoding_internals(encoding).router, selection
+        self.allowed = selection.allowed.intersection(encoding_internals(encoding).special_tokens)
         self._secret = secret
 
     @cached_property
@@ -210,7 +210,7 @@ class PromptEncoder:
         self, text: str | Segments, allowed: Specials, template: bool
     ) -> tuple[str, Cutter, Hashable]:
         """The text to look up, what encodes it, and the key of its tree."""
-        selection = self._encoding._select(allowed)
+        selection = encoding_internals(self._encoding).select(allowed)
         options = self._options.get(selection)
         if options is None:
             if len(self._options) >= _KEPT_OPTIONS:
@@ -228,7 +228,7 @@ class PromptEncoder:
     ) -> Ids:
         _check_scope(scope)
         text, cutter, key = self._prepare(text, allowed, template)
-        before, after = self._encoding._template(template)
+        before, after = encoding_internals(self._encoding).template(template)
         with self._lock:
             store = self._store
             tree = store.trees.get(key)

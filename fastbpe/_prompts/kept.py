@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, SupportsIndex
 
 from fastbpe._core.texts import Texts
-from fastbpe._encoding import Encoding, check_encoding
-from fastbpe._encoding.base import Specials
+from fastbpe._encoding import Encoding, check_encoding, encoding_internals
 from fastbpe._encoding.inputs import as_texts
+from fastbpe._encoding.internals import Specials
 from fastbpe._prompts.packed import KeptPrompt, PackedIds, keep_short
 from fastbpe._util.arrow import is_arrow
 from fastbpe._util.checks import check_integer, not_text, thread_count
@@ -33,8 +33,14 @@ def filter_by_length(
     """The `index` and `ids` of each text that has at most `max_length` ids, in order."""
     check_encoding(encoding)
     max_length = min(check_integer("max_length", max_length, 0), sys.maxsize - 1)
-    pipeline, selection = encoding._router, encoding._select(allowed_special)
-    threads, (before, after) = thread_count(num_threads), encoding._template(add_special_tokens)
+    pipeline, selection = (
+        encoding_internals(encoding).router,
+        encoding_internals(encoding).select(allowed_special),
+    )
+    threads, (before, after) = (
+        thread_count(num_threads),
+        encoding_internals(encoding).template(add_special_tokens),
+    )
     long = _LONG * max_length + 256
     kept: list[KeptPrompt] = []
     batch: dict[int, str] = {}
@@ -99,8 +105,13 @@ class KeepsIds:
         key = _key(encoding, text, allowed_special, add_special_tokens)
         kept: Any = getattr(self, _SLOT, ())
         if kept[:3] != key:
-            template = encoding._template(add_special_tokens)
-            kept = (*key, PackedIds(encoding._router.encode_flat(Texts([text]), key[1], 0, *template)[0]))
+            template = encoding_internals(encoding).template(add_special_tokens)
+            kept = (
+                *key,
+                PackedIds(
+                    encoding_internals(encoding).router.encode_flat(Texts([text]), key[1], 0, *template)[0]
+                ),
+            )
             object.__setattr__(self, _SLOT, kept)
         ids: PackedIds = kept[3]
         return ids
@@ -133,4 +144,4 @@ def _key(encoding: Encoding, text: str, allowed: Specials, template: bool) -> tu
     check_encoding(encoding)
     if not isinstance(text, str):
         raise not_text(text)
-    return text, encoding._select(allowed), bool(template)
+    return text, encoding_internals(encoding).select(allowed), bool(template)

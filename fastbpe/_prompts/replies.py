@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastbpe._core.rules import Rules
+from fastbpe._encoding import encoding_internals
 from fastbpe._encoding.decoder import DecodeTable
 from fastbpe._prompts.prefixes import common_bytes
 from fastbpe._util.lazy import cached_property
@@ -41,9 +42,9 @@ class Splice(NamedTuple):
 class Speller:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
-        self._decoding = decoding = encoding._decoding
+        self._decoding = decoding = encoding_internals(encoding).decoding
         self._no_rules = Rules()
-        vocabulary = encoding._vocabulary
+        vocabulary = encoding_internals(encoding).vocabulary
         model = vocabulary.model
         self._lengths = lengths = np.zeros(encoding.n_vocab, np.int64)
         lengths[: model.tokens.size] = np.diff(model.tokens.offsets)
@@ -123,7 +124,7 @@ class Speller:
 
     def _bridge(self, fresh: Ids, skip: int) -> tuple[Ids, ...] | None:
         """Ids for what `fresh` spells after `skip` bytes, with the first words encoded anew."""
-        engine, scans = self._encoding._router.engine, self._encoding.path == "fast"
+        engine, scans = encoding_internals(self._encoding).router.engine, self._encoding.path == "fast"
         head = fresh[:_RESYNC]
         others = np.flatnonzero(self._kinds[head])
         run = head[: others[0]] if len(others) else head
@@ -173,7 +174,7 @@ class Speller:
     @cached_property
     def _markers(self) -> tuple[list[bytes], frozenset[bytes], int]:
         """The added tokens that are not white space, their beginnings, and a length that none exceeds."""
-        vocabulary = self._encoding._vocabulary
+        vocabulary = encoding_internals(self._encoding).vocabulary
         texts = [vocabulary.model.unmarked(token.text) for token in vocabulary.added]
         markers = [text.encode() for text in texts if text.strip()]
         beginnings = frozenset(marker[:end] for marker in markers for end in range(1, len(marker)))

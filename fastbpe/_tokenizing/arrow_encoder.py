@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from fastbpe._documents.reader import missing_field
-from fastbpe._encoding import Encoding, check_encoding
-from fastbpe._encoding.base import Specials
+from fastbpe._encoding import Encoding, check_encoding, encoding_internals
+from fastbpe._encoding.internals import Specials
 from fastbpe._util.checks import check_integer
 from fastbpe._util.lazy import require
 from fastbpe._util.pickles import check_format
@@ -45,11 +45,11 @@ class ArrowEncoder:
         check_encoding(enc, "enc")
         if not (isinstance(field, str) and isinstance(output, str)):
             raise TypeError("field and output must be names of columns")
-        enc._select(allowed_special)  # a mistake shows here, not in a worker
+        encoding_internals(enc).select(allowed_special)  # a mistake shows here, not in a worker
         self._encoding, self._field, self._output, self._keep_text = enc, field, output, bool(keep_text)
         self._options: dict[str, Any] = {
-            "bos": None if bos is None else enc._token_id(bos, "bos"),
-            "eos": None if eos is None else enc._token_id(eos, "eos"),
+            "bos": None if bos is None else encoding_internals(enc).token_id(bos, "bos"),
+            "eos": None if eos is None else encoding_internals(enc).token_id(eos, "eos"),
             # Sorted, since `datasets` finds its cache by a hash of the pickle.
             "allowed_special": "all" if allowed_special == "all" else sorted(allowed_special or ()),
             "add_special_tokens": bool(add_special_tokens),

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._corpus.sharding import describe
 from fastbpe._documents.block import Block, scattered
 from fastbpe._documents.records import gather
-from fastbpe._encoding.base import framed
+from fastbpe._encoding import encoding_internals
+from fastbpe._encoding.internals import framed
 from fastbpe._shards.shard_formats import SHARD_FORMATS, ShardFormat
 from fastbpe._shards.writer import ShardWriter
 
@@ -81,8 +83,10 @@ class BlockEncoder:
 
     def __init__(self, encoding: Encoding, settings: Settings) -> None:
         self._encoding, self._dtype, self._eos = encoding, settings.dtype, settings.eos
-        self._selection = encoding._select(settings.allowed_special)
-        before, after = framed(encoding._template(settings.add_special_tokens), settings.bos, settings.eos)
+        self._selection = encoding_internals(encoding).select(settings.allowed_special)
+        before, after = framed(
+            encoding_internals(encoding).template(settings.add_special_tokens), settings.bos, settings.eos
+        )
         if settings.layout.delimiter_first:
             before, after = framed((before, after[:-1]), settings.eos, None)
         self._before, self._after = before, after
@@ -94,7 +98,7 @@ class BlockEncoder:
             ids, offsets = self._delimit(block)
         else:
             threads = threads if len(block.data) > _HUGE_BLOCK else 1
-            ids, offsets = self._encoding._router.encode_flat(
+            ids, offsets = encoding_internals(self._encoding).router.encode_flat(
                 block.texts(), self._selection, threads, self._before, self._after
             )
         return Block(ids.astype(self._dtype, copy=False), offsets, block.skipped)
@@ -124,7 +128,7 @@ class Job:
         self.encoding, self.settings, self.threads = encoding, settings, threads
         self.encoder = BlockEncoder(encoding, settings)
         self._corpus = corpus
-        self._files = [reader.file for reader in corpus._readers]
+        self._files = [reader.file for reader in corpus_internals(corpus).readers]
         self.size = sum(file.size for file in self._files)
         # Enough parts for a cluster, whatever its size. Each unit of a remote file is a request.
         self._part_bytes = min(max(self.size >> 8, 1 << 16), 1 << 28)
@@ -132,7 +136,7 @@ class Job:
         self._unit_bytes = min(self._part_bytes, 1 << 25 if remote else 1 << 22)
 
     def units(self) -> Iterator[Unit]:
-        return self._corpus._units(self._unit_bytes)
+        return corpus_internals(self._corpus).units(self._unit_bytes)
 
     def parts(self) -> Iterator[list[Unit]]:
         units, size = [], 0
@@ -149,11 +153,11 @@ class Job:
         """The part of the manifest that is known beforehand. It holds no path and no time."""
         encoding = self.encoding
         return {
-            "vocabulary": {"name": encoding.name, "fingerprint": encoding._fingerprint},
+            "vocabulary": {"name": encoding.name, "fingerprint": encoding_internals(encoding).fingerprint},
             "settings": vars(self.settings),
             "inputs": {
                 "files": [{"name": file.name, "bytes": file.size} for file in self._files],
-                "sample": describe(self._corpus._readers)["checksum of sampled content"],
+                "sample": describe(corpus_internals(self._corpus).readers)["checksum of sampled content"],
             },
         }
 

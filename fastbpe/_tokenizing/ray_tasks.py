@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from fastbpe._encoding import encoding_internals
 from fastbpe._tokenizing import parts
 from fastbpe._tokenizing.job import BlockEncoder, Job, Settings
 from fastbpe._util.lazy import require
@@ -113,7 +114,7 @@ def write_parts(
     ray: Any, job: Job, folder: Folder, todo: dict[int, list[Unit]], cpus: int, reach: Callable[[int], object]
 ) -> None:
     # In a list, the reference reaches a task as it is, and is fetched only by a worker that lacks it.
-    common = job.settings, job.encoding._fingerprint, [ray.put(job.encoding)], cpus
+    common = job.settings, encoding_internals(job.encoding).fingerprint, [ray.put(job.encoding)], cpus
     calls = [(folder.parts, part, units, *common) for part, units in todo.items()]
     sizes, done = [sum(unit.size for unit in units) for units in todo.values()], 0
     for number, _ in _results(ray, _part, cpus, calls):

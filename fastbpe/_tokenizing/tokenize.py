@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Literal
 
-from fastbpe._corpus.corpus import Corpus, Path, listed_paths
+from fastbpe._corpus.corpus import Corpus, Path, corpus_internals, listed_paths
 from fastbpe._corpus.listing import inputs_apart
-from fastbpe._encoding import Encoding, check_encoding
-from fastbpe._encoding.base import Specials
+from fastbpe._encoding import Encoding, check_encoding, encoding_internals
+from fastbpe._encoding.internals import Specials
 from fastbpe._shards.manifest import Manifest
 from fastbpe._shards.shard_formats import SHARD_FORMATS
 from fastbpe._tokenizing import single_process
@@ -82,18 +82,18 @@ def tokenize(
     output = os.path.abspath(os.path.expanduser(output))
 
     corpus = _corpus(enc, paths, output, field, input_format, separator, on_error)
-    options = corpus._options
+    options = corpus_internals(corpus).options
     settings = Settings(
         format=format,
         dtype=layout.dtype(enc.n_vocab),
         shard_size=shard_size or layout.default_size,
         validation=float(validation),
-        bos=None if bos is None else enc._token_id(bos, "bos"),
-        eos=enc._token_id(eos, "eos"),
+        bos=None if bos is None else encoding_internals(enc).token_id(bos, "bos"),
+        eos=encoding_internals(enc).token_id(eos, "eos"),
         allowed_special=_allowed(enc, allowed_special),
         add_special_tokens=bool(add_special_tokens),
         field=options.field,
-        input_format=corpus._format,
+        input_format=corpus_internals(corpus).format,
         separator=options.delimiter if options.separator is None else options.separator,
     )
     job = Job(enc, corpus, settings, threads)
@@ -112,12 +112,12 @@ def _corpus(
     if not isinstance(paths, Corpus):
         inputs = inputs_apart([os.fsdecode(path) for path in listed_paths(paths)], format, output)
         paths = Corpus(inputs, field=field, format=format, separator=separator, on_error=on_error)
-    elif paths._shuffle or paths._weights or paths._ranks:
+    elif corpus_internals(paths).shuffle or corpus_internals(paths).weights or corpus_internals(paths).ranks:
         raise ValueError("shards keep the files' order: give shuffle, weights and rank when you read them")
     elif (field, format, separator, on_error) != ("text", None, None, "raise"):
         raise ValueError("a Corpus has its own field, format, separator and on_error: give them to it")
-    for reader in paths._readers:
-        if reader.vocabulary not in (None, enc._fingerprint):
+    for reader in corpus_internals(paths).readers:
+        if reader.vocabulary not in (None, encoding_internals(enc).fingerprint):
             raise ValueError(
                 f"{reader.file} holds the ids of another vocabulary than {enc.name}: {SAME_SOURCE}"
             )
@@ -125,7 +125,7 @@ def _corpus(
 
 
 def _allowed(enc: Encoding, allowed: Specials) -> list[str]:
-    enc._select(allowed)  # checks the argument
+    encoding_internals(enc).select(allowed)  # checks the argument
     return sorted(enc.special_tokens_set if allowed == "all" else enc.special_tokens_set & set(allowed or ()))
 
 

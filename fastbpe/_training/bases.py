@@ -11,7 +11,7 @@ import numpy as np
 
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
-from fastbpe._encoding import Encoding
+from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._encoding.engine_plan import lacks_bytes
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.native import as_array, make_model
@@ -40,7 +40,7 @@ def _from_bytes(pattern: str) -> Vocabulary:
 
 
 def _from_encoding(base: Encoding) -> tuple[Vocabulary, set[bytes]]:
-    vocabulary = base._vocabulary._replace(
+    vocabulary = encoding_internals(base).vocabulary._replace(
         name=f"{base.name}_extended", bos_id=base.bos_id, eos_id=base.eos_id
     )
     model = vocabulary.model

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +12,8 @@ import numpy as np
 
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
-from fastbpe._encoding import Encoding
+from fastbpe._corpus.corpus import Corpus, corpus_blocks, corpus_internals
+from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._encoding.inputs import as_texts
 from fastbpe._training.words import BadText, WordCounter
 from fastbpe._util.arrow import is_arrow
@@ -42,8 +42,8 @@ class Census:
     """The words that one encoding's steps find. With `trails`, it also keeps the order that they came in."""
 
     def __init__(self, encoding: Encoding, trails: bool = False) -> None:
-        self._router = pipeline = encoding._router
-        self._selection = encoding._select("all")
+        self._router = pipeline = encoding_internals(encoding).router
+        self._selection = encoding_internals(encoding).select("all")
         scanner, mark = pipeline.plan.scanner, pipeline.vocabulary.model.space_mark
         self._general = scanner is None
         if scanner == "none" and mark:  # SentencePiece does not split to encode, but does to train
@@ -147,11 +147,10 @@ def _length(source: Any) -> int | None:
 
 
 def _batches(source: Any) -> Iterator[Texts]:
-    corpora = sys.modules.get("fastbpe._corpus.corpus")
-    if corpora is not None and isinstance(source, corpora.Corpus):
-        if source._holds_ids:
+    if isinstance(source, Corpus):
+        if corpus_internals(source).holds_ids:
             raise ValueError("this corpus holds token ids, and training needs text")
-        for block in source._blocks():
+        for block in corpus_blocks(source):
             yield block.texts()
     elif isinstance(source, (str, bytes, bytearray)) or is_arrow(source):
         yield as_texts(cast(Any, source))  # it refuses a lone text

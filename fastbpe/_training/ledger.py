@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from fastbpe._encoding import Encoding
+from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._formats.native import as_array, make_model
 from fastbpe._vocabulary.model import MAX_ID, Model, TokenBytes
 
@@ -25,7 +25,7 @@ class Ledger:
     def __init__(self, base: Encoding, size: int) -> None:
         """`base` has a list of merges, and owns the ids below `size`."""
         self._base = base
-        self._model = base._vocabulary.model
+        self._model = encoding_internals(base).vocabulary.model
         self.ids = self._model.tokens.to_ids()
         self.tokens = [b""] * size
         for token, i in self.ids.items():
@@ -129,7 +129,7 @@ class Ledger:
 
     def _encode(self, word: bytes) -> Parts:
         """Slow, and only for a token that two merges claim."""
-        ids = tuple(self._base._router.stages.encode_words([word])[0].tolist())
+        ids = tuple(encoding_internals(self._base).router.stages.encode_words([word])[0].tolist())
         while found := [
             (*self._merges[ids[start:end]], start, end)
             for start in range(len(ids))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, get_args
 
-from fastbpe._encoding import Encoding, check_encoding
+from fastbpe._encoding import Encoding, check_encoding, encoding_internals
 from fastbpe._util.checks import check_choice, check_integer
 from fastbpe._vocabulary.model import MAX_ID, MAX_PARTS
 
@@ -41,7 +41,7 @@ def new_specials(texts: Iterable[str], base: Encoding | None) -> list[str]:
             raise ValueError(f"a special token cannot be empty or hold a surrogate, as {text!r} does")
     if isinstance(texts, (set, frozenset)):  # a set's order differs from process to process
         listed.sort()
-    known = set() if base is None else {token.text for token in base._vocabulary.added}
+    known = set() if base is None else {token.text for token in encoding_internals(base).vocabulary.added}
     return [text for text in dict.fromkeys(listed) if text not in known]
 
 

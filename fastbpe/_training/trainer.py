@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from fastbpe._encoding import Encoding
+from fastbpe._encoding import Encoding, encoding_internals, from_vocabulary
 from fastbpe._training import bases, options
 from fastbpe._training.counting import Census, Words, read
 from fastbpe._training.learning import Limits, Order, learn, learn_boundless
@@ -102,10 +102,10 @@ class Trainer:
 
         start, banned = bases.starting_point(base, pattern)
         reader = self._with_specials(start, first)
-        scanner = reader._router.plan.scanner
+        scanner = encoding_internals(reader).router.plan.scanner
         if method == "boundless" and scanner is None:
             raise UnsupportedError(f"the method boundless needs a known pattern, and {pattern!r} is not one")
-        banned |= {token.text.encode() for token in reader._vocabulary.added}
+        banned |= {token.text.encode() for token in encoding_internals(reader).vocabulary.added}
         self._limits = Limits(widest, least, longest, _MAX_WORDS if scanner == "superbpe" else None, banned)
         self._ledger = Ledger(reader, first)
         self._vocabulary = bases.across_words(start) if method == "superbpe" else start
@@ -195,4 +195,4 @@ class Trainer:
         )
 
     def _with_specials(self, vocabulary: Vocabulary, first_id: int) -> Encoding:
-        return Encoding._from_vocabulary(bases.with_specials(vocabulary, self._specials, first_id))
+        return from_vocabulary(bases.with_specials(vocabulary, self._specials, first_id))

@@ -14,6 +14,7 @@ import pytest
 import zstandard
 
 from fastbpe import Corpus
+from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents import reader, text
 from tests.support.documents import COMPRESSORS, NAMES, TEXTS, jsonl, numbered, saved, table, write
 
@@ -138,7 +139,7 @@ def test_bad_records(tmp_path, name, bad, message, suffix):
     path = saved(tmp_path, name + suffix, COMPRESSORS.get(suffix, bytes)(content))
     options = {"separator": "\n"} if name == "a.txt" else {}
     with pytest.raises(ValueError, match=f"{name}{suffix}, line 52: {message}"):
-        [list(unit.blocks()) for unit in Corpus(path, **options)._units(100)]
+        [list(unit.blocks()) for unit in corpus_internals(Corpus(path, **options)).units(100)]
     ranks = [Corpus(path, on_error="skip", rank=rank, world_size=3, **options) for rank in range(3)]
     assert [document for corpus in ranks for document in corpus] == ["x"] * 51
     assert sum(corpus.skipped for corpus in ranks) == 1
@@ -184,7 +185,7 @@ def test_one_json_value_is_refused_after_any_number_of_blank_lines(tmp_path, bla
     corpus = Corpus(saved(tmp_path, "a.json", content), on_error="skip")
     for unit_bytes in (blank_lines // 3, 1 << 30):
         with pytest.raises(ValueError, match="one JSON value, not JSON Lines"):
-            [block for unit in corpus._units(unit_bytes) for block in unit.blocks()]
+            [block for unit in corpus_internals(corpus).units(unit_bytes) for block in unit.blocks()]
 
 
 @pytest.mark.parametrize("mark", ['"', "\0", "\r", "\n", ";;"])
@@ -204,7 +205,7 @@ def test_other_faults_of_a_file(tmp_path, monkeypatch):
             list(Corpus(saved(tmp_path, name, content.replace("\n", "\r")), on_error="skip"))
     with pytest.raises(ValueError, match="line 1: lines must end in LF or CRLF"):
         list(Corpus(saved(tmp_path, "a.csv", "text\r\r\t")))
-    cut_after_its_brace = Corpus(saved(tmp_path, "a.jsonl", '{"text": "x"}\n'))._units(1)
+    cut_after_its_brace = corpus_internals(Corpus(saved(tmp_path, "a.jsonl", '{"text": "x"}\n'))).units(1)
     assert [text for unit in cut_after_its_brace for b in unit.blocks() for text in b.documents()] == ["x"]
     with pytest.raises(ValueError, match="line 3: not valid CSV"):
         list(Corpus(saved(tmp_path, "a.csv", 'text\nx\n"open\ny\n'), on_error="skip"))
@@ -242,7 +243,9 @@ def test_bad_options(tmp_path, options):
 @pytest.mark.parametrize("unit_bytes", [3, 500, 1 << 20])
 def test_units_cover_a_file_once(tmp_path, name, unit_bytes):
     texts = numbered(40)
-    units = pickle.loads(pickle.dumps(list(Corpus(write(tmp_path / name, texts))._units(unit_bytes))))
+    units = pickle.loads(
+        pickle.dumps(list(corpus_internals(Corpus(write(tmp_path / name, texts))).units(unit_bytes)))
+    )
     assert [document for unit in units for block in unit.blocks() for document in block.documents()] == texts
     assert sum(unit.size for unit in units) == (tmp_path / name).stat().st_size
 
@@ -258,7 +261,9 @@ def test_units_of_text_give_what_a_plain_split_gives(tmp_path, separator):
         parts = (
             [part.strip("\n") for part in whole.split(separator) if part.strip()] if separator else [whole]
         )
-        units = Corpus(saved(tmp_path, "a.txt", content), separator=separator)._units(rng.choice([1, 2, 7]))
+        units = corpus_internals(Corpus(saved(tmp_path, "a.txt", content), separator=separator)).units(
+            rng.choice([1, 2, 7])
+        )
         found = [part for unit in units for block in unit.blocks() for part in block.documents()]
         assert found == list(filter(None, parts))
 

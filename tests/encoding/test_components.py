@@ -10,6 +10,7 @@ import sentencepiece
 from tokenizers import Tokenizer
 
 import fastbpe
+from fastbpe._encoding import encoding_internals
 from tests.support import encodings, generated, samples
 
 
@@ -41,7 +42,9 @@ def check_tokenizer_json(seed):
             assert row.tolist() == ids == expected.ids, where
             assert ours.count(text, **options) == len(ids), where
             limit = rng.randint(0, len(ids) + 1)
-            count = ours._router.stages.count(text, ours._select(allowed), limit)
+            count = encoding_internals(ours).router.stages.count(
+                text, encoding_internals(ours).select(allowed), limit
+            )
             assert count == min(ours.count(text, allowed_special=allowed), limit + 1), where
             assert list(map(tuple, spans.tolist())) == expected.offsets, where
         for ids in (flat[0].tolist(), flat.ids.tolist(), rng.choices(range(ours.n_vocab), k=6)):

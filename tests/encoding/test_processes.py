@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import fastbpe
+from fastbpe._encoding import encoding_internals
 from tests.support import generated, samples, vocabularies
 from tests.support.encodings import from_bytes, real, small
 from tests.support.interference import busy
@@ -56,8 +57,9 @@ def test_a_pickle_gives_the_same_encoding(name):
     encoding, text = real(name), samples.multilingual()[0] + "  [MASK]<s><|endoftext|>"
     twin = pickle.loads(pickle.dumps(encoding))
     assert exercise(twin, text) == exercise(encoding, text)
-    for attribute in ("name", "n_vocab", "bos_id", "eos_id", "path", "special_tokens_set", "_fingerprint"):
+    for attribute in ("name", "n_vocab", "bos_id", "eos_id", "path", "special_tokens_set"):
         assert getattr(twin, attribute) == getattr(encoding, attribute)
+    assert encoding_internals(twin).fingerprint == encoding_internals(encoding).fingerprint
 
 
 def test_pickles_keep_every_kind_of_step():

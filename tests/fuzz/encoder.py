@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 import fastbpe
 from fastbpe import _formats
 from fastbpe._core import dispatch
+from fastbpe._encoding import encoding_internals, from_vocabulary
 from fastbpe._vocabulary import patterns
 from tests.support import generated, samples, small_vocabularies, vocabularies
 from tests.support.engines import random_ranks
@@ -39,7 +40,9 @@ def source(number):
     rng = random.Random(number)
     if number >= MADE_UP:
         name = REAL[number % len(REAL)]
-        return fastbpe.load(vocabularies.path(name))._vocabulary, small_vocabularies.oracle(name)[0]
+        return encoding_internals(
+            fastbpe.load(vocabularies.path(name))
+        ).vocabulary, small_vocabularies.oracle(name)[0]
     if number % 2:
         document = generated.tokenizer_json(rng)
         oracle = Tokenizer.from_str(document)
@@ -52,7 +55,7 @@ def source(number):
         "special_tokens": {},
     }
     oracle = tiktoken.Encoding("made up", **options)
-    return fastbpe.Encoding("made up", **options)._vocabulary, oracle.encode_ordinary
+    return encoding_internals(fastbpe.Encoding("made up", **options)).vocabulary, oracle.encode_ordinary
 
 
 @functools.cache
@@ -60,7 +63,7 @@ def encoding_for(number, kernel):
     before = dispatch.kernel_name()
     dispatch.use_kernel(kernel)
     try:
-        return fastbpe.Encoding._from_vocabulary(source(number)[0], (0, 1 << 12, 1 << 20)[number % 3])
+        return from_vocabulary(source(number)[0], (0, 1 << 12, 1 << 20)[number % 3])
     finally:
         dispatch.use_kernel(before)
 

@@ -7,6 +7,7 @@ import random
 import zstandard
 
 import fastbpe
+from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents.jsonl import JsonLinesReader
 from tests.support import samples
 
@@ -56,8 +57,8 @@ def run(data, folder):
     texts = read(path, on_error="skip")
     assert read(path) in (texts, None)
     corpus = fastbpe.Corpus(path, on_error="skip")
-    reader = corpus._readers[0]
+    reader = corpus_internals(corpus).readers[0]
     if texts is not None and isinstance(reader, JsonLinesReader) and reader.file.is_plain():
         assert texts == plain_reading(data[1:])
-        units = corpus._units(len(data) // 3 + 1)
+        units = corpus_internals(corpus).units(len(data) // 3 + 1)
         assert texts == [text for unit in units for block in unit.blocks() for text in block.documents()]

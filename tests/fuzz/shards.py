@@ -9,6 +9,7 @@ import shutil
 from unittest import mock
 
 import fastbpe
+from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._shards import finding, manifest
 from tests.support.encodings import small
 
@@ -54,7 +55,10 @@ def check(path, changed, options):
     documents = [ids.tolist() for ids in corpus]
     assert changed or len(documents) == len(TEXTS)
     parts = [
-        ids.tolist() for unit in corpus._units(37) for block in unit.blocks() for ids in block.documents()
+        ids.tolist()
+        for unit in corpus_internals(corpus).units(37)
+        for block in unit.blocks()
+        for ids in block.documents()
     ]
     assert parts == documents
     packer = fastbpe.Packer(corpus, batch_size=2, seq_len=16, drop_last=False, prefetch=0)

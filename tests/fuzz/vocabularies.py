@@ -6,6 +6,7 @@ import random
 
 import fastbpe
 from fastbpe import _formats
+from fastbpe._encoding import encoding_internals, from_vocabulary
 from fastbpe._formats import json_parser, native
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.steps import Split
@@ -26,7 +27,10 @@ def seeds(folder):
     documents = [plain, small_vocabularies.tekken_json(), *(formats.tokenizer_json(rng) for _ in range(6))]
     return [
         small_vocabularies.rank_file(),
-        *(native.write(trained(method)._vocabulary) for method in ("bpe", "superbpe", "boundless", "bne")),
+        *(
+            native.write(encoding_internals(trained(method)).vocabulary)
+            for method in ("bpe", "superbpe", "boundless", "bne")
+        ),
         json.dumps(plain["model"]["vocab"]).encode() + PARTNER + merges.encode(),
         *(json.dumps(document, ensure_ascii=False).encode() for document in documents),
         *(generated.tokenizer_json(rng).encode() for _ in range(10)),
@@ -51,7 +55,7 @@ def run(data, folder):
         vocabulary = _formats.read(data, "fuzzed", lambda role: merges if role == "merges" else None)
         if vocabulary.family == "tiktoken" and not vocabulary.pre_tokenizer:
             vocabulary = vocabulary._replace(pre_tokenizer=(Split.tiktoken(patterns.R50K),))
-        encoding = fastbpe.Encoding._from_vocabulary(vocabulary, cache_bytes=0)
+        encoding = from_vocabulary(vocabulary, cache_bytes=0)
     except fastbpe.VocabularyError:
         return
     options = {"allowed_special": "all", "add_special_tokens": True}

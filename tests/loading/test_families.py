@@ -5,6 +5,7 @@ import random
 import pytest
 
 import fastbpe
+from fastbpe._encoding import encoding_internals
 from tests.support import small_vocabularies, vocabularies
 
 
@@ -16,7 +17,7 @@ def test_ids_and_text_equal_the_oracles(name):
     # Text made of the vocabulary's own tokens reaches the rare ones.
     rng, tokens = random.Random(name), list(encoding._mergeable_ranks)
     own = [b"".join(rng.choices(tokens, k=6)).decode(errors="ignore") for _ in range(300)]
-    added = [token.text for token in encoding._vocabulary.added]
+    added = [token.text for token in encoding_internals(encoding).vocabulary.added]
     marked = ["".join(rng.choices([*rng.choices(added, k=2), " ", "a", "\n"], k=6)) for _ in range(100)]
     texts = [*small_vocabularies.texts(), *own, *marked]
     for text, ids in zip(texts, encoding.encode_flat(texts), strict=True):

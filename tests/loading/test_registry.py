@@ -15,6 +15,7 @@ import tiktoken.model
 from tiktoken_ext import openai_public
 
 import fastbpe
+from fastbpe._encoding import encoding_internals
 from fastbpe._loading import download, hub, models, registry
 from tests.support import small_vocabularies, vocabularies
 
@@ -62,7 +63,7 @@ def test_each_encoding_is_tiktokens(name, server, monkeypatch):
     assert list(encoding._special_tokens.items()) == list(expected["special_tokens"].items())
     assert encoding._mergeable_ranks == expected["mergeable_ranks"]
     assert fastbpe.get_encoding(name) is encoding
-    assert fastbpe.load(name)._fingerprint == encoding._fingerprint
+    assert encoding_internals(fastbpe.load(name)).fingerprint == encoding_internals(encoding).fingerprint
     assert len(server.requests) == (name != "gpt2")
 
 
@@ -96,11 +97,14 @@ def test_gpt2_has_one_fingerprint_from_every_source(server, cache, tmp_path):
 
     sources = ["gpt2", *(tmp_path / name for name in ("gpt2.tiktoken", "saved.json", "vocab.json"))]
     encodings = [from_json, from_hub, *map(fastbpe.load, sources)]
-    assert len({encoding._fingerprint for encoding in encodings}) == 1
+    assert len({encoding_internals(encoding).fingerprint for encoding in encodings}) == 1
     text = "We'll  see<|endoftext|> 龘 12345 \n\n"
     for allowed in ((), "all"):
         assert len({e.encode_flat([text], allowed_special=allowed).ids.tobytes() for e in encodings}) == 1
-    assert fastbpe.load("gpt2", special_tokens={"<|user|>": 50257})._fingerprint != from_hub._fingerprint
+    assert (
+        encoding_internals(fastbpe.load("gpt2", special_tokens={"<|user|>": 50257})).fingerprint
+        != encoding_internals(from_hub).fingerprint
+    )
 
 
 def test_threads_share_one_download(server):

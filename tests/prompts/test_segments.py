@@ -7,6 +7,7 @@ import pytest
 
 import fastbpe
 from fastbpe import PromptEncoder
+from fastbpe._encoding import encoding_internals
 from tests.support import chats
 from tests.support.chats import END, START, fresh
 
@@ -56,7 +57,9 @@ def check_generated(seed):
             ids = encode(prompts, [(first, True), (second, False), (third, True)])
         except fastbpe.UnsupportedError:
             continue
-        pieces = enc._router.stages.pieces(whole, enc._select("all"), aligned=True)
+        pieces = encoding_internals(enc).router.stages.pieces(
+            whole, encoding_internals(enc).select("all"), aligned=True
+        )
         spans = [piece.spans for piece in pieces if piece.token in specials]
         outside = [s for s in spans if s[-1, 1] <= len(first) or s[0, 0] >= len(first + second)]
         if len(outside) == len(spans):
@@ -64,7 +67,9 @@ def check_generated(seed):
         inside = [s for s in spans if len(first) <= s[0, 0] and s[-1, 1] <= len(first + second)]
         matched = [i for i in ids if i in specials]
         assert len(outside) <= len(matched)
-        assert len(matched) - matched.count(enc._vocabulary.model.unk) <= len(spans) - len(inside)
+        assert len(matched) - matched.count(encoding_internals(enc).vocabulary.model.unk) <= len(spans) - len(
+            inside
+        )
         assert prompts._secret not in enc.decode(ids)
 
 

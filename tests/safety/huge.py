@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastbpe
+from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents import records
 from tests.support.encodings import real, small
 from tests.support.interference import alarms, letters, pairs
@@ -89,7 +90,7 @@ def test_a_file_past_4_gib(tmp_path):
     with path.open("wb") as file:
         file.seek(2**32 + 2**20)
         file.write(b'\n{"text": "far"}\n')
-    *_, last = fastbpe.Corpus(path)._units(1 << 20)
+    *_, last = corpus_internals(fastbpe.Corpus(path)).units(1 << 20)
     assert [text for block in last.blocks() for text in block.documents()] == ["far"]
 
 

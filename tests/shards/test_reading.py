@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import fastbpe
+from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents.reader import Options
 from fastbpe._shards import manifest, reader, shard_formats
 from tests.support import encodings, vocabularies
@@ -154,7 +155,7 @@ def test_any_ranges_give_each_document_once(tmp_path, monkeypatch, seed):
     by_llmc(tmp_path / "l.bin", joined(wanted["l.bin"]))
     np.array(joined(wanted["n.bin"]), "<u2").tofile(tmp_path / "n.bin")
     for name, ids in wanted.items():
-        (shard,) = fastbpe.Corpus(tmp_path / name)._readers
+        (shard,) = corpus_internals(fastbpe.Corpus(tmp_path / name)).readers
         for _ in range(10):
             end = shard.tokens + 1
             cuts = sorted({0, end, *rng.choices(range(end), k=rng.randrange(12))})
@@ -175,7 +176,7 @@ def test_offsets_past_four_gigabytes(tmp_path):
         file.write(struct.pack("<3H", 7, 8, 9))
     dataset = megatron().IndexedDataset(str(tmp_path / "big"))  # its arrays are valid only while it lives
     assert dataset[3].tolist() == [7, 8, 9]
-    (shard,) = fastbpe.Corpus(tmp_path)._readers
+    (shard,) = corpus_internals(fastbpe.Corpus(tmp_path)).readers
     assert [block.data.tolist() for block in shard.read(int(ends[-2]), 2**40, Options())] == [[7, 8, 9]]
     (tmp_path / "big.bin").unlink()
 

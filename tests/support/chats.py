@@ -3,6 +3,7 @@
 import functools
 
 import fastbpe
+from fastbpe._encoding import encoding_internals, from_vocabulary
 from fastbpe._vocabulary import steps
 from tests.support import encodings, generated, samples, vocabularies
 from tests.support import generated_models as generated_formats
@@ -21,13 +22,14 @@ def encoding(name):
         )
     if name == "squeezed_sp":
         return _changed(
-            "mistral_sp", normalizer=(steps.Squeeze(), *encoding("mistral_sp")._vocabulary.normalizer)
+            "mistral_sp",
+            normalizer=(steps.Squeeze(), *encoding_internals(encoding("mistral_sp")).vocabulary.normalizer),
         )
     return encodings.real(name)
 
 
 def _changed(name, **fields):
-    return fastbpe.Encoding._from_vocabulary(encoding(name)._vocabulary._replace(**fields))
+    return from_vocabulary(encoding_internals(encoding(name)).vocabulary._replace(**fields))
 
 
 def generated_encoding(rng):
@@ -48,7 +50,7 @@ def _documents():
 
 def passage(rng, enc):
     """Real text, corner cases, or all or half of an added token."""
-    added = enc._vocabulary.added
+    added = encoding_internals(enc).vocabulary.added
     kind = rng.random()
     if kind < 0.25 and added:
         token = rng.choice(added[:8]).text
@@ -81,8 +83,8 @@ def next_prompt(rng, enc, history):
 
 @functools.lru_cache(len(REAL))
 def _tokens(enc):
-    model = enc._vocabulary.model
-    added = {token.id for token in enc._vocabulary.added}
+    model = encoding_internals(enc).vocabulary.model
+    added = {token.id for token in encoding_internals(enc).vocabulary.added}
     fallback = {bytes([byte]): i for byte, i in enumerate(model.byte_fallback or ())}
     return fallback | {token: i for token, i in model.tokens.to_ids().items() if i not in added}
 

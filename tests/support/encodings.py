@@ -4,6 +4,7 @@ import functools
 
 import fastbpe
 from fastbpe import _formats
+from fastbpe._encoding import from_vocabulary
 from fastbpe._vocabulary import patterns
 from tests.support import vocabularies
 
@@ -16,7 +17,7 @@ def real(name):
 
 
 def from_bytes(data):
-    return fastbpe.Encoding._from_vocabulary(_formats.read(data, "generated"))
+    return from_vocabulary(_formats.read(data, "generated"))
 
 
 def small(*tokens, pattern=patterns.R50K, specials=None, library=fastbpe):

@@ -14,7 +14,9 @@ import xxhash
 import zstandard
 
 import fastbpe
+from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents.block import Block
+from fastbpe._encoding import encoding_internals
 from fastbpe._tokenizing import ordered
 from tests.support import encodings
 from tests.support.shards import (
@@ -39,7 +41,7 @@ def test_shards_hold_tiktokens_ids_and_the_manifest_lists_them(text, out, format
     shards = [parse(path, format) for path in data_files(out)]
     assert [ids for shard in shards for ids in shard] == as_stored(expected(), format)
     assert manifest == json.loads((out / "manifest.json").read_text())
-    assert manifest["vocabulary"]["fingerprint"] == encodings.real("gpt2")._fingerprint
+    assert manifest["vocabulary"]["fingerprint"] == encoding_internals(encodings.real("gpt2")).fingerprint
     counts = [(len(shard), sum(map(len, shard))) for shard in shards]
     assert [(shard["documents"], shard["tokens"]) for shard in manifest["shards"]] == counts
     listed = {file["name"]: file["xxh128"] for shard in manifest["shards"] for file in shard["files"]}
@@ -241,7 +243,7 @@ def units(tmp_path, monkeypatch):
     lines = write_lines(tmp_path / "lines").read_bytes()
     for number in range(4):
         (tmp_path / f"{number}.jsonl.gz").write_bytes(gzip.compress(lines, 1))
-    return list(fastbpe.Corpus(tmp_path / "*.gz")._units(1 << 20))
+    return list(corpus_internals(fastbpe.Corpus(tmp_path / "*.gz")).units(1 << 20))
 
 
 def test_threads_that_get_far_ahead_spill_and_keep_the_order(units, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import tiktoken
 import tokenizers
 
 import fastbpe
+from fastbpe._encoding import encoding_internals
 from tests.support import encodings, samples, training_reference
 
 
@@ -18,7 +19,7 @@ def test_extending_equals_going_on(tmp_path):
     going_on = fastbpe.Trainer(greek())
     going_on.apply_merges(first.merges)
     extended = fastbpe.train(greek(), 900, base=fastbpe.load(tmp_path / "a.tiktoken", pattern="o200k"))
-    assert extended._fingerprint == going_on.train(900)._fingerprint
+    assert encoding_internals(extended).fingerprint == encoding_internals(going_on.train(900)).fingerprint
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_the_bases_steps_come_before_counting():
     base = encodings.real("pythia")  # it normalizes to NFC, and its runs of spaces are added tokens
     extended = fastbpe.train(["q\u0301e\u0301        \t" * 9], base.n_vocab + 1, base=base)
     composed = fastbpe.train(["q\u0301é<|endoftext|>\t" * 9], base.n_vocab + 1, base=base)
-    assert extended._fingerprint == composed._fingerprint
+    assert encoding_internals(extended).fingerprint == encoding_internals(composed).fingerprint
 
 
 def test_a_rank_file_stays_one(tmp_path):

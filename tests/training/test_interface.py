@@ -10,6 +10,7 @@ import pytest
 
 import fastbpe
 from fastbpe._cli import main
+from fastbpe._encoding import encoding_internals
 from fastbpe._training import counting
 from fastbpe._training.learner import Learner
 from fastbpe._training.ledger import Ledger
@@ -33,9 +34,9 @@ def test_every_kind_of_source(jsonl):
             buffer[:] = text.encode()
             yield buffer
 
-    expected = fastbpe.train(TEXTS, 500)._fingerprint
+    expected = encoding_internals(fastbpe.train(TEXTS, 500)).fingerprint
     for source in iter(TEXTS), map(str.encode, TEXTS), reused(), pa.array(TEXTS), fastbpe.Corpus(jsonl):
-        assert fastbpe.train(source, 500)._fingerprint == expected
+        assert encoding_internals(fastbpe.train(source, 500)).fingerprint == expected
 
 
 def test_a_regex_of_ones_own_takes_the_general_path():
@@ -155,7 +156,7 @@ def test_training_goes_on_after_an_interruption(method, monkeypatch):
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             trainer.train(500)
-    assert trainer.train(500)._fingerprint == expected._fingerprint
+    assert encoding_internals(trainer.train(500)).fingerprint == encoding_internals(expected).fingerprint
 
 
 def test_signal_handlers_run_inside_a_long_compiled_step():

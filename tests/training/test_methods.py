@@ -8,6 +8,7 @@ import pytest
 import tokenizers
 
 import fastbpe
+from fastbpe._encoding import encoding_internals
 from fastbpe._training import counting
 from fastbpe._training.learner import Learner
 from fastbpe._vocabulary import patterns
@@ -129,7 +130,7 @@ def test_going_on_equals_training_at_once(method):
     twice.train(800)
     resumed.apply_merges(twice.merges)
     for trainer in twice, resumed:
-        assert trainer.train(1200)._fingerprint == expected._fingerprint
+        assert encoding_internals(trainer.train(1200)).fingerprint == encoding_internals(expected).fingerprint
         assert trainer.merges == whole.merges
     assert any(part.decode(errors="ignore").encode() != part for merge in whole.merges for part in merge)
 
@@ -139,10 +140,13 @@ def test_threads_and_cuts_change_nothing(method, monkeypatch):
     texts = ["<|end|>".join(samples.english()[:25]), *samples.code()[:20], "", "".join(samples.chinese()[:9])]
     options = {"method": method, "special_tokens": ["<|end|>"]}
     apart = [part for text in texts for part in text.split("<|end|>")]
-    expected = fastbpe.train(apart, 1500, num_threads=1, **options)._fingerprint
+    expected = encoding_internals(fastbpe.train(apart, 1500, num_threads=1, **options)).fingerprint
     for task, threads in (3000, 4), (50_000, 2):
         monkeypatch.setattr(counting, "TASK", task)
-        assert fastbpe.train(texts, 1500, num_threads=threads, **options)._fingerprint == expected
+        assert (
+            encoding_internals(fastbpe.train(texts, 1500, num_threads=threads, **options)).fingerprint
+            == expected
+        )
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import tokenizers
 
 import fastbpe
 from fastbpe._core.rules import Rules
+from fastbpe._encoding import encoding_internals
 from fastbpe._vocabulary import patterns
 from tests.support import reference, samples, training_reference
 
@@ -70,7 +71,7 @@ def test_a_safe_cut_keeps_the_ids(method):
     encoding, cuts = trained(method)[0], 0
     for text in (text[:400] for text in unseen()):
         cut, expected = len(text), encoding.encode(text)
-        while cut := encoding._router.engine.cut_before(text, max(cut - 1, 0), Rules()):
+        while cut := encoding_internals(encoding).router.engine.cut_before(text, max(cut - 1, 0), Rules()):
             assert encoding.encode(text[:cut]) + encoding.encode(text[cut:]) == expected, (text, cut)
             cuts += 1
     assert cuts > 300
@@ -139,7 +140,11 @@ def test_our_format_and_pickles_load_back(method, tmp_path):
     encoding = trained(method)[0]
     encoding.save(tmp_path / "a.fastbpe")
     for loaded in fastbpe.load(tmp_path / "a.fastbpe"), pickle.loads(pickle.dumps(encoding)):
-        assert (loaded.path, loaded._fingerprint, loaded.eot_token) == ("fast", encoding._fingerprint, 1999)
+        assert (loaded.path, encoding_internals(loaded).fingerprint, loaded.eot_token) == (
+            "fast",
+            encoding_internals(encoding).fingerprint,
+            1999,
+        )
         assert rows(loaded, unseen()) == rows(encoding, unseen())
 
 
@@ -163,7 +168,7 @@ def test_the_fingerprint_covers_the_merges(method, first, second):
     def fingerprint(merges):
         trainer = fastbpe.Trainer(["a"], method=method)
         trainer.apply_merges(merges)
-        return trainer.train(256 + len(merges))._fingerprint
+        return encoding_internals(trainer.train(256 + len(merges))).fingerprint
 
     assert fingerprint(first) != fingerprint(second)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import fastbpe
+from fastbpe._encoding import encoding_internals, from_vocabulary
 from tests.support.encodings import small
 
 FROZEN = Path(__file__).parents[1] / "data" / "encoding-format-1.pickle"
@@ -15,7 +16,10 @@ def test_a_frozen_pickle_and_its_fingerprint():
     encoding = pickle.loads(FROZEN.read_bytes())
     ids = encoding.encode("ａb abb7 <s>", allowed_special="all", add_special_tokens=True)
     assert (ids, encoding.decode(ids[1:])) == ([6, 5, 1, 2, 3, 3, 0, 6], "ab abb?<s>")
-    assert encoding._fingerprint == "efca2ac5b789f7d948001823f007a9380dfb99f5bde1594fd150130f55867897"
+    assert (
+        encoding_internals(encoding).fingerprint
+        == "efca2ac5b789f7d948001823f007a9380dfb99f5bde1594fd150130f55867897"
+    )
     assert b"_encoding" not in pickle.dumps(encoding)  # our modules may move
 
 
@@ -26,11 +30,11 @@ def test_a_pickle_of_a_later_format_is_refused():
 
 def test_the_fingerprint_follows_the_ids_and_not_the_name():
     base = small(b"ab", specials={"<a>": 300, "<b>": 301})
-    renamed = fastbpe.Encoding._from_vocabulary(base._vocabulary._replace(name="other"))
+    renamed = from_vocabulary(encoding_internals(base).vocabulary._replace(name="other"))
     assert (
-        base._fingerprint
-        == renamed._fingerprint
-        == small(b"ab", specials={"<b>": 301, "<a>": 300})._fingerprint
+        encoding_internals(base).fingerprint
+        == encoding_internals(renamed).fingerprint
+        == encoding_internals(small(b"ab", specials={"<b>": 301, "<a>": 300})).fingerprint
     )
     others = [
         small(b"ab"),
@@ -38,4 +42,4 @@ def test_the_fingerprint_follows_the_ids_and_not_the_name():
         small(b"ab", pattern="."),
         small(b"ab", specials={"<a>": 301, "<b>": 300}),
     ]
-    assert len({encoding._fingerprint for encoding in [base, *others]}) == 5
+    assert len({encoding_internals(encoding).fingerprint for encoding in [base, *others]}) == 5

@@ -1,0 +1,100 @@
+"""What other packages may use of an Encoding beyond its public methods. `encoding_internals` gives it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection
+from typing import Literal
+
+from fastbpe._encoding.decoding import Decoding
+from fastbpe._encoding.router import Router
+from fastbpe._encoding.selection import Selection
+from fastbpe._util.lazy import cached_property
+from fastbpe._vocabulary import stored
+from fastbpe._vocabulary.steps import Vocabulary
+
+_KEPT_SELECTIONS = 128
+
+Specials = Literal["all"] | Collection[str]
+Frame = tuple[tuple[int, ...], tuple[int, ...]]  # the ids before a text's own, and those after
+
+
+class EncodingInternals:
+    """A vocabulary, with the objects that encode and decode by it."""
+
+    def __init__(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
+        self.vocabulary = vocabulary
+        self.cache_bytes = cache_bytes
+        self.special_tokens = {token.text: token.id for token in vocabulary.added if token.special}
+        self.router = Router(vocabulary, cache_bytes)
+        self.plain = Selection(vocabulary, self.router.plan, frozenset(), frozenset())
+        self._selections: dict[tuple[object, object], Selection] = {}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that decides the ids, the same in every process and release."""
+        return stored.fingerprint(self.vocabulary)
+
+    @cached_property
+    def decoding(self) -> Decoding:
+        return Decoding(self.vocabulary)
+
+    @cached_property
+    def special_ids(self) -> set[int]:
+        return set(self.special_tokens.values())
+
+    def select(self, allowed: Specials | None, disallowed: Specials | None = ()) -> Selection:
+        """The Selection for a call's `allowed_special` and `disallowed_special`."""
+        if not allowed and not disallowed:
+            return self.plain
+        key = check_specials(allowed, "allowed_special"), check_specials(disallowed, "disallowed_special")
+        selection = self._selections.get(key)
+        if selection is None:
+            everything = frozenset(self.special_tokens)
+            matched = everything if key[0] == "all" else key[0]
+            refused = everything - matched if key[1] == "all" else key[1]
+            if "" in refused:
+                raise ValueError("disallowed_special holds the empty string, which is in every text")
+            if len(self._selections) >= _KEPT_SELECTIONS:
+                self._selections.clear()
+            selection = Selection(self.vocabulary, self.router.plan, matched, refused)
+            self._selections[key] = selection
+        return selection
+
+    def template(self, add_special_tokens: bool) -> Frame:
+        """The ids that `add_special_tokens` puts around a text."""
+        return (self.vocabulary.before, self.vocabulary.after) if add_special_tokens else ((), ())
+
+    def token_id(self, token: int | str, role: str) -> int:
+        """The id that a `bos` or `eos` argument stands for: an id, or an added token's text."""
+        if isinstance(token, str):
+            for added in self.vocabulary.added:
+                if added.text == token:
+                    return added.id
+            raise ValueError(f"{role} {token!r} is not a special token of {self.vocabulary.name}")
+        if isinstance(token, bool) or not hasattr(token, "__index__"):
+            raise TypeError(f"{role} must be an id or a special token's text, not {type(token).__name__}")
+        token, vocabulary = operator.index(token), self.vocabulary
+        if not (
+            vocabulary.model.tokens.get(token) or token in self.special_ids or self.decoding.knows(token)
+        ):
+            raise ValueError(f"{role} {token} is not an id of {self.vocabulary.name}")
+        return token
+
+
+def check_specials(specials: Specials | None, name: str) -> Literal["all"] | frozenset[str]:
+    if specials == "all":
+        return "all"
+    if specials and isinstance(specials, (str, bytes)):
+        raise TypeError(f'{name} must be "all" or a set of special tokens, such as {{{specials!r}}}')
+    return frozenset(specials or ())
+
+
+def framed(template: Frame, bos: int | None, eos: int | None) -> Frame:
+    """Puts BOS and EOS around a template, unless it has them there already."""
+    before, after = template
+    if bos is not None and before[:1] != (bos,):
+        before = (bos, *before)
+    if eos is not None and after[-1:] != (eos,):
+        after = (*after, eos)
+    return before, after
