@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 from fastbpe._documents.block import BLOCK_BYTES, Block
 from fastbpe._documents.reader import MAX_DOCUMENT_BYTES, Options, Reader, missing_field
+from fastbpe._documents.streams import open_text
 
 _HEADER_LINES = 20  # a title or comments may stand above the header
 
@@ -25,7 +26,7 @@ class CsvReader(Reader):
     has_fields = True
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
-        with self.file.open_text() as stream:
+        with open_text(self.file) as stream:
             yield from self.share(self._blocks(self._lines(stream), options), start, stop)
 
     def _lines(self, stream: IO[bytes]) -> Iterator[str]:

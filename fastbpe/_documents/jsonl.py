@@ -13,6 +13,7 @@ import numpy as np
 from fastbpe._documents.block import BLOCK_BYTES, Block
 from fastbpe._documents.reader import Options, Reader, missing_field, not_utf8
 from fastbpe._documents.records import OUTPUT_SLACK, extract_field
+from fastbpe._documents.streams import is_plain, open_text
 from fastbpe._util.lazy import cached_property
 from fastbpe._util.text import repaired
 
@@ -25,14 +26,14 @@ class JsonLinesReader(Reader):
 
     @cached_property
     def cheap_cuts(self) -> bool:  # type: ignore[override]
-        return self.file.is_plain()
+        return is_plain(self.file)
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
         if (start, stop) != (0, self.file.size) and self.cheap_cuts:
             with self.file.open() as stream:
                 yield from self._blocks(stream, _next_line(stream, start, stop), stop, options)
         else:
-            with self.file.open_text() as stream:
+            with open_text(self.file) as stream:
                 yield from self.share(self._blocks(stream, 0, 1 << 62, options), start, stop)
 
     def _blocks(self, stream: IO[bytes], position: int, stop: int, options: Options) -> Iterator[Block]:
@@ -56,7 +57,7 @@ class JsonLinesReader(Reader):
 
     def _first_line(self) -> bytes:
         """The first that is not blank, which may lie in another unit."""
-        with self.file.open_text() as stream:
+        with open_text(self.file) as stream:
             position = 0
             while piece := stream.read(BLOCK_BYTES):
                 position += len(piece)

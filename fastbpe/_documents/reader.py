@@ -11,6 +11,7 @@ import numpy as np
 
 from fastbpe._documents.block import BLOCK_BYTES, Block, scattered
 from fastbpe._documents.files import File
+from fastbpe._documents.streams import open_text
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -75,7 +76,7 @@ class Reader(ABC):
     def line_at(self, position: int, later: int = 0) -> str:
         """Names a line of a text. It is counted only now: a unit does not know how many came before it."""
         line = 1 + later
-        with self.file.open_text() as stream:
+        with open_text(self.file) as stream:
             while position and (piece := stream.read(min(position, BLOCK_BYTES))):
                 line += piece.count(b"\n")
                 position -= len(piece)

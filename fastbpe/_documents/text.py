@@ -16,6 +16,7 @@ import numpy as np
 from fastbpe._documents.block import BLOCK_BYTES, Block
 from fastbpe._documents.reader import MAX_DOCUMENT_BYTES, Options, Reader, not_utf8
 from fastbpe._documents.records import find_invalid
+from fastbpe._documents.streams import is_plain, open_text
 from fastbpe._util.lazy import cached_property
 
 
@@ -33,7 +34,7 @@ class TextReader(Reader):
         """
         mark = self._separator
         overlaps = mark.strip(b"\n") and any(mark.endswith(mark[:size]) for size in range(1, len(mark)))
-        return bool(mark) and not overlaps and b"\r" not in mark and self.file.is_plain()
+        return bool(mark) and not overlaps and b"\r" not in mark and is_plain(self.file)
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
         if (start, stop) != (0, self.file.size) and self.cheap_cuts:
@@ -44,9 +45,9 @@ class TextReader(Reader):
                     stream.seek(first)
                     yield from self._blocks(_pieces(stream, last - first, first == 0), first, options)
         elif self._separator or start == 0:  # a whole file's position is 0
-            if not self._separator and self.file.size > MAX_DOCUMENT_BYTES and self.file.is_plain():
+            if not self._separator and self.file.size > MAX_DOCUMENT_BYTES and is_plain(self.file):
                 raise self._too_long(0, 0)
-            with self.file.open_text() as stream:
+            with open_text(self.file) as stream:
                 yield from self.share(self._blocks(_pieces(stream, 1 << 62, True), 0, options), start, stop)
 
     def _after_separator(self, stream: IO[bytes], start: int, stop: int) -> int | None:

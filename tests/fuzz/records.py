@@ -9,6 +9,7 @@ import zstandard
 import fastbpe
 from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents.jsonl import JsonLinesReader
+from fastbpe._documents.streams import is_plain
 from tests.support import samples
 
 SUFFIXES = ("jsonl", "jsonl", "jsonl", "txt", "csv", "tsv")
@@ -58,7 +59,7 @@ def run(data, folder):
     assert read(path) in (texts, None)
     corpus = fastbpe.Corpus(path, on_error="skip")
     reader = corpus_internals(corpus).readers[0]
-    if texts is not None and isinstance(reader, JsonLinesReader) and reader.file.is_plain():
+    if texts is not None and isinstance(reader, JsonLinesReader) and is_plain(reader.file):
         assert texts == plain_reading(data[1:])
         units = corpus_internals(corpus).units(len(data) // 3 + 1)
         assert texts == [text for unit in units for block in unit.blocks() for text in block.documents()]
