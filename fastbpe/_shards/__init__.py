@@ -1,5 +1,5 @@
-"""Token shards on disk.
+"""Token shards: files of ids, in the formats that trainers read.
 
-layouts describes each format and writer writes it. manifest lists a folder's shards and checks them.
-finding tells shards from other files, reader gives their documents to Corpus, and summary measures them.
+`shard_formats` describes each format, and `writer` writes it. `manifest` lists and checks a folder's shards.
+`finding` recognises shards and their formats, `reader` reads their documents, and `summary` measures them.
 """

@@ -1,4 +1,4 @@
-"""Tells shards from other files, and each one's format from its manifest, its companions or its content."""
+"""Recognises shards, and detects their format from a manifest, an index or the content."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from fastbpe._documents.files import File, find
 from fastbpe._shards import manifest
-from fastbpe._shards.reader import DelimitedReader, EndsReader, MegatronReader, ShardReader, stored
+from fastbpe._shards.reader import DelimitedReader, EndsReader, MegatronReader, ShardReader, open_arrays
 from fastbpe._shards.shard_formats import LLMC_HEADER, LLMC_KINDS, SHARD_FORMATS
 
 _COMPANIONS = (".idx", ".bin.index", ".ds.index", ".ds.metadata", ".ds.loss")
-# llm.c's two headers stand for GPT-2 and Llama 3, whose documents it starts with these ids.
+# The id that llm.c puts before each document: GPT-2's in uint16 shards, and Llama 3's in uint32 shards.
 _LLMC_DELIMITERS = {"uint16": 50256, "uint32": 128000}
 
 
@@ -21,19 +21,20 @@ def is_shard(file: File) -> bool:
 
 
 def is_companion(file: File) -> bool:
+    """Whether this is an index or metadata that belongs to a shard."""
     return file.name.endswith(_COMPANIONS) or file.name in (manifest.NAME, "meta.pkl")
 
 
 def meant_by(pattern: str) -> str:
-    """Megatron names a shard by its prefix, and people by either of its files."""
+    """The `.bin` path for a Megatron prefix or `.idx` path. Any other pattern is returned as it is."""
     prefix = pattern.removesuffix(".idx")
-    whole = os.path.isfile(f"{prefix}.bin") and os.path.isfile(f"{prefix}.idx")
-    if prefix != pattern and (whole or glob.has_magic(prefix) or "://" in prefix):
+    has_both = os.path.isfile(f"{prefix}.bin") and os.path.isfile(f"{prefix}.idx")
+    if prefix != pattern and (has_both or glob.has_magic(prefix) or "://" in prefix):
         return f"{prefix}.bin"
-    return f"{prefix}.bin" if whole and not os.path.lexists(prefix) else pattern
+    return f"{prefix}.bin" if has_both and not os.path.lexists(prefix) else pattern
 
 
-def beside(path: str) -> File | None:
+def _existing(path: str) -> File | None:
     if "://" not in path:
         return File(path, os.path.getsize(path)) if os.path.isfile(path) else None
     try:
@@ -46,8 +47,8 @@ def _folder_of(file: File) -> str:
     return file.path.rpartition("/")[0]
 
 
-def index_of(file: File) -> File | None:
-    return beside(file.path.removesuffix(".bin") + ".idx")
+def _megatron_index(file: File) -> File | None:
+    return _existing(file.path.removesuffix(".bin") + ".idx")
 
 
 class Shards:
@@ -66,6 +67,7 @@ class Shards:
         return self._output is not None and os.path.realpath(folder) == self._output
 
     def apart(self, files: list[File]) -> list[File]:
+        """The files, without the shards and the manifest in the output folder."""
         ours = (
             file for file in files if file.name == manifest.NAME or manifest.SHARD_NAME.fullmatch(file.name)
         )
@@ -73,22 +75,23 @@ class Shards:
         return [file for file in files if file not in written]
 
     def refuse_unfinished(self, folder: str) -> None:
+        """Raises if a `tokenize` job has started in this folder and has not written its manifest."""
         working, listed = (os.path.exists(f"{folder}/{name}") for name in (manifest.WORK, manifest.NAME))
         if working and not listed and not self._is_output(folder):
             raise manifest.unfinished(folder)
 
     def listing(self, file: File) -> manifest.Manifest | None:
-        """Our manifest in the folder of this file."""
+        """The manifest in this file's folder, if fastbpe wrote one."""
         folder = _folder_of(file)
         if folder not in self._manifests:
-            source = None if self._is_output(folder) else beside(f"{folder}/{manifest.NAME}")
+            source = None if self._is_output(folder) else _existing(f"{folder}/{manifest.NAME}")
             found = self._manifests[folder] = manifest.read(source) if source else None
             for shard in found["shards"] if found else ():
                 self._records[f"{folder}/{shard['files'][0]['name']}"] = shard
         return self._manifests[folder]
 
     def for_training(self, files: Sequence[File]) -> list[File]:
-        """What to read of all the files in a folder. Its manifest stands for its training shards."""
+        """The files to read. In a folder with a manifest, these are only its training shards."""
         chosen = []
         with_shards = {_folder_of(file) for file in files if is_shard(file) or file.name == manifest.NAME}
         for folder in with_shards:
@@ -100,22 +103,23 @@ class Shards:
                 chosen += [file] if file.name != manifest.NAME else []
             elif file.name == manifest.NAME:
                 shards = [shard for shard in listing["shards"] if shard["split"] == "train"]
-                chosen += [_listed(folder, shard["files"][0]) for shard in shards]
+                chosen += [_manifest_file(folder, shard["files"][0]) for shard in shards]
         return chosen
 
     def recognises(self, file: File) -> bool:
-        if file.suffix == ".ds" or self.listing(file) or index_of(file):
+        """Whether anything besides the `.bin` suffix shows that the file is a shard."""
+        if file.suffix == ".ds" or self.listing(file) or _megatron_index(file):
             return True
         return bool(_llmc_header(file) or _ends_as_gpt2(file))
 
     def open(self, file: File) -> ShardReader:
         listing, record = self.listing(file), self._records.get(file.path)
         if listing is None or record is None:
-            return self._unlisted(file)
+            return self._open_without_manifest(file)
         format, dtype = listing["settings"]["format"], listing["settings"]["dtype"]
         if self._format not in (None, format):
             raise ValueError(f"{file} is a {format} shard, not a {self._format} one")
-        file, index = (_listed(_folder_of(file), entry) for entry in record["files"][:2])
+        file, index = (_manifest_file(_folder_of(file), entry) for entry in record["files"][:2])
         reader: ShardReader
         if format == "megatron":
             reader = MegatronReader(file, index)
@@ -124,24 +128,25 @@ class Shards:
         reader.vocabulary, reader.split = listing["vocabulary"]["fingerprint"], record["split"]
         return reader
 
-    def _unlisted(self, file: File) -> ShardReader:
+    def _open_without_manifest(self, file: File) -> ShardReader:
+        """Opens a shard that no manifest describes."""
         format = self._format or ("datatrove" if file.suffix == ".ds" else None)
-        if format in (None, "megatron") and (index := index_of(file)):
+        if format in (None, "megatron") and (index := _megatron_index(file)):
             return MegatronReader(file, index)
         if format == "megatron":
             raise FileNotFoundError(f"{file} has no .idx file beside it")
-        index = beside(f"{file.path}.index")
+        index = _existing(f"{file.path}.index")
         dtype, header_bytes, delimiter = "uint16", 0, None
         if format == "datatrove":
-            dtype = _datatrove_type(file, index)
+            dtype = _datatrove_dtype(file, index)
         elif format != "nanogpt" and (header := _llmc_header(file)):
             (dtype, tokens), header_bytes = header, LLMC_HEADER.size
             if file.size != header_bytes + tokens * (2 if dtype == "uint16" else 4):
                 raise ValueError(f"{file} is damaged: its {file.size:,} bytes are not {tokens:,} ids")
-            with stored(file) as data:
-                usual = _LLMC_DELIMITERS[dtype]
+            with open_arrays(file) as data:
+                expected = _LLMC_DELIMITERS[dtype]
                 delimiter = (
-                    usual if usual in data.array(dtype, header_bytes, 0, min(tokens, 1 << 21)) else None
+                    expected if expected in data.array(dtype, header_bytes, 0, min(tokens, 1 << 21)) else None
                 )
         elif format == "llmc":
             raise ValueError(f"{file} does not start with llm.c's header")
@@ -152,8 +157,9 @@ class Shards:
         return DelimitedReader(file, dtype, header_bytes, bool(header_bytes), delimiter)
 
 
-def _listed(folder: str, entry: manifest.Record) -> File:
-    file = beside(f"{folder}/{entry['name']}")
+def _manifest_file(folder: str, entry: manifest.Record) -> File:
+    """The file that a manifest's entry names, checked against the size given there."""
+    file = _existing(f"{folder}/{entry['name']}")
     if file is None:
         raise FileNotFoundError(f"{entry['name']} is in the manifest of {folder}, but it is missing")
     if file.size != entry["bytes"]:
@@ -162,7 +168,7 @@ def _listed(folder: str, entry: manifest.Record) -> File:
 
 
 def _llmc_header(file: File) -> tuple[str, int] | None:
-    """The type and the number of the ids."""
+    """The dtype and the number of ids in llm.c's header, or None if the file has no such header."""
     with file.open() as stream:
         head = stream.read(LLMC_HEADER.size).ljust(LLMC_HEADER.size, b"\0")
     magic, version, tokens = LLMC_HEADER.unpack(head)
@@ -181,10 +187,10 @@ def _ends_as_gpt2(file: File) -> bool:
         return stream.read(2) == _LLMC_DELIMITERS["uint16"].to_bytes(2, "little")
 
 
-def _datatrove_type(file: File, index: File | None) -> str:
-    """The width of the ids is in the metadata; without that, it follows from the index."""
+def _datatrove_dtype(file: File, index: File | None) -> str:
+    """The dtype from the `.metadata` file, or else from the file's size and the index's last entry."""
     width = b""
-    if metadata := beside(f"{file.path}.metadata"):
+    if metadata := _existing(f"{file.path}.metadata"):
         with metadata.open() as stream:
             width = stream.readline(1 << 16).strip().rpartition(b"|")[2]
     if width in (b"2", b"4"):

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 _STEP = 1 << 16  # index entries, or ids to search, at a time
 
 
-class Stored:
-    """An open file that holds arrays. They are copied out, so none keeps the map or its descriptor alive."""
+class ArrayFile:
+    """Reads arrays from an open file. They are copies, so the file can be closed while they live."""
 
     def __init__(self, file: File, source: IO[bytes] | mmap.mmap) -> None:
         self._file, self._source = file, source
@@ -45,19 +45,19 @@ class Stored:
 
 
 @contextmanager
-def stored(file: File) -> Iterator[Stored]:
+def open_arrays(file: File) -> Iterator[ArrayFile]:
     with file.open() as stream:
         if file.remote or not file.size:
-            yield Stored(file, stream)
+            yield ArrayFile(file, stream)
         else:
             with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-                yield Stored(file, mapped)
+                yield ArrayFile(file, mapped)
 
 
 class ShardReader(Reader):
     holds_ids = True
     cheap_cuts = True
-    split: str | None = None  # "train" or "val", if a manifest tells
+    split: str | None = None  # "train" or "val", if there is a manifest
 
     def __init__(self, file: File, dtype: str, header_bytes: int = 0) -> None:
         super().__init__(file)
@@ -67,15 +67,15 @@ class ShardReader(Reader):
             raise ValueError(f"{file} is damaged: {file.size:,} bytes are no whole number of {dtype} ids")
 
     def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
-        # One position more than there are ids: empty documents may stand at the very end.
+        # The extra position is for empty documents after the last id.
         return even_cuts(self.tokens + 1, -(-self.file.size // unit_bytes))
 
     @abstractmethod
     def bounds(self, start: int, stop: int, options: Options) -> Iterator[NDArray[np.int64]]:
-        """For runs of the documents in a range of positions: where each starts, and where the last ends."""
+        """Offsets of the documents that start in this range, in batches. Each batch includes its end."""
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
-        with stored(self.file) as data:
+        with open_arrays(self.file) as data:
             for bounds in self.bounds(start, stop, options):
                 blocks = (bounds[:-1] - bounds[0]) * little(self.dtype).itemsize // BLOCK_BYTES
                 cuts = [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(blocks)]
@@ -83,15 +83,15 @@ class ShardReader(Reader):
                     ids = self.ids(data, int(bounds[low]), int(bounds[high]))
                     yield Block(ids, bounds[low : high + 1] - bounds[low])
 
-    def ids(self, data: Stored, start: int, stop: int) -> NDArray[Any]:
+    def ids(self, data: ArrayFile, start: int, stop: int) -> NDArray[Any]:
         if (stop - start) * little(self.dtype).itemsize > 4 * MAX_DOCUMENT_BYTES:
             raise ValueError(f"{self.file}, id {start}: a document of {stop - start:,} ids is past the limit")
         ids = data.array(self.dtype, self._header_bytes, start, stop)
         if ids.dtype.kind == "i" and len(ids):
             wrong = ids.min() < 0 or (ids.itemsize == 8 and ids.max() >= 1 << 32)
             if wrong:
-                place = int(np.argmax(ids.astype(np.uint64) >= 1 << 32))
-                raise ValueError(f"{self.file} is damaged: id number {start + place} is {ids[place]}")
+                position = int(np.argmax(ids.astype(np.uint64) >= 1 << 32))
+                raise ValueError(f"{self.file} is damaged: id number {start + position} is {ids[position]}")
         return ids if self.dtype in ("uint16", "int32", "uint32") else ids.astype(np.uint32)
 
 
@@ -100,10 +100,10 @@ class _IndexedReader(ShardReader):
     documents: int
 
     @abstractmethod
-    def _starts(self, index: Stored, first: int, last: int) -> NDArray[np.int64]:
-        """Where the documents first to last start, both included. The end counts as one more start."""
+    def _starts(self, index: ArrayFile, first: int, last: int) -> NDArray[np.int64]:
+        """Offsets of documents `first` to `last`, inclusive. Number `self.documents` is the shard's end."""
 
-    def _check_ends(self, index: Stored) -> None:
+    def _check_ends(self, index: ArrayFile) -> None:
         first, last = (int(self._starts(index, n, n)[0]) for n in (0, self.documents))
         if (first, last) != (0, self.tokens):
             raise self._damaged(f"it covers ids {first:,} to {last:,} of {self.tokens:,}")
@@ -112,7 +112,7 @@ class _IndexedReader(ShardReader):
         return ValueError(f"{self.index} is damaged, or is not the index of {self.file.name!r}: {problem}")
 
     def bounds(self, start: int, stop: int, options: Options) -> Iterator[NDArray[np.int64]]:
-        with stored(self.index) as index:
+        with open_arrays(self.index) as index:
             first, last = (
                 bisect_left(range(self.documents), edge, key=lambda n: int(self._starts(index, n, n)[0]))
                 for edge in (start, stop)
@@ -133,20 +133,20 @@ class EndsReader(_IndexedReader):
         self.index, self.documents = index, index.size // 8
         if index.size % 8:
             raise self._damaged("it ends within an entry")
-        with stored(index) as opened:
+        with open_arrays(index) as opened:
             self._check_ends(opened)
 
-    def _starts(self, index: Stored, first: int, last: int) -> NDArray[np.int64]:
+    def _starts(self, index: ArrayFile, first: int, last: int) -> NDArray[np.int64]:
         ends = index.array("int64", 0, max(first - 1, 0), last)
         return ends if first else np.concatenate([np.zeros(1, np.int64), ends])
 
 
 class MegatronReader(_IndexedReader):
-    """A document is one or more sequences, which lie end to end."""
+    """Ids with Megatron's `.idx`, in which a document is a run of contiguous sequences."""
 
     def __init__(self, file: File, index: File) -> None:
         self.file, self.index = file, index
-        with stored(index) as opened:
+        with open_arrays(index) as opened:
             if index.size < MEGATRON_HEADER.size:
                 raise self._damaged("it is too short")
             head = opened.array("uint8", 0, 0, MEGATRON_HEADER.size).tobytes()
@@ -156,21 +156,22 @@ class MegatronReader(_IndexedReader):
             if code not in MEGATRON_TYPES:
                 raise self._damaged(f"type {code} is no type of integer")
             self._pointers_at = MEGATRON_HEADER.size + 4 * self._sequences
-            self._marks_at = self._pointers_at + 8 * self._sequences
+            self._documents_at = self._pointers_at + 8 * self._sequences
             # A multimodal index ends with one more byte a sequence.
-            if index.size - self._marks_at - 8 * marks not in (0, self._sequences):
+            if index.size - self._documents_at - 8 * marks not in (0, self._sequences):
                 raise self._damaged(f"{index.size:,} bytes do not fit the counts in its header")
             super().__init__(file, MEGATRON_TYPES[code])
-            self._marked = marks > 1  # a writer that never ended a document meant each sequence as one
-            self.documents = marks - 1 if self._marked else self._sequences
+            # If the writer never called end_document(), each sequence counts as a document.
+            self._has_documents = marks > 1
+            self.documents = marks - 1 if self._has_documents else self._sequences
             self._check_ends(opened)
 
-    def _starts(self, index: Stored, first: int, last: int) -> NDArray[np.int64]:
+    def _starts(self, index: ArrayFile, first: int, last: int) -> NDArray[np.int64]:
         if not self._sequences:
             return np.zeros(last + 1 - first, np.int64)
         marks = np.arange(first, last + 1)
-        if self._marked:
-            marks = index.array("int64", self._marks_at, first, last + 1)
+        if self._has_documents:
+            marks = index.array("int64", self._documents_at, first, last + 1)
         if marks[0] < 0 or marks[-1] > self._sequences or (marks[1:] < marks[:-1]).any():
             raise self._damaged(f"the documents after number {first} are out of order")
         low, high = min(int(marks[0]), self._sequences - 1), min(int(marks[-1]) + 1, self._sequences)
@@ -184,10 +185,11 @@ class MegatronReader(_IndexedReader):
 
 
 class DelimitedReader(ShardReader):
-    """Ids with no index. A document that goes on in the next shard comes as two.
+    """Ids with no index, split at a delimiter. A document that spans two shards is read as two.
 
     Args:
-        delimiter: The id that starts or ends each document, if the file tells.
+        first: Whether the delimiter starts a document, rather than ends it.
+        delimiter: Its id, if that could be detected.
     """
 
     def __init__(self, file: File, dtype: str, header_bytes: int, first: bool, delimiter: int | None) -> None:
@@ -202,16 +204,17 @@ class DelimitedReader(ShardReader):
                 "give that id as the separator"
             )
         stop = min(stop, self.tokens)
-        held = np.zeros(int(start == 0 < stop), np.int64)  # the start of a document whose end is not yet seen
-        with stored(self.file) as data:
+        # The start of the document whose end has not been found yet, if there is one.
+        pending = np.zeros(int(start == 0 < stop), np.int64)
+        with open_arrays(self.file) as data:
             for low in range(max(start, 1), self.tokens, _STEP):
-                if not (held[0] if len(held) else low) < stop:
+                if not (pending[0] if len(pending) else low) < stop:
                     return
                 ids = self.ids(data, low - self._shift, min(low + _STEP, self.tokens) - self._shift)
-                starts = np.concatenate([held, np.flatnonzero(ids == delimiter) + low])
+                starts = np.concatenate([pending, np.flatnonzero(ids == delimiter) + low])
                 starts = starts[: np.searchsorted(starts, stop) + 1]
                 if len(starts) > 1:
                     yield starts
-                held = starts[-1:]
-        if len(held) and held[0] < stop:
-            yield np.append(held, self.tokens)
+                pending = starts[-1:]
+        if len(pending) and pending[0] < stop:
+            yield np.append(pending, self.tokens)

@@ -1,4 +1,4 @@
-"""What a person wants to know of some shards: their totals, their documents' lengths, one document."""
+"""What `fastbpe inspect` shows of shards: totals, a histogram of lengths, and single documents."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastbpe._documents.reader import Options
-from fastbpe._shards.reader import ShardReader, stored
+from fastbpe._shards.reader import ShardReader, open_arrays
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,10 +41,10 @@ def summarise(readers: Sequence[ShardReader], options: Options) -> Summary:
 
 def document(readers: Sequence[ShardReader], options: Options, number: int) -> NDArray[Any]:
     """The ids of a document, counted from 0 across the shards."""
-    passed = 0
+    before = 0
     for reader, bounds in _bounds(readers, options):
-        if 0 <= (index := number - passed) < len(bounds) - 1:
-            with stored(reader.file) as data:
+        if 0 <= (index := number - before) < len(bounds) - 1:
+            with open_arrays(reader.file) as data:
                 return reader.ids(data, int(bounds[index]), int(bounds[index + 1]))
-        passed += len(bounds) - 1
-    raise ValueError(f"there is no document {number}: the shards hold {passed:,}, counted from 0")
+        before += len(bounds) - 1
+    raise ValueError(f"there is no document {number}: the shards hold {before:,}, counted from 0")
