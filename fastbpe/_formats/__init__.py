@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fastbpe._formats.files import write_atomically
+from fastbpe._util.atomic import remove_dead_drafts, write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 
 if TYPE_CHECKING:
@@ -118,4 +118,9 @@ def save(vocabulary: Vocabulary, path: str | os.PathLike[str]) -> None:
         data = write(vocabulary)
     except UnsupportedError as error:
         raise UnsupportedError(f"cannot save {path!r} without changing the ids: {error}") from None
-    write_atomically(path, data)
+    target = os.path.realpath(path)  # a symbolic link stays one
+    try:
+        write_atomically(target, data)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+    remove_dead_drafts(target)

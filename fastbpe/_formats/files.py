@@ -1,8 +1,7 @@
-"""Whole files, in and out."""
+"""Reads a vocabulary's file whole, within a limit."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 
 from fastbpe._util.errors import UnsupportedError
@@ -19,20 +18,3 @@ def read_file(path: str) -> bytes:
             if len(data) <= MAX_BYTES:
                 return data
     raise UnsupportedError(f"{path}: {TOO_LARGE}")
-
-
-def write_atomically(path: str, data: bytes) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    target = os.path.realpath(path)
-    partial = f"{target}.{os.urandom(6).hex()}.tmp"
-    try:
-        with open(partial, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(partial)

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from fastbpe._formats.files import MAX_BYTES, TOO_LARGE, read_file, write_atomically
+from fastbpe._formats.files import MAX_BYTES, TOO_LARGE, read_file
+from fastbpe._util.atomic import write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._util.lazy import require
 
