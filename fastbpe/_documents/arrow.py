@@ -1,4 +1,4 @@
-"""Parquet and Arrow files, through pyarrow. Their text is used where it lies."""
+"""Parquet and Arrow files, through pyarrow. Their text is used without a copy."""
 
 from __future__ import annotations
 
@@ -32,9 +32,16 @@ def text_block(column: Any) -> Block | None:
 class _ColumnReader(Reader):
     has_fields = True
 
+    def prepare(self, options: Options) -> None:
+        for module in ("pyarrow.parquet", "pyarrow.compute"):
+            self._require(module)
+
+    def _require(self, module: str) -> Any:
+        return require(module, "data", f"reading {self.file}")
+
     @contextmanager
     def _open(self, mapped: bool = False) -> Iterator[Any]:
-        pa = require("pyarrow", "data", f"reading {self.file}")
+        pa = self._require("pyarrow")
         with self.file.open() as stream:
             try:
                 if self.file.remote:
@@ -94,8 +101,7 @@ class ParquetReader(_ColumnReader):
     _groups: NDArray[np.int64] | None = None  # the first row of each row group, and the end
 
     def _parquet(self, source: Any) -> Any:
-        import pyarrow.parquet as pq
-
+        pq = self._require("pyarrow.parquet")
         # With a buffer, a row group is read page by page instead of whole.
         file = pq.ParquetFile(source, buffer_size=BLOCK_BYTES, pre_buffer=False)
         if self._groups is None:
@@ -136,8 +142,7 @@ class ArrowReader(_ColumnReader):
     """Both IPC formats: the file, which can seek to a batch, and the stream, which `datasets` saves."""
 
     def _index(self, source: Any) -> Any:
-        import pyarrow as pa
-
+        pa = self._require("pyarrow")
         is_file = source.read(6) == b"ARROW1"
         source.seek(0)
         return pa.ipc.open_file(source) if is_file else None
@@ -168,8 +173,7 @@ class ArrowReader(_ColumnReader):
                 yield from self._blocks(batch.slice(low, high - low), first_row, options)
 
     def _stream(self, source: Any, options: Options) -> Iterator[Block]:
-        import pyarrow as pa
-
+        pa = self._require("pyarrow")
         batches, row = pa.ipc.open_stream(source), 0
         self._fields(batches.schema, options)
         for batch in batches:

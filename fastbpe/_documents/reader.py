@@ -11,7 +11,7 @@ import numpy as np
 
 from fastbpe._documents.block import BLOCK_BYTES, Block, scattered
 from fastbpe._documents.files import File
-from fastbpe._documents.streams import open_text
+from fastbpe._documents.streams import import_decoders, open_text
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,22 +29,23 @@ class Options:
 
 
 class Reader(ABC):
-    """One file, as a line of positions from 0: bytes, rows or documents, as suits the format.
+    """One file, addressed by positions from 0: bytes, rows or ids, as suits the format.
 
-    Every document has one position, so any ranges that cover the line once give each document once.
+    Every document has one position, so ranges that cover the file once give each document once.
     A reader is picklable and cheap to make, and holds nothing open outside `read`.
     """
 
     holds_ids = False
     has_fields = False  # a record can hold a mask beside its text
-    cheap_cuts = False  # a part of a unit costs no more to read than its share
+    cheap_cuts = False  # a part of a unit can be read without reading the rest
     vocabulary: str | None = None  # with ids: the fingerprint of their vocabulary, if it is known
 
     def __init__(self, file: File) -> None:
         self.file = file
 
-    def prepare(self, options: Options) -> None:  # noqa: B027
-        """Takes note of the options that decide where the file can be cut."""
+    def prepare(self, options: Options) -> None:
+        """Called on the user's thread: imports what reading needs, and notes the options that affect cuts."""
+        import_decoders(self.file)
 
     def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
         """The rising positions, from 0 to the end, that cut the file into units of about this size."""
@@ -62,7 +63,7 @@ class Reader(ABC):
         return 1
 
     def share(self, blocks: Iterable[Block], start: int, stop: int) -> Iterator[Block]:
-        """Reads a range of a file that cannot seek, given all of it. Its positions are its stored bytes."""
+        """A range of a file that cannot seek, given all its blocks: each document is hashed to a position."""
         if (start, stop) == (0, self.file.size):
             yield from blocks
             return
@@ -74,7 +75,7 @@ class Reader(ABC):
             count += len(block)
 
     def line_at(self, position: int, later: int = 0) -> str:
-        """Names a line of a text. It is counted only now: a unit does not know how many came before it."""
+        """Names the line at a byte of the text. Slow: a unit does not know how many lines precede it."""
         line = 1 + later
         with open_text(self.file) as stream:
             while position and (piece := stream.read(min(position, BLOCK_BYTES))):

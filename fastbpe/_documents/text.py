@@ -24,6 +24,7 @@ class TextReader(Reader):
     _separator = b""
 
     def prepare(self, options: Options) -> None:
+        super().prepare(options)
         self._separator = (options.separator or "").replace("\r\n", "\n").encode()
 
     @cached_property

@@ -11,12 +11,11 @@ from functools import partial
 import fsspec
 import pyarrow as pa
 import pytest
-import zstandard
 
 from fastbpe import Corpus
 from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents import reader, text
-from tests.support.documents import COMPRESSORS, NAMES, TEXTS, jsonl, numbered, saved, table, write
+from tests.support.documents import COMPRESSORS, NAMES, TEXTS, jsonl, numbered, saved, table, write, zstd
 
 
 @pytest.mark.parametrize("name", [*NAMES, "a.json.bz2", "a.csv.xz"])
@@ -173,10 +172,15 @@ def test_a_cut_file_is_never_a_shorter_corpus(tmp_path, name):
 
 def test_zstd_frames(tmp_path):
     texts = ["a" * 400_000, random.Random(0).randbytes(200_000).hex()]
-    streamed = zstandard.ZstdCompressor(write_checksum=True).compressobj()
+    flags = zstd.CompressionParameter
+    streamed = zstd.ZstdCompressor(options={flags.checksum_flag: 1, flags.window_log: 31})  # --long=31
     frames = [b"\x50\x2a\x4d\x18\x02\0\0\0xx", streamed.compress(jsonl(texts).encode()), streamed.flush()]
-    frames += [zstandard.compress(b""), zstandard.compress(jsonl(TEXTS).encode())]
-    assert list(Corpus(saved(tmp_path, "a.jsonl.zst", b"".join(frames)))) == texts + TEXTS
+    frames += [zstd.compress(b""), zstd.compress(jsonl(TEXTS).encode()), frames[0]]
+    whole = b"".join(frames)
+    assert list(Corpus(saved(tmp_path, "a.jsonl.zst", whole))) == texts + TEXTS
+    for damaged in (whole[:-1], whole[:-8], whole[:-11], whole + b"something else"):
+        with pytest.raises(ValueError, match="damaged or cut short"):
+            list(Corpus(saved(tmp_path, "a.jsonl.zst", damaged), on_error="skip"))
 
 
 @pytest.mark.parametrize("blank_lines", [100, 3_000_000])
@@ -220,8 +224,8 @@ def test_other_faults_of_a_file(tmp_path, monkeypatch):
     for name in ["b.jsonl", "b.txt", "b.txt.gz"]:
         with pytest.raises(ValueError, match=r"line 1: .*longer than the limit"):
             list(Corpus(write(tmp_path / name, ["a" * 2_000_000])))
-    monkeypatch.setitem(sys.modules, "zstandard", None)
-    with pytest.raises(ImportError, match="pip install zstandard"):
+    monkeypatch.setitem(sys.modules, zstd.__name__, None)
+    with pytest.raises(ImportError, match=r"reading .*a\.jsonl\.zst needs"):
         list(Corpus(write(tmp_path / "a.jsonl.zst", TEXTS)))
 
 
@@ -328,5 +332,5 @@ def test_memory_is_flat(tmp_path, monkeypatch, name, shuffle):
             tracemalloc.stop()
 
     monkeypatch.setattr("fastbpe._corpus.ordering.SHUFFLE_BYTES", 1 << 20)
-    compress = partial(zstandard.compress, level=1) if name.endswith("zst") else bytes
+    compress = partial(zstd.compress, level=1) if name.endswith("zst") else bytes
     assert peak(40) < 1.5 * peak(4)

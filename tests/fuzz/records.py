@@ -4,13 +4,12 @@ import gzip
 import json
 import random
 
-import zstandard
-
 import fastbpe
 from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents.jsonl import JsonLinesReader
 from fastbpe._documents.streams import is_plain
 from tests.support import samples
+from tests.support.documents import zstd
 
 SUFFIXES = ("jsonl", "jsonl", "jsonl", "txt", "csv", "tsv")
 
@@ -23,7 +22,7 @@ def seeds(folder):
     table = 'id,text\r\n1,"a ""b""\nc"\r\n2,é\r\n'
     return [
         *(b"\0" + text.encode() for text in lines),
-        *(b"\0" + pack(lines[0].encode()) for pack in (gzip.compress, zstandard.compress)),
+        *(b"\0" + pack(lines[0].encode()) for pack in (gzip.compress, zstd.compress)),
         b"\0" + lines[1].encode("utf-16"),
         b"\3" + "one\r\n\r\ntwo é\n\nthree".encode(),
         b"\4" + table.encode("utf-8-sig"),

@@ -10,10 +10,13 @@ import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import zstandard
+
+from fastbpe._documents.streams import compression_module
+
+zstd = compression_module("zstd", "the tests' files")
 
 TEXTS = ["plain", "", 'two\nlines, "quoted"; \\ \t|', "中文 😀 é", "a\u2028b\x85c\x0bd", " spaced "]
-COMPRESSORS = {".gz": gzip.compress, ".zst": zstandard.compress, ".bz2": bz2.compress, ".xz": lzma.compress}
+COMPRESSORS = {".gz": gzip.compress, ".zst": zstd.compress, ".bz2": bz2.compress, ".xz": lzma.compress}
 
 
 def jsonl(texts, ascii_only=False):
