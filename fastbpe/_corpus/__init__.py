@@ -1,6 +1,6 @@
-"""Reads documents from files.
+"""Corpus: which documents are read, in what order, and by which process.
 
-files and formats find the files and give each a Reader (reader, jsonl, text, tables, arrow), which cuts
-it into units and reads them as blocks. plan deals the units out, stream shuffles and mixes their blocks,
-and corpus is the public face.
+`listing` finds the files and gives each a Reader. `sharding` cuts them into units and divides those among
+ranks and workers, and `ordering` shuffles and mixes their blocks. `corpus` is the public class, and
+`internals` is what other packages may use of it.
 """

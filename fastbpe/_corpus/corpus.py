@@ -39,6 +39,13 @@ class Corpus:
         format: The files' format, if their suffixes do not tell.
         separator: What stands between the documents of a plain text file, or the cells of a table;
             or the id that does so in shards with no index.
+
+    Example:
+        >>> corpus = fastbpe.Corpus("data/*.jsonl.zst", field="content", shuffle=True)
+        >>> for epoch in range(3):
+        ...     corpus.set_epoch(epoch)
+        ...     for text in corpus:
+        ...         print(text[:40])
     """
 
     __module__ = "fastbpe"  # the name that pickles store

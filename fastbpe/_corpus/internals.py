@@ -53,7 +53,7 @@ class CorpusInternals:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """All that decides the stream, but for the seat and the epoch."""
+        """All that decides the stream, except the worker and the epoch. Checkpoints store it."""
         return {
             **describe(self.readers),
             "field": self.options.field,
@@ -67,16 +67,16 @@ class CorpusInternals:
 
     def stream(
         self,
-        seat: WorkerInfo,
+        worker: WorkerInfo,
         epoch: int,
         cursor: Cursor | None = None,
         endless: bool = False,
         mask_field: str | None = None,
     ) -> BlockStream:
-        """The seat's blocks. In an endless stream each source goes on into its later epochs on its own."""
+        """One worker's blocks. In an endless stream each source goes on into its later epochs on its own."""
         options = replace(self.options, mask_field=mask_field)
         starts = []
         for number, plan in enumerate(self._unit_tables):
-            source = ShareReader(plan, options, seat, (self.seed, number) if self.shuffle else None)
-            starts.append(partial(epochs, source.read, seat, epoch, endless=endless))
+            source = ShareReader(plan, options, worker, (self.seed, number) if self.shuffle else None)
+            starts.append(partial(epochs, source.read, worker, epoch, endless=endless))
         return mix(starts, self.weights, cursor) if self.weights and len(starts) > 1 else starts[0](cursor)

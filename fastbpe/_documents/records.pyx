@@ -12,7 +12,7 @@ from fastbpe._core.bits cimport load, zero_bytes
 
 import numpy as np
 
-ctypedef const uint8_t* cursor  # NULL once the line has proved odd
+ctypedef const uint8_t* cursor  # NULL once the line is left to the json module
 
 cdef enum:
     MAX_DEPTH = 64  # deeper values and longer numbers are left to the json module, which has limits
