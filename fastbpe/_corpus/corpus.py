@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, astuple
+from dataclasses import astuple
 from itertools import starmap
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from fastbpe._util.pickles import added_attributes, check_format
 
 Path = str | os.PathLike[str]
 _FORMAT = 1
+_STORED_OPTIONS = ("field", "skip", "separator", "mask_field", "delimiter")
 
 
 class Corpus:
@@ -100,7 +101,7 @@ class Corpus:
             "format": _FORMAT,
             "files": [[astuple(reader.file) for reader in source] for source in self._internals.sources],
             "file_format": self._internals.format,
-            "options": asdict(self._internals.options),
+            "options": {name: getattr(self._internals.options, name) for name in _STORED_OPTIONS},
             "shuffle": self._internals.shuffle,
             "seed": self._internals.seed,
             "weights": self._internals.weights,

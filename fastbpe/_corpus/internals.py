@@ -37,12 +37,17 @@ class CorpusInternals:
         self.holds_ids = True in kinds
         if (self.options.separator if self.holds_ids else self.options.delimiter) is not None:
             raise ValueError("the separator is an id for token shards, and a str for text")
-        for reader in self.readers:
+        for number, reader in enumerate(self.readers):
+            reader.number = number
             reader.prepare(self.options)
 
-    def units(self, unit_bytes: int) -> Iterator[Unit]:
+    def read_options(self, epoch: int = 0, mask_field: str | None = None, origins: bool = False) -> Options:
+        """The options for `Reader.blocks`. `mask_field` and `origins` ask for those parts of a Block."""
+        return replace(self.options, epoch=epoch, mask_field=mask_field, origins=origins)
+
+    def units(self, unit_bytes: int, origins: bool = False) -> Iterator[Unit]:
         """Every file once and in order, whatever the shuffle, weights and rank."""
-        return units_of(self.readers, unit_bytes, self.options)
+        return units_of(self.readers, unit_bytes, self.read_options(origins=origins))
 
     def worker_info(self) -> WorkerInfo:
         return WorkerInfo.find(self.ranks or group_ranks() or self.inherited_ranks)
@@ -72,9 +77,10 @@ class CorpusInternals:
         cursor: Cursor | None = None,
         endless: bool = False,
         mask_field: str | None = None,
+        origins: bool = False,
     ) -> BlockStream:
         """One worker's blocks. In an endless stream each source goes on into its later epochs on its own."""
-        options = replace(self.options, mask_field=mask_field)
+        options = self.read_options(epoch, mask_field, origins)
         starts = []
         for number, plan in enumerate(self._unit_tables):
             source = ShareReader(plan, options, worker, (self.seed, number) if self.shuffle else None)

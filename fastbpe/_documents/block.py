@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastbpe._core.texts import Texts
 from fastbpe._documents.records import gather
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fastbpe._core.texts import Texts
-
 # A block is about this large, or one document: small enough to stay in cache from reader to encoder.
 # Saved positions count blocks, so a change here needs a new version of the Packer's state.
 BLOCK_BYTES = 1 << 20
-# glibc gives freed memory back to the system once it exceeds twice the largest buffer ever freed. Until it
-# has seen one this large, every block would be faulted in anew, which takes as long as parsing it.
+# glibc returns freed memory to the OS once it exceeds twice the largest buffer freed so far. Freeing a large
+# one here raises that threshold. Otherwise each block page-faults again, which takes as long as parsing it.
 np.empty(8 * BLOCK_BYTES, np.uint8)
+
+FILE, POSITION = range(2)  # the columns of Block.origins
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Document i is data[offsets[i]:offsets[i + 1]]. The offsets run from 0 to len(data)."""
+    """Document i is data[offsets[i]:offsets[i + 1]]. The offsets run from 0 to len(data).
+
+    `masks`, `origins` and `document_ids` have an entry for each document, or are None if nobody asked.
+    """
 
     data: NDArray[Any]  # uint8 is valid UTF-8; any wider integer type is ids
     offsets: NDArray[np.int64]
-    skipped: int = 0  # the bad records that were passed over on the way
-    masks: list[Any] | None = None  # each document's value of the mask field, if one was asked for
+    skipped: int = 0  # bad records that were left out while it was read
+    masks: list[Any] | None = None  # the values of the mask field
+    origins: NDArray[np.int64] | None = None  # the file's number in the corpus, and the position in it
+    document_ids: list[Any] | None = None  # the values of the id field
+    filtered: int = 0  # records that `where` left out
 
     @classmethod
     def of(cls, texts: Sequence[bytes], skipped: int = 0, masks: list[Any] | None = None) -> Block:
@@ -40,14 +47,19 @@ class Block:
 
     @classmethod
     def join(cls, blocks: Sequence[Block]) -> Block:
-        skipped = sum(block.skipped for block in blocks)
+        skipped, filtered = sum(block.skipped for block in blocks), sum(block.filtered for block in blocks)
         full = [block for block in blocks if len(block)] or blocks[:1]
         if len(full) == 1:
-            return replace(full[0], skipped=skipped)
-        data = np.concatenate([block.data for block in full])
-        offsets = offsets_of(np.concatenate([np.diff(block.offsets) for block in full]))
-        masks = None if full[0].masks is None else [mask for block in full for mask in block.masks or ()]
-        return cls(data, offsets, skipped, masks)
+            return replace(full[0], skipped=skipped, filtered=filtered)
+        return cls(
+            np.concatenate([block.data for block in full]),
+            offsets_of(np.concatenate([np.diff(block.offsets) for block in full])),
+            skipped,
+            _joined([block.masks for block in full]),
+            _joined([block.origins for block in full]),
+            _joined([block.document_ids for block in full]),
+            filtered,
+        )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -61,27 +73,37 @@ class Block:
         """The bytes that it takes up. Empty documents count too."""
         return self.data.nbytes + 8 * len(self)
 
-    def slice(self, start: int, stop: int, skipped: int = 0) -> Block:
+    def slice(self, start: int, stop: int, skipped: int = 0, filtered: int = 0) -> Block:
         """A view of a run of documents."""
         offsets = self.offsets[start : stop + 1]
-        masks = None if self.masks is None else self.masks[start:stop]
-        return Block(self.data[offsets[0] : offsets[-1]], offsets - offsets[0], skipped, masks)
+        masks, origins, ids = (None if values is None else values[start:stop] for values in self._details)
+        data = self.data[offsets[0] : offsets[-1]]
+        return Block(data, offsets - offsets[0], skipped, masks, origins, ids, filtered)
 
-    def take(self, indexes: NDArray[np.int64], skipped: int = 0) -> Block:
+    def take(self, indexes: NDArray[np.int64], skipped: int = 0, filtered: int = 0) -> Block:
         """A copy of some documents, in the order given."""
         data, offsets = gather(self.data, self.offsets[indexes], self.offsets[indexes + 1])
-        masks = None if self.masks is None else [self.masks[i] for i in indexes.tolist()]
-        return Block(data, offsets, skipped, masks)
+        masks, origins, ids = (_taken(values, indexes) for values in self._details)
+        return Block(data, offsets, skipped, masks, origins, ids, filtered)
+
+    def without_bad(self, indexes: Collection[int]) -> Block:
+        """Leaves out these documents, and counts them as skipped."""
+        if not indexes:
+            return self
+        kept = np.delete(np.arange(len(self)), list(indexes))
+        return self.take(kept, self.skipped + len(indexes), self.filtered)
+
+    @property
+    def _details(self) -> tuple[Any, Any, Any]:
+        return self.masks, self.origins, self.document_ids
 
     def split(self) -> Iterator[Block]:
-        """Views of about BLOCK_BYTES each. The first has the count of skipped records."""
+        """Views of about BLOCK_BYTES each. The first has the counts of what was left out."""
         for start, stop in runs(np.diff(self.offsets) * self.data.itemsize):
-            yield self.slice(start, stop, 0 if start else self.skipped)
+            yield self.slice(start, stop) if start else self.slice(0, stop, self.skipped, self.filtered)
 
     def texts(self) -> Texts:
         """The documents as the encoder takes them, without a copy."""
-        from fastbpe._core.texts import Texts
-
         texts = Texts()
         texts.add_buffer(self.data.data, self.offsets)
         return texts
@@ -93,6 +115,19 @@ class Block:
             yield (
                 self.data[start:stop].astype(np.uint32) if self.holds_ids else str(view[start:stop], "utf-8")
             )
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    """One per-document list or array from those of several blocks. None if any block lacks it."""
+    if any(part is None for part in parts):
+        return None
+    return list(chain.from_iterable(parts)) if isinstance(parts[0], list) else np.concatenate(parts)
+
+
+def _taken(values: Any, indexes: NDArray[np.int64]) -> Any:
+    if values is None:
+        return None
+    return [values[i] for i in indexes.tolist()] if isinstance(values, list) else values.take(indexes, 0)
 
 
 def offsets_of(lengths: NDArray[Any]) -> NDArray[np.int64]:

@@ -14,7 +14,7 @@ from fastbpe._documents.files import File
 from fastbpe._documents.streams import import_decoders, open_text
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from numpy.typing import ArrayLike, NDArray
 
 MAX_DOCUMENT_BYTES = 1 << 30  # a document is held whole
 
@@ -26,6 +26,8 @@ class Options:
     separator: str | None = None
     mask_field: str | None = None
     delimiter: int | None = None  # the id between the documents of shards that have no index
+    origins: bool = False  # fill in Block.origins
+    epoch: int = 0
 
 
 class Reader(ABC):
@@ -39,6 +41,7 @@ class Reader(ABC):
     has_fields = False  # a record can hold a mask beside its text
     cheap_cuts = False  # a part of a unit can be read without reading the rest
     vocabulary: str | None = None  # with ids: the fingerprint of their vocabulary, if it is known
+    number = 0  # of its file in the corpus
 
     def __init__(self, file: File) -> None:
         self.file = file
@@ -55,6 +58,25 @@ class Reader(ABC):
     @abstractmethod
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
         """The documents at start <= position < stop, in the same blocks every time."""
+
+    def blocks(self, start: int, stop: int, options: Options) -> Iterator[Block]:
+        """What `read` gives, as the corpus yields it."""
+        return self.read(start, stop, options)
+
+    def origins(self, positions: ArrayLike, options: Options) -> NDArray[np.int64] | None:
+        """Block.origins for documents at these places, which must not depend on how the file is cut."""
+        if not options.origins:
+            return None
+        positions = np.asarray(positions, np.int64)
+        return np.stack([np.full_like(positions, self.number), positions], axis=1)
+
+    def records(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The places in Block.origins as users see them: a byte offset in text, or a row from 0."""
+        return positions
+
+    def place(self, position: int) -> str:
+        """Names a place in Block.origins for a message. It may be slow."""
+        return self.line_at(position)
 
     def reject(self, options: Options, place: Callable[[], str], problem: str) -> int:
         """Raises for a bad record, or counts it. `place` may be slow."""
@@ -101,7 +123,7 @@ class Unit(NamedTuple):
     size: int  # about how many stored bytes it covers
 
     def blocks(self) -> Iterator[Block]:
-        return self.reader.read(self.start, self.stop, self.options)
+        return self.reader.blocks(self.start, self.stop, self.options)
 
 
 def even_cuts(end: int, units: int) -> NDArray[np.int64]:
