@@ -55,10 +55,12 @@ def run(data, folder):
     path = folder / f"records.{SUFFIXES[sum(data[:1]) % len(SUFFIXES)]}"
     path.write_bytes(data[1:])
     texts = read(path, on_error="skip")
-    assert read(path) in (texts, None)
+    strict = read(path)
+    assert strict in (texts, None)
     corpus = fastbpe.Corpus(path, on_error="skip")
     reader = corpus_internals(corpus).readers[0]
     if texts is not None and isinstance(reader, JsonLinesReader) and is_plain(reader.file):
         assert texts == plain_reading(data[1:])
         units = corpus_internals(corpus).units(len(data) // 3 + 1)
         assert texts == [text for unit in units for block in unit.blocks() for text in block.documents()]
+    return bool(strict)
