@@ -1,86 +1,59 @@
-"""Lists of ids, built from int objects that are made once and shared by all vocabularies.
+"""Lists of ids, built from int objects that are made on first use and shared by all vocabularies.
 
-The objects lie in one table in the order of their values, so an id gives the address of its int with no look-up.
-Each is a copy of a new int, whose one reference stays with the table. So, like CPython's own small ints, it is
-never freed; and the table is never unmapped, as a list can outlive this module.
+Allocating an int for every id would take longer than encoding it. The table keeps one reference to each
+object for the life of the process, as CPython does for its own small ints.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New
 from cpython.object cimport PyObject
-from libc.string cimport memcpy
 
 from fastbpe._core.bits cimport prefetch
-from fastbpe._core.system cimport map_pages
 
 
 cdef extern from "Python.h":
-    """
-    #define KEPT_INTS (1U << (PyLong_SHIFT < 18 ? PyLong_SHIFT : 18))
-    """
-    const uint32_t KEPT_INTS  # enough for Gemma, in 8 MiB; and each has one digit, which a PyLongObject holds
-    ctypedef struct PyLongObject:
-        pass
     PyObject* new_int "PyLong_FromUnsignedLong"(unsigned long value) except NULL
     void add_reference "Py_INCREF"(PyObject* item)
-    void drop_reference "Py_DECREF"(PyObject* item)
     PyObject** PySequence_Fast_ITEMS(list items)
 
 cdef enum:
-    SMALL = 257  # CPython has one object for each int below this, and careless programs compare those with `is`
-    STEP = 128  # ids whose objects are fetched together
+    SHARED_INTS = 1 << 18  # enough for Gemma's vocabulary; a larger id gets an object of its own
+    STEP = 128  # ids whose objects are prefetched together
     SIGNAL_PERIOD = 1 << 22
 
-cdef PyLongObject* table = NULL  # an entry has no type until it is first needed
-cdef PyObject* small[SMALL + 1]  # the last stays NULL
+cdef PyObject* table[SHARED_INTS + 1]  # by value, or NULL. The last entry stands for all larger ids, and stays NULL
 
 
-cdef int make_table() except -1:
-    global table
-    cdef int i
-    for i in range(SMALL):
-        small[i] = new_int(i)
-    table = <PyLongObject*>map_pages(KEPT_INTS * sizeof(PyLongObject), True)
-    if table == NULL:
-        raise MemoryError("cannot map the table of int objects")
-    return 0
-
-
-cdef int make_int(PyObject* entry, uint32_t value) except -1:
-    cdef PyObject* model = new_int(value)
-    memcpy(entry, model, model.ob_type.tp_basicsize + model.ob_type.tp_itemsize)
-    drop_reference(model)
-    return 0
-
-
-cdef inline PyObject* kept_int(PyLongObject* ints, uint32_t value) noexcept:
-    """With no branch, as punctuation has small ids and words have large ones."""
-    cdef size_t large = -<size_t>(value >= SMALL)
-    return <PyObject*>(<size_t>small[min(value, <uint32_t>SMALL)] | <size_t>(ints + value) & large)
+cdef PyObject* first_use(uint32_t value) except NULL:
+    """A new reference to an int that the table does not have."""
+    cdef PyObject* item = table[value] if value < SHARED_INTS else NULL  # an earlier id of this step may have made it
+    if item == NULL:
+        item = new_int(value)
+        if value >= SHARED_INTS:
+            return item
+        table[value] = item
+    add_reference(item)
+    return item
 
 
 cdef list new_list(const uint32_t* ids, size_t count):
-    if table == NULL:
-        make_table()
     cdef list result = PyList_New(count)
     cdef PyObject** items = PySequence_Fast_ITEMS(result)
-    cdef PyLongObject* ints = table
-    cdef PyObject* item
-    cdef size_t start = 0, stop, i
+    cdef PyObject* found[STEP]
+    cdef size_t start = 0, size, i
     while start < count:
-        stop = min(start + STEP, count)
-        for i in range(start, stop):
-            prefetch(ints + ids[i])
-        for i in range(start, stop):
-            if ids[i] >= KEPT_INTS:
-                items[i] = new_int(ids[i])
-                continue
-            item = kept_int(ints, ids[i])
-            if item.ob_type == NULL:
-                make_int(item, ids[i])
-            add_reference(item)
-            items[i] = item
-        start = stop
+        size = min(<size_t>STEP, count - start)
+        # Two loops, so that the cache misses of a whole step overlap.
+        for i in range(size):
+            found[i] = table[min(ids[start + i], <uint32_t>SHARED_INTS)]
+            prefetch(found[i])
+        for i in range(size):
+            if found[i] == NULL:
+                items[start + i] = first_use(ids[start + i])
+            else:
+                add_reference(found[i])
+                items[start + i] = found[i]
+        start += size
         if start % SIGNAL_PERIOD == 0:
             PyErr_CheckSignals()
     return result

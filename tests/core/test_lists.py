@@ -1,9 +1,6 @@
-"""The int objects in a list of ids are not CPython's own, and nothing may be able to tell."""
+"""The int objects in a list of ids are shared among lists, and their references are counted."""
 
 import gc
-import json
-import marshal
-import pickle
 import random
 import subprocess
 import sys
@@ -27,12 +24,14 @@ def test_every_kept_id_and_those_around_them():
     assert listed(values) == values  # finds them
 
 
-@pytest.mark.parametrize(
-    "use", [type, hash, repr, float, sys.getsizeof, json.dumps, pickle.dumps, np.int64, lambda n: -n * n + 1]
-)
-def test_they_behave_as_any_int(use):
-    assert [use(n) for n in listed(EDGES)] == [use(n) for n in EDGES]
-    assert marshal.loads(marshal.dumps(listed(EDGES))) == EDGES
+def test_an_id_that_is_new_twice_in_one_list_is_one_object():
+    program = (
+        "import numpy\n"
+        "from fastbpe._prompts.packed import to_list\n"
+        "first, second = to_list(numpy.array([5000, 5000], 'uint32'))\n"
+        "assert first is second\n"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_small_ids_are_cpythons_own_objects():
