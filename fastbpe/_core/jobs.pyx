@@ -5,6 +5,8 @@ is known once all before it are done. A task that is early is parked, and its th
 the task in turn also places the parked ones that follow. Copying happens outside the lock.
 """
 
+import threading
+
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uint8_t
@@ -54,8 +56,6 @@ cdef bint check_signals(void* context) noexcept nogil:
 
 
 cdef int start_watch(Watch* watch, Worker* worker) except -1:
-    import threading  # only a long call needs it
-
     if threading.get_ident() == threading.main_thread().ident:
         watch.due = now() + WATCH_PERIOD
     worker.scratch.interrupted, worker.scratch.context = check_signals, watch

@@ -3,6 +3,17 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from fastbpe._kernels.layout cimport Buffer
 
 
+cdef extern from "Python.h":
+    """
+    #if PY_VERSION_HEX < 0x030C0000
+    #define fastbpe_make_ready PyUnicode_READY
+    #else
+    #define fastbpe_make_ready(text) ((void)(text), 0)
+    #endif
+    """
+    # Before Python 3.12, a str from the legacy C API gets its characters only on request.
+    int make_ready "fastbpe_make_ready"(object text) except -1
+
 cdef enum Form:
     UTF8 = 0  # not yet checked
     LATIN1 = 1  # this and the next two are a str's own, and equal its unit's width

@@ -13,7 +13,6 @@ from fastbpe._kernels.layout cimport reserve
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
-    int make_ready "__Pyx_PyUnicode_READY"(object text) except -1
 
 
 cdef object view_text(object text, Span* span):

@@ -22,9 +22,6 @@ from fastbpe._core.bits cimport prefetch
 cdef extern from "Python.h":
     PyObject* new_bytes "PyBytes_FromStringAndSize"(const char*, Py_ssize_t) except NULL
     int _PyBytes_Resize(PyObject**, Py_ssize_t) except -1
-    bint is_int "PyLong_CheckExact"(PyObject*)
-    bint is_compact "__Pyx_PyLong_IsCompact"(PyObject*)
-    Py_ssize_t compact_value "__Pyx_PyLong_CompactValue"(PyObject*)
 
 cdef enum:
     INLINE = 15  # the most bytes that a slot holds
@@ -188,20 +185,22 @@ cdef class DecodeTable:
         """Reads the length afresh for each item: an __index__ or a signal handler may change a list."""
         cdef uint32_t ids[CHUNK]
         cdef Py_ssize_t i = 0, count = 0
-        cdef PyObject* item
-        cdef Py_ssize_t value
+        cdef object item = 0
         self.start(out, PySequence_Fast_GET_SIZE(items))
-        while i < PySequence_Fast_GET_SIZE(items):
-            if i + AHEAD < PySequence_Fast_GET_SIZE(items):
-                prefetch(PySequence_Fast_GET_ITEM(items, i + AHEAD))
-            item = PySequence_Fast_GET_ITEM(items, i)
-            value = compact_value(item) if is_int(item) and is_compact(item) else -1
-            ids[count] = <uint32_t>value if value >= 0 else as_id(<object>item)
-            i += 1
-            count += 1
-            if count == CHUNK:
-                self.write(out, ids, count)
-                count = 0
+        try:
+            while i < PySequence_Fast_GET_SIZE(items):
+                if i + AHEAD < PySequence_Fast_GET_SIZE(items):
+                    prefetch(PySequence_Fast_GET_ITEM(items, i + AHEAD))
+                item = <object>PySequence_Fast_GET_ITEM(items, i)
+                ids[count] = <uint32_t>item if type(item) is int else as_id(item)
+                i += 1
+                count += 1
+                if count == CHUNK:
+                    self.write(out, ids, count)
+                    count = 0
+        except OverflowError:
+            as_id(item)  # raises with a message that names the value
+            raise
         return self.write(out, ids, count)
 
     cdef bint write_buffer(self, Output* out, object array) except -1:

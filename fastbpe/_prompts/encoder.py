@@ -14,6 +14,7 @@ from fastbpe._encoding import check_encoding, encoding_internals
 from fastbpe._encoding.internals import Specials
 from fastbpe._prompts.cuts import Cutter, cutter_for
 from fastbpe._prompts.packed import PackedIds, to_list
+from fastbpe._prompts.replies import Speller, Splice
 from fastbpe._prompts.segment_reader import runs_of
 from fastbpe._prompts.segments import Aliases, Segments, new_secret
 from fastbpe._prompts.store import Store, size_alone
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from fastbpe._encoding.router import Ids
     from fastbpe._encoding.selection import Selection
     from fastbpe._prompts.prefixes import Node
-    from fastbpe._prompts.replies import Speller, Splice
 
 DEFAULT_MAX_BYTES = 256 << 20
 _FORMAT = 1
@@ -202,8 +202,6 @@ class PromptEncoder:
 
     @cached_property
     def _speller(self) -> Speller:
-        from fastbpe._prompts.replies import Speller
-
         return Speller(self._encoding)
 
     def _prepare(

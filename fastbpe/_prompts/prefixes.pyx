@@ -13,9 +13,7 @@ from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIN
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-
-cdef extern from "Python.h":
-    int make_ready "__Pyx_PyUnicode_READY"(object text) except -1
+from fastbpe._core.texts cimport make_ready
 
 cdef enum:
     # The most characters in a node. This bounds a split's copying, and how much text one emoji widens.
