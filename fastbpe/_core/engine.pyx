@@ -12,7 +12,9 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastbpe._core.feed cimport Splitter, add_piece, init_splitter, is_safe_cut, next_cut, split_window
-from fastbpe._core.jobs cimport MAX_THREADS, TASK, Job, TextPosition, Task, Watch, encode_task, run_job, start_watch
+from fastbpe._core.jobs cimport (
+    MAX_THREADS, TASK, Job, SignalWatch, Task, TextPosition, encode_task, run_job, start_signal_watch
+)
 from fastbpe._core.lists cimport new_list
 from fastbpe._core.pages cimport Pages
 from fastbpe._core.rules cimport Rules
@@ -25,12 +27,12 @@ from fastbpe._core.rules import RefusedToken
 from fastbpe._util.threads import default_threads
 
 cdef enum:
-    BRIEF = 2048  # units that take less time to encode than the GIL may take to come back
+    BRIEF = 2048  # a shorter text keeps the GIL: encoding it takes less time than getting the GIL back may
     LARGE = 2 * TASK
 
 
 cdef inline void* address(array) except? NULL:
-    """Of an array that the caller keeps."""
+    """The address of an array's data, valid while the caller holds the array."""
     return PyMemoryView_GET_BUFFER(memoryview(array)).buf
 
 
@@ -42,7 +44,7 @@ cdef object copy_ids(const Buffer* output):
 
 
 cdef str utf8_fault(const Span* span):
-    """Reads a little at a time: a str of the whole could take four times its memory."""
+    """Describes the first invalid byte. It decodes in steps, as a str of the whole could be four times as large."""
     cdef size_t start = 0, stop
     while start < span.size:
         PyErr_CheckSignals()
@@ -54,7 +56,7 @@ cdef str utf8_fault(const Span* span):
     return "changed while it was being encoded"
 
 
-cdef object error_for(Status status, const Span* span, index, Rules rules, int refused, Watch* watch):
+cdef object error_for(Status status, const Span* span, index, Rules rules, int refused, SignalWatch* watch):
     """`index` is the document's, or None where there is only one."""
     where = "the text" if index is None else f"document {index}"
     if status == INTERRUPTED:
@@ -71,7 +73,7 @@ cdef object error_for(Status status, const Span* span, index, Rules rules, int r
 
 
 cdef Pages room_for_ids(size_t most):
-    """Addresses for the worst case, of which only the used part is ever touched. Fewer if they are limited."""
+    """Reserves address space for `most` ids, or less under a limit such as `ulimit -v`. Untouched pages are free."""
     while True:
         try:
             return Pages(4 * most, True)
@@ -102,7 +104,7 @@ cdef class Engine:
         self.pool.splitter = &self.splitter
 
     cdef Lease encode_small(self, text, const Span* span, Rules rules):
-        """Leaves the ids in the output of a worker, which the caller gives back."""
+        """Encodes into a leased worker's output buffer. The caller returns the lease to the pool."""
         cdef Lease lease = self.pool.take(&rules.rules)
         cdef Worker* worker = lease.worker
         cdef Status status
@@ -116,7 +118,7 @@ cdef class Engine:
             raise error_for(status, span, None, rules, worker.feed.refused, NULL)
         return lease
 
-    @cython.binding(False)  # as a builtin, it has a quick way in from the interpreter
+    @cython.binding(False)  # CPython calls a builtin method faster than a Cython function object
     def encode_list(self, text, Rules rules not None):
         cdef Span span
         text = view_text(text, &span)
@@ -145,7 +147,7 @@ cdef class Engine:
         return self.encode_many(texts, rules, min(threads, MAX_THREADS), before, after, False)
 
     cdef tuple encode_many(self, Texts texts, Rules rules, size_t threads, before, after, bint alone):
-        cdef Watch watch = Watch(0, NULL, 0)
+        cdef SignalWatch watch = SignalWatch(0, NULL, 0)
         cdef Job job
         cdef Worker* workers[MAX_THREADS]
         cdef Lease lease
@@ -173,12 +175,12 @@ cdef class Engine:
                 job.failed_document, job.refused = workers[0].document, workers[0].feed.refused
                 ids = copy_ids(&workers[0].scratch.output)
             else:
-                for i in range(job.documents):  # an id a byte, and a prefix after every added token
+                for i in range(job.documents):  # worst case: an id for each byte, and a prefix space with each
                     most += 2 * most_bytes(job.spans[i].form, job.spans[i].size) + job.before + job.after
                 pages = room_for_ids(most)
                 job.ids, job.room = <uint32_t*>pages.data, pages.size // 4
-                job.roomy = job.room >= most
-                start_watch(&watch, workers[0])
+                job.fits_worst_case = job.room >= most
+                start_signal_watch(&watch, workers[0])
                 with nogil:
                     run_job(&job, workers, threads, units)
                 pages.keep(4 * min(job.total, job.room))
@@ -194,7 +196,7 @@ cdef class Engine:
     def count(self, text, Rules rules not None, int64_t limit=-1):
         cdef Span span
         text = view_text(text, &span)
-        cdef Watch watch = Watch(0, NULL, 0)
+        cdef SignalWatch watch = SignalWatch(0, NULL, 0)
         cdef Lease lease = self.pool.take(&rules.rules)
         cdef Worker* worker = lease.worker
         cdef Status status = OK
@@ -202,13 +204,13 @@ cdef class Engine:
         worker.counting = True
         try:
             if span.size >= LARGE:
-                start_watch(&watch, worker)
+                start_signal_watch(&watch, worker)
             if span.size < BRIEF:
                 status = encode_whole(worker, &span)
             else:
                 with nogil:
                     while status == OK and start < span.size and worker.counted <= <uint64_t>limit:
-                        # About as much text as has the ids that are left, at four units an id.
+                        # Encode about as much text as should reach the limit, at four characters an id.
                         stop = start + 4 * min(<uint64_t>limit - worker.counted, span.size) + 64
                         stop = next_cut(&self.splitter, &rules.rules, &span, stop, span.size)
                         status = encode_span(worker, &span, start, stop)

@@ -15,12 +15,12 @@ cdef struct Splitter:
     uint8_t mark_bytes[4]
     size_t mark_size
 
-# One thread's means to fill a window.
+# The buffers with which one thread fills its window.
 cdef struct Feed:
     const Splitter* splitter
     const RuleSet* rules
     Window* window
-    Buffer raw  # a piece in which added tokens are sought
+    Buffer raw  # text that is searched for added tokens before it enters the window
     Buffer matches
     int refused  # after REFUSED, the index of the string
 

@@ -1,4 +1,4 @@
-"""Fills a window with pieces of documents: transcoded or checked, with added tokens and prefixes in place."""
+"""Copies documents into a window as valid UTF-8, with a barrier for each added token and each end."""
 
 from libc.stdint cimport uint64_t
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset
@@ -14,10 +14,10 @@ from fastbpe._kernels.layout cimport (
 
 cdef enum:
     NO_POINT = 0xD800  # a surrogate, or bytes that are no character
-    TRIES = 64  # places tried in a row for a cut, before a jump
-    JUMP = 2048  # or up to twice that
-    MAX_STRETCH = 1 << 27  # bytes with no safe cut: one pass over them is what a Ctrl-C may have to wait for
-    MAX_WINDOW = MAX_STRETCH + (1 << 17)  # with what may come before it in the window
+    TRIES = 64  # consecutive positions that the search for a cut tests before it jumps ahead
+    JUMP = 2048  # the shortest such jump; the longest is twice that
+    MAX_SECTION = 1 << 27  # the most bytes without a safe cut. Ctrl-C may have to wait for one pass over them
+    MAX_WINDOW = MAX_SECTION + (1 << 17)  # with what may come before it in the window
 
 # In the order of the Scanner enum.
 SCANNERS = (
@@ -60,10 +60,11 @@ cdef inline uint8_t last_byte(uint32_t point) noexcept nogil:
 
 
 cdef bint is_safe_cut(const Splitter* splitter, const RuleSet* rules, const Span* span, size_t at) noexcept nogil:
-    """Whether the two sides of 0 < at < span.size encode alone as they do together, by two characters.
+    """Whether the text gives the same ids if it is cut at 0 < at < span.size. Reads one character each side.
 
     No pattern looks behind, so the right side is safe wherever a word starts. The left side is safe if its
-    last word would end there at the end of the text too, which white space does not promise.
+    last word ends there whatever follows. That is false after white space, whose last character may join
+    the next word.
     """
     cdef size_t before = at - 1
     while span.form == UTF8 and before and at - before < 4 and unit_of(span, before) & 0xC0 == 0x80:
@@ -72,7 +73,7 @@ cdef bint is_safe_cut(const Splitter* splitter, const RuleSet* rules, const Span
     if left == NO_POINT or right == NO_POINT or rules.words:
         return False
     cdef uint8_t left_class = splitter.classes[left], right_class = splitter.classes[right]
-    if left_class & WHITE or rules.glued[last_byte(left)][first_byte(right) >> 3] >> (first_byte(right) & 7) & 1:
+    if left_class & WHITE or rules.uncuttable[last_byte(left)][first_byte(right) >> 3] >> (first_byte(right) & 7) & 1:
         return False
     if splitter.mark_size:
         if left == splitter.mark:
@@ -83,12 +84,12 @@ cdef bint is_safe_cut(const Splitter* splitter, const RuleSet* rules, const Span
         if splitter.scanner == SUPERBPE or splitter.tables.held[last_byte(left) | first_byte(right) << 8]:
             return False
     if splitter.scanner == SUPERBPE:
-        # No match holds a letter, so after one a cut changes no match, and only parts a stretch.
+        # No match contains a letter, so a cut after one changes no match. It only splits the text between two.
         if (left_class ^ right_class) & NUMBER or not left_class & LETTER:
             return (left_class ^ right_class) & NUMBER
     if splitter.scanner in (UNSPLIT, SUPERBPE):
-        # With strays, a part could pass for a whole word.
-        if splitter.tables == NULL or splitter.tables.held == NULL or splitter.tables.strays != NULL:
+        # If some tokens are unreachable, half of a word could be mistaken for one of them.
+        if splitter.tables == NULL or splitter.tables.held == NULL or splitter.tables.unreachable != NULL:
             return False
         return not splitter.tables.held[last_byte(left) | first_byte(right) << 8]
     if right == 32 or splitter.scanner == METASPACE:
@@ -102,7 +103,7 @@ cdef size_t next_cut(
     const Splitter* splitter, const RuleSet* rules, const Span* span, size_t start, size_t end
 ) noexcept nogil:
     """A safe cut at or soon after `start`, or `end`."""
-    cdef size_t at, last = min(end, start + MAX_WINDOW)  # any longer stretch is refused
+    cdef size_t at, last = min(end, start + MAX_WINDOW)  # any longer section is refused
     while start + TRIES < last:
         for at in range(start, start + TRIES):
             if is_safe_cut(splitter, rules, span, at):
@@ -112,7 +113,7 @@ cdef size_t next_cut(
 
 
 cdef Status add_marker(Window* window, uint32_t token, uint32_t count, int64_t* end) noexcept nogil:
-    """Ends a stretch with a barrier that stands for `count` ids, or adds to one that so far only parts."""
+    """Ends a section with a barrier that stands for `count` ids. An empty barrier just before is reused."""
     cdef Marker* marker = <Marker*>(window.markers.data + window.markers.size) - 1 if window.markers.size else NULL
     if marker == NULL or marker.position + 1 != window.text.size or marker.end != NULL or (marker.count and count):
         if window.text.size >= MAX_WINDOW:
@@ -171,7 +172,7 @@ cdef void read_marks_as_spaces(const Splitter* splitter, Buffer* text, size_t st
         text.size -= kept - out
 
 
-cdef inline Status add_stretch(Feed* feed, size_t start, size_t end, bint aligned_text) noexcept nogil:
+cdef inline Status add_section(Feed* feed, size_t start, size_t end, bint starts_document) noexcept nogil:
     """Copies text between added tokens out of `feed.raw`."""
     cdef const Splitter* splitter = feed.splitter
     cdef const uint8_t* text = feed.raw.data + start
@@ -181,7 +182,7 @@ cdef inline Status add_stretch(Feed* feed, size_t start, size_t end, bint aligne
         return OK
     if not reserve(out, end - start + 1):
         return NO_MEMORY
-    if feed.rules.prefix != NEVER and (aligned_text if start == 0 else feed.rules.prefix != FIRST):
+    if feed.rules.prefix != NEVER and (starts_document if start == 0 else feed.rules.prefix != FIRST):
         if feed.rules.prefix == ALWAYS or not (
             text[0] == 32 or (splitter.mark_size and utf8_point(text) == splitter.mark)
         ):
@@ -208,17 +209,17 @@ cdef Status add_with_rules(Feed* feed, const Span* span, size_t start, size_t en
         return NO_MEMORY
     for i in range(feed.matches.size // sizeof(Match)):
         match = <const Match*>feed.matches.data + i
-        status = add_stretch(feed, done, match.start, start == 0)
+        status = add_section(feed, done, match.start, start == 0)
         if status == OK:
             status = add_marker(feed.window, match.id, 1, NULL)
         if status != OK:
             return status
         done = match.end
-    return add_stretch(feed, done, feed.raw.size, start == 0)
+    return add_section(feed, done, feed.raw.size, start == 0)
 
 
 cdef Status add_piece(Feed* feed, const Span* span, size_t start, size_t end) noexcept nogil:
-    """Appends a document's units between two safe cuts, and a barrier."""
+    """Appends the part of a document between two safe cuts, and a barrier."""
     cdef size_t place = feed.window.text.size
     cdef Status status
     if feed.rules.searches or feed.rules.prefix != NEVER:

@@ -9,12 +9,12 @@ from fastbpe._core.workers cimport Worker
 from fastbpe._kernels.layout cimport Status
 
 cdef enum:
-    TASK = 1 << 17  # units of text that a thread takes at a time: its ids stay in L2 until they are copied
+    TASK = 1 << 17  # code units that a thread takes at a time; their ids stay in L2 until they are copied
     MAX_THREADS = 256
 
 # Lets the main thread run Python's signal handlers now and then, during a call without the GIL.
-cdef struct Watch:
-    double due  # 0 in any other thread
+cdef struct SignalWatch:
+    double due  # the time of the next check; 0 if the caller is not the main thread
     PyObject* error  # what a handler raised
     int64_t stop  # read by every thread of the call
 
@@ -40,23 +40,23 @@ cdef struct Job:
     int64_t* offsets
     uint32_t* ids
     size_t room  # of `ids`
-    bint roomy  # that is enough for the worst case, and for wide stores beyond it
-    Watch* watch
+    bint fits_worst_case  # `room` cannot overflow, even by a wide store, so a task may write in place
+    SignalWatch* watch
     # The lock guards the rest.
     pthread_mutex_t lock
     pthread_cond_t changed
     TextPosition next
-    size_t claimed  # tasks
-    size_t placed  # tasks that know where their ids go
-    size_t total  # ids in those
+    size_t claimed  # the number of tasks handed out
+    size_t placed  # of those, the number whose offset in `ids` is known
+    size_t total  # the ids of the placed tasks
     size_t running  # threads, besides the caller's
-    Task* parked  # by task number, round and round: those that finished before their turn
+    Task* parked  # a ring, by task number, of the tasks that finished before an earlier one
     size_t slots
     Status status
     size_t failed_document
     int refused
 
 
-cdef int start_watch(Watch* watch, Worker* worker) except -1
+cdef int start_signal_watch(SignalWatch* watch, Worker* worker) except -1
 cdef Status encode_task(Job* job, Worker* worker, const Task* task) noexcept nogil
 cdef void run_job(Job* job, Worker** workers, size_t threads, size_t units) noexcept nogil

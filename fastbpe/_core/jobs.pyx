@@ -1,8 +1,8 @@
 """Runs one large call on several threads, with the ids in order in one array.
 
-Threads take tasks from the front of the text, cut at documents or at safe cuts. A task's place in the array
-is known once all before it are done. A task that is early is parked, and its thread goes on; whoever ends
-the task in turn also places the parked ones that follow. Copying happens outside the lock.
+Threads take tasks from the front of the text, cut at documents or at safe cuts. A task's offset in the array
+is known only once all earlier tasks are done. A task that finishes early is parked, and its thread takes
+another. The thread that finishes the oldest task then copies the parked ones that follow it, outside the lock.
 """
 
 import threading
@@ -16,7 +16,7 @@ from posix.time cimport CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime, timespec
 
 from fastbpe._core.feed cimport add_marker, next_cut
 from fastbpe._core.system cimport *  # no-cython-lint
-from fastbpe._core.workers cimport encode_span, expect, flush
+from fastbpe._core.workers cimport encode_span, presize_cache, flush
 from fastbpe._kernels.layout cimport INTERRUPTED, NO_MEMORY, OK, Buffer
 
 cdef double WATCH_PERIOD = 0.2  # seconds; taking the GIL from a busy thread can cost 5 ms
@@ -35,10 +35,10 @@ cdef inline double now() noexcept nogil:
 
 
 cdef bint stopped(void* watch) noexcept nogil:
-    return atomic_load(&(<Watch*>watch).stop, RELAXED) != 0
+    return atomic_load(&(<SignalWatch*>watch).stop, RELAXED) != 0
 
 
-cdef void run_handlers(Watch* watch) noexcept with gil:
+cdef void run_handlers(SignalWatch* watch) noexcept with gil:
     try:
         PyErr_CheckSignals()
     except BaseException as error:
@@ -48,14 +48,14 @@ cdef void run_handlers(Watch* watch) noexcept with gil:
 
 
 cdef bint check_signals(void* context) noexcept nogil:
-    cdef Watch* watch = <Watch*>context
+    cdef SignalWatch* watch = <SignalWatch*>context
     if watch.due and watch.error == NULL and now() > watch.due:
         run_handlers(watch)
         watch.due = now() + WATCH_PERIOD
     return stopped(watch)
 
 
-cdef int start_watch(Watch* watch, Worker* worker) except -1:
+cdef int start_signal_watch(SignalWatch* watch, Worker* worker) except -1:
     if threading.get_ident() == threading.main_thread().ident:
         watch.due = now() + WATCH_PERIOD
     worker.scratch.interrupted, worker.scratch.context = check_signals, watch
@@ -92,8 +92,8 @@ cdef bint claim(Job* job, Worker* worker, Task* task) noexcept nogil:
     cdef bint found = job.status == OK and job.next.document < job.documents
     if found:
         task.start, task.number = job.next, job.claimed
-        # A task whose turn has come already writes its ids where they belong.
-        task.ids = job.ids + job.total if job.claimed == job.placed and job.roomy else NULL
+        # If all earlier tasks are done, this one can write straight into the result.
+        task.ids = job.ids + job.total if job.claimed == job.placed and job.fits_worst_case else NULL
         job.claimed += 1
         while wanted and job.next.document < job.documents:
             span = job.spans + job.next.document
@@ -102,7 +102,7 @@ cdef bint claim(Job* job, Worker* worker, Task* task) noexcept nogil:
                 job.next.unit = next_cut(job.splitter, job.rules, span, job.next.unit + wanted, span.size)
                 if job.next.unit < span.size:
                     break
-            wanted -= min(wanted, left + 16)  # an empty document is some work too
+            wanted -= min(wanted, left + 16)  # 16 stands for the fixed cost of a document
             job.next = TextPosition(job.next.document + 1, 0)
         task.end = job.next
     pthread_mutex_unlock(&job.lock)
@@ -185,7 +185,7 @@ cdef void work(Job* job, Worker* worker, size_t units) noexcept nogil:
     cdef Status status = OK
     cdef Task task
     cdef bint in_place
-    expect(worker, units)
+    presize_cache(worker, units)
     while status == OK and claim(job, worker, &task):
         output.size, in_place = 0, task.ids != NULL
         if in_place:
@@ -211,7 +211,7 @@ cdef void* help(void* argument) noexcept nogil:
 
 
 cdef void run_job(Job* job, Worker** workers, size_t threads, size_t units) noexcept nogil:
-    """The first worker is the caller's, and is watched. No thread outlives the call, so a fork misses none."""
+    """The caller runs the first worker. All threads are joined here, so there is no pool for a fork to break."""
     cdef Helper helpers[MAX_THREADS]
     cdef pthread_attr_t attributes
     cdef size_t started = 0, i

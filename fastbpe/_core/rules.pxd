@@ -15,11 +15,11 @@ cdef struct Node:
     uint32_t size  # of the longest token that ends here or above; 0 for none
     uint32_t id  # that token's
     uint8_t flags  # that token's
-    uint8_t line  # how many first children follow in a row, up to LINE
+    uint8_t line  # the length of the chain of first children below this node, up to LINE
 
 cdef struct Finder:
     Node* nodes  # NULL if there is nothing to find
-    uint8_t* bytes  # by node, and padded, so that a line of nodes is compared with the text at once
+    uint8_t* bytes  # each node's byte, padded, so that a whole chain is compared with the text at once
     int32_t roots[256]  # by first byte; 0 for none
     uint8_t sets[64]  # the tokens' first and second bytes, as the kernel's `find_pair` takes them
 
@@ -30,14 +30,14 @@ cdef struct Match:
 
 cdef struct RuleSet:
     Finder refused
-    Finder early
-    Finder late
+    Finder early  # tokens that are matched in the raw text
+    Finder late  # `normalized` tokens, matched in what the early ones leave
     bint searches  # one of the three has something to find
-    bint words
+    bint words  # each text is already one word
     Prefix prefix
     const Kernel* kernel
     const uint8_t* classes
-    uint8_t glued[256][32]  # a bit for each two bytes between which a cut could change what is found
+    uint8_t uncuttable[256][32]  # a bit for each two bytes between which a cut could change what is found
 
 
 cdef class Rules:

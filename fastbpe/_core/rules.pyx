@@ -9,7 +9,7 @@ from fastbpe._core.dispatch cimport active_kernel
 from fastbpe._kernels.layout cimport GPT2, PADDING, WHITE, WORD, reserve, utf8_point, utf8_size
 
 cdef enum:
-    SHADOW = 1
+    SHADOW = 1  # stays plain text, but hides the tokens that it overlaps
     LSTRIP = 2
     RSTRIP = 4
     SINGLE_WORD = 8
@@ -172,7 +172,7 @@ cdef int build_finder(RuleSet* rules, Finder* finder, dict tokens) except -1:
                 node = finder.nodes + <int32_t>path[i - 1]
                 node.line = 1
                 finder.nodes[count] = Node(0, node.size, node.id, node.flags, 0)
-                rules.glued[p[i - 1]][p[i] >> 3] |= 1 << (p[i] & 7)
+                rules.uncuttable[p[i - 1]][p[i] >> 3] |= 1 << (p[i] & 7)
             finder.bytes[count] = p[i]
             path.append(count)
             count += 1
@@ -193,12 +193,12 @@ cdef void note_edges(RuleSet* rules, Finder* finder, const uint8_t* text, size_t
         memset(finder.sets + 32, 0xFF, 32)
     else:
         add_to_set(finder.sets + 32, text[1])
-    # These depend on a neighbour. LSTRIP does too, but no cut has white space before it.
+    # These flags look at the neighbouring text, so forbid cuts there. LSTRIP needs none: no cut follows a space.
     if flags & (RSTRIP | SINGLE_WORD) or rules.prefix in (ALWAYS, MISSING):
-        memset(rules.glued[text[size - 1]], 0xFF, 32)
+        memset(rules.uncuttable[text[size - 1]], 0xFF, 32)
     if flags & SINGLE_WORD:
         for byte in range(256):
-            rules.glued[byte][text[0] >> 3] |= 1 << (text[0] & 7)
+            rules.uncuttable[byte][text[0] >> 3] |= 1 << (text[0] & 7)
 
 
 cdef class Rules:

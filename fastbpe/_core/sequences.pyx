@@ -16,8 +16,8 @@ from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.model import MAX_ID, MAX_PARTS
 
 cdef enum:
-    TICK = (1 << 18) - 1  # a mask: Ctrl-C is looked for once in so many steps
-    SHORT = 24  # tokens among which a scan finds the best merge sooner than a tournament
+    TICK = (1 << 18) - 1  # a mask: check for Ctrl-C once in this many steps
+    SHORT = 24  # up to this many tokens, a linear scan finds the best merge faster than a tournament tree
 
 cdef uint32_t NO_RANK = 0xFFFFFFFFU
 
@@ -31,7 +31,7 @@ cdef struct Run:
 
 
 cdef inline Edge* find_edge(const Sequences* table, uint32_t node, uint32_t token) noexcept nogil:
-    """The edge, or the unused one that it would be."""
+    """The edge, or the free entry where it would be inserted."""
     cdef size_t place = edge_hash(table, node, token) >> 3
     while table.edges[place].rank and (table.edges[place].node ^ node) | (table.edges[place].token ^ token):
         place = (place + 1) & ((1ULL << table.bits) - 1)
@@ -187,7 +187,7 @@ cdef int add_merges(Sequences* table, const uint32_t[:, ::1] rows, const uint32_
 
 
 cdef int check_results(const Tables* tables, merges) except -1:
-    """Refuses a merge whose result is not its tokens joined: places in a window follow from their lengths."""
+    """Refuses a merge whose result is not its tokens joined: positions in a window are computed from token lengths."""
     cdef const uint32_t[:, ::1] rows = np.ascontiguousarray(merges, np.uint32)
     cdef const uint32_t* offsets = tables.token_offsets
     cdef Py_ssize_t last = rows.shape[1] - 1, row, i

@@ -66,7 +66,7 @@ cdef enum:
 
 
 cdef inline size_t margin() noexcept nogil:
-    """Mapped on each side, where a sanitizer watches."""
+    """The bytes of the guard zone on each side of a mapping, in sanitized builds."""
     return ANY_PAGE * SANITIZED
 
 

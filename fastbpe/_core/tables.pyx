@@ -3,8 +3,8 @@
 Wherever a text's merges make a token, those inside it came in the order that they have when the token is
 merged alone. So each token has one pair that can ever make it, and the pair table needs no other. That
 pair is what is left when the token is merged with the shorter tokens' pairs, so the table is built
-shortest first, by the kernel's own merge. A token that ends as anything else is a stray: merges never
-reach it, and it counts only where a whole word is looked up.
+shortest first, by the kernel's own merge. A token whose bytes merge to anything else is unreachable:
+merges never make it, so it appears only when a whole word equals it.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ from fastbpe._core.sequences cimport SequenceTable, check_results, merge_words
 from fastbpe._core.wholes cimport find_wholes
 from fastbpe._kernels.layout cimport (
     JUNCTION_BITS, NO_ID, OK, PADDING, SPILLED, Bucket, Kernel, Scratch, Word,
-    fence_scratch, pair_hash, release_scratch, reserve, stray_hash, token_size, token_text, utf8_point, utf8_size,
+    fence_scratch, pair_hash, release_scratch, reserve, unreachable_hash, token_size, token_text, utf8_point, utf8_size,
 )
 
 from fastbpe._util.errors import UnsupportedError, VocabularyError
@@ -27,8 +27,8 @@ from fastbpe._vocabulary.model import MAX_ID
 
 cdef enum:
     GROUP = 192  # tokens merged in one call
-    MAX_SPILL = 63  # buckets in a row; pairs with one tag have homes further apart than that
-    CROWDED = 1
+    MAX_SPILL = 63  # full buckets in a row. Pairs with equal tags hash further apart, so a probe cannot confuse them
+    CROWDED = 1  # the result of a build that needs a larger table
 
 cdef struct Merges:
     const uint32_t* rows  # left, right, result; NULL if any two tokens merge
@@ -45,9 +45,9 @@ cdef class ModelTables:
         cdef Merges merges = read_merges(self, model)
         halves = np.empty(2 * self.tables.size, np.uint32)
         merges.halves = <uint32_t*>PyMemoryView_GET_BUFFER(memoryview(halves)).buf
-        cdef list strays = []
+        cdef list unreachable = []
         cdef int spare_bits = 0
-        while build_pairs(self, model, &merges, strays, spare_bits) == CROWDED:
+        while build_pairs(self, model, &merges, unreachable, spare_bits) == CROWDED:
             spare_bits += 1
             if spare_bits > 4:
                 raise UnsupportedError("the vocabulary's merges crowd into one part of the pair table")
@@ -55,8 +55,8 @@ cdef class ModelTables:
             wholes = <uint64_t*>self.allocate(8 << 16, False)
             find_wholes(&self.tables, merges.halves, wholes)
             self.tables.wholes = wholes
-        if strays and model.whole_words:
-            build_strays(self, strays)
+        if unreachable and model.whole_words:
+            build_unreachable(self, unreachable)
         build_junctions(self, unsplit)
         self.tables.sequences = build_sequences(self, model.sequences)
         self.tables.merge_sequences = merge_words
@@ -165,7 +165,7 @@ cdef inline bint add_pair(Tables* t, const uint32_t* pair, uint32_t token) noexc
 
 
 cdef size_t clear_pairs(ModelTables self, size_t tokens, int spare_bits) except 0:
-    """Makes an empty table of at most 3.5 pairs a bucket, where one bucket in 40 spills."""
+    """Makes an empty table of at most 3.5 pairs a bucket. At that load one bucket in 40 overflows."""
     cdef Tables* t = &self.tables
     cdef int bits = min(max((2 * tokens // 7).bit_length(), 2 * t.id_bits - 26) + spare_bits, 2 * t.id_bits)
     cdef size_t count = (1ULL << bits) + MAX_SPILL, i, j
@@ -180,7 +180,7 @@ cdef size_t clear_pairs(ModelTables self, size_t tokens, int spare_bits) except 
     return count
 
 
-cdef int build_pairs(ModelTables self, model, const Merges* merges, list strays, int spare_bits) except -1:
+cdef int build_pairs(ModelTables self, model, const Merges* merges, list unreachable, int spare_bits) except -1:
     cdef Tables* t = &self.tables
     cdef uint32_t* ranks = NULL
     cdef size_t i, in_a_row = 0
@@ -197,11 +197,12 @@ cdef int build_pairs(ModelTables self, model, const Merges* merges, list strays,
     cdef Scratch* scratch = <Scratch*>room.data
     scratch.tables = t
     fence_scratch(scratch)
-    strays.clear()
+    unreachable.clear()
     for i in range(2U * t.size):
         merges.halves[i] = NO_ID
     try:
-        if add_tokens(t, scratch, merges, <uint32_t*>PyMemoryView_GET_BUFFER(order_view).buf, len(order_view), strays):
+        sorted_ids = <uint32_t*>PyMemoryView_GET_BUFFER(order_view).buf
+        if add_tokens(t, scratch, merges, sorted_ids, len(order_view), unreachable):
             return CROWDED
     finally:
         release_scratch(scratch, 0)
@@ -215,7 +216,7 @@ cdef int build_pairs(ModelTables self, model, const Merges* merges, list strays,
 
 
 cdef int add_tokens(
-    Tables* t, Scratch* scratch, const Merges* merges, const uint32_t* order, size_t count, list strays
+    Tables* t, Scratch* scratch, const Merges* merges, const uint32_t* order, size_t count, list unreachable
 ) except -1:
     cdef const Kernel* kernel = active_kernel()
     cdef size_t done = 0, group, size, i
@@ -239,7 +240,7 @@ cdef int add_tokens(
                 rank = 0 if merges.rows == NULL else row_of(merges, token, word.ids)
             if rank == NO_ID:
                 if word.count != 1 or word.ids[0] != token:
-                    strays.append(token)
+                    unreachable.append(token)
                 continue
             if not add_pair(t, word.ids, token):
                 return CROWDED
@@ -252,22 +253,25 @@ cdef int add_tokens(
     return 0
 
 
-cdef int build_strays(ModelTables self, list strays) except -1:
+cdef int build_unreachable(ModelTables self, list unreachable) except -1:
     cdef Tables* t = &self.tables
-    t.stray_mask = (8 << len(strays).bit_length()) - 1
-    cdef uint32_t* slots = <uint32_t*>self.borrow(np.full(t.stray_mask + 1, NO_ID, np.uint32))
+    t.unreachable_mask = (8 << len(unreachable).bit_length()) - 1
+    cdef uint32_t* slots = <uint32_t*>self.borrow(np.full(t.unreachable_mask + 1, NO_ID, np.uint32))
     cdef uint32_t token, place
-    for token in strays:
-        place = stray_hash(token_text(t, token), token_size(t, token))
-        while slots[place & t.stray_mask] != NO_ID:
+    for token in unreachable:
+        place = unreachable_hash(token_text(t, token), token_size(t, token))
+        while slots[place & t.unreachable_mask] != NO_ID:
             place += 1
-        slots[place & t.stray_mask] = token
-    t.strays = slots
+        slots[place & t.unreachable_mask] = token
+    t.unreachable = slots
     return 0
 
 
 cdef int build_junctions(ModelTables self, bint unsplit) except -1:
-    """A cut is judged by the bytes around it, so none of them may be dropped or fused before merging."""
+    """Builds the tables that allow cuts inside words.
+
+    A cut is judged by the bytes around it, so there are none if the model drops or fuses unknown bytes.
+    """
     cdef Tables* t = &self.tables
     cdef const Kernel* kernel = active_kernel()
     cdef bint spelled = t.unk != NO_ID and not t.fuse_unk

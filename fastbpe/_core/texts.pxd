@@ -16,15 +16,15 @@ cdef extern from "Python.h":
 
 cdef enum Form:
     UTF8 = 0  # not yet checked
-    LATIN1 = 1  # this and the next two are a str's own, and equal its unit's width
+    LATIN1 = 1  # this and the next two are CPython's kinds of str; the value is the bytes a character
     UCS2 = 2
     UCS4 = 4
     ASCII = 8
 
-# A document where it lies.
+# A view of one document in its owner's memory.
 cdef struct Span:
     const void* data
-    size_t size  # in units
+    size_t size  # in code units: bytes of UTF-8, or characters of a str
     Form form
 
 
@@ -38,7 +38,7 @@ cdef object view_text(object text, Span* span)
 
 
 cdef inline size_t most_bytes(Form form, size_t units) noexcept nogil:
-    """A bound on the size of their UTF-8."""
+    """The most bytes that so many code units can take as UTF-8."""
     return units * (2 if form == LATIN1 else 3 if form == UCS2 else 4 if form == UCS4 else 1)
 
 

@@ -1,4 +1,4 @@
-"""Documents as the kernel reads them: where they lie, in whatever form they have."""
+"""A list of documents that the kernel can read in place, without the GIL: str of any width, or UTF-8."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.exc cimport PyErr_CheckSignals

@@ -1,10 +1,10 @@
 """Finds where a byte-level merge may start from a whole character instead of from its bytes.
 
-Say that the merges inside a character have ranks up to R. While it is unfinished, one of them is on offer,
+Say that the merges inside a character have ranks up to R. Until it is complete, one of them is possible,
 so no merge above R is taken. Starting from the finished character therefore changes nothing if two kinds of
 merge all rank above R: those that use the character, and those that join a part of it to a neighbour. The
-second kind is judged by the neighbouring byte: a space and a lead byte often merge early, and spoil only
-the characters that follow a space.
+second kind is judged by the neighbouring byte: a space and a lead byte often merge early, which rules out
+only the characters that follow a space.
 """
 
 from libc.stdint cimport uint8_t

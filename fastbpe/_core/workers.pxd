@@ -16,9 +16,9 @@ cdef struct Budget:
     int64_t spare  # taken and given back atomically
     int64_t workers
 
-# What one running call, or one thread of it, has to itself.
+# The private memory of one thread of one call.
 cdef struct Worker:
-    Line least_lines[2]  # with `least_ring`, the cache of a worker that has none of the budget; page-aligned
+    Line least_lines[2]  # with `least_ring`, a minimal cache outside the budget. It must be page-aligned
     Fence after_lines
     uint8_t least_ring[LEAST_RING]
     Fence after_ring
@@ -34,7 +34,7 @@ cdef class Lease:
     cdef Pages pages
     cdef Worker* worker
     cdef Lease next  # while it is idle
-    cdef uint64_t forks  # the count of forks when it was taken
+    cdef uint64_t forks  # the process's fork count when it was leased; a lease from before a fork is dropped
 
 cdef class Pool:
     cdef Budget budget
@@ -48,6 +48,6 @@ cdef class Pool:
     cdef tuple totals(self)
 
 
-cdef void expect(Worker* worker, size_t units) noexcept nogil
+cdef void presize_cache(Worker* worker, size_t units) noexcept nogil
 cdef Status encode_span(Worker* worker, const Span* span, size_t start, size_t end) noexcept nogil
 cdef Status flush(Worker* worker, size_t above) noexcept nogil

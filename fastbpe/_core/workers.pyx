@@ -13,11 +13,11 @@ from fastbpe._kernels.layout cimport INTERRUPTED, OK, Cache, Window, fence_scrat
 from fastbpe._kernels.sanitizer cimport forbid
 
 cdef enum:
-    PIECE = 8192  # units of a document that enter the window at a time
-    WINDOW = 6144  # bytes that are worth encoding
-    KEPT = 1 << 20  # a larger buffer does not outlive its call
+    PIECE = 8192  # code units of a document that enter the window at a time
+    WINDOW = 6144  # the window is encoded once it holds more bytes than this
+    KEPT = 1 << 20  # buffers above this size are freed at the end of a call
     FIRST_CACHE = 1 << 17
-    MOST_EXPECTED = 1 << 24  # a cache grows past this only by filling
+    MOST_EXPECTED = 1 << 24  # the largest table that is allocated up front; beyond that it grows as it fills
 
 cdef uint64_t forks = 0
 
@@ -46,8 +46,8 @@ cdef inline size_t share(const Worker* worker) noexcept nogil:
     return worker.budget.total // atomic_load(&worker.budget.workers, RELAXED)
 
 
-cdef void* draw(Worker* worker, size_t size) noexcept nogil:
-    """Memory out of the budget, or NULL: a cache that cannot grow works on as it is."""
+cdef void* take_from_budget(Worker* worker, size_t size) noexcept nogil:
+    """Maps memory and charges it to the budget. NULL is no error: the cache keeps its size."""
     cdef void* data = NULL
     if atomic_add(&worker.budget.spare, -<int64_t>size, RELAXED) >= 0:
         data = map_pages(size, True)
@@ -56,7 +56,7 @@ cdef void* draw(Worker* worker, size_t size) noexcept nogil:
     return data
 
 
-cdef void repay(Worker* worker, void* data, size_t size) noexcept nogil:
+cdef void return_to_budget(Worker* worker, void* data, size_t size) noexcept nogil:
     if data != <void*>worker.least_lines and data != <void*>worker.least_ring:
         unmap_pages(data, size)
         if data != NULL and worker.budget != NULL:
@@ -65,48 +65,48 @@ cdef void repay(Worker* worker, void* data, size_t size) noexcept nogil:
 
 cdef void drop_cache(Worker* worker) noexcept nogil:
     cdef Cache* cache = &worker.scratch.cache
-    repay(worker, cache.lines, table_size(cache))
-    repay(worker, cache.ring, cache.ring_size)
+    return_to_budget(worker, cache.lines, table_size(cache))
+    return_to_budget(worker, cache.ring, cache.ring_size)
     memset(worker.least_lines, 0, sizeof(worker.least_lines))
     cache.lines, cache.line_mask, cache.used = worker.least_lines, sizeof(Line), 0
     cache.ring, cache.ring_size, cache.ring_head = worker.least_ring, LEAST_RING, 0
 
 
 cdef void grow_table(Worker* worker, size_t wanted) noexcept nogil:
-    """To a power of two of at most `wanted` bytes, and at most half the share."""
+    """Grows the table to a power of two of at most `wanted` bytes, and at most half the worker's share."""
     cdef Cache* cache = &worker.scratch.cache
     cdef size_t old_size = table_size(cache), size = old_size
     cdef Line* old = cache.lines
     wanted = min(wanted, share(worker) // 2, <size_t>1 << 32)  # a hash has 32 bits
     while 2 * size <= wanted:
         size *= 2
-    cdef Line* lines = <Line*>draw(worker, size) if size > old_size else NULL
+    cdef Line* lines = <Line*>take_from_budget(worker, size) if size > old_size else NULL
     if lines != NULL:
         cache.lines, cache.line_mask, cache.used = lines, size - sizeof(Line), 0
         worker.feed.splitter.kernel.rehash(cache, old, old_size // sizeof(Line))
-        repay(worker, old, old_size)
+        return_to_budget(worker, old, old_size)
 
 
 cdef void grow_ring(Worker* worker, size_t wanted) noexcept nogil:
-    """To at most a quarter of the share."""
+    """Grows the ring to at most `wanted` bytes, and at most a quarter of the worker's share."""
     cdef Cache* cache = &worker.scratch.cache
     cdef size_t size = cache.ring_size
     wanted = min(wanted, share(worker) // 4)
     while 2 * size <= wanted:
         size *= 2
-    cdef uint8_t* ring = <uint8_t*>draw(worker, size) if size > cache.ring_size else NULL
+    cdef uint8_t* ring = <uint8_t*>take_from_budget(worker, size) if size > cache.ring_size else NULL
     if ring == NULL:
         return
     if cache.ring_head < cache.ring_size:
         memcpy(ring, cache.ring, cache.ring_head)
     else:
-        cache.ring_head += size  # it has wrapped, so its positions mean nothing in a larger one: lap them all
-    repay(worker, cache.ring, cache.ring_size)
+        cache.ring_head += size  # a wrapped ring cannot be copied, so mark all its entries as overwritten
+    return_to_budget(worker, cache.ring, cache.ring_size)
     cache.ring, cache.ring_size = ring, size
 
 
 cdef inline size_t next_size(size_t size) noexcept nogil:
-    """Goes to a huge page early, since small pages cost more to touch and to look up."""
+    """Jumps to a whole huge page early, since small pages cost more page faults and TLB misses."""
     return FIRST_CACHE if size < FIRST_CACHE else max(<size_t>HUGE_PAGE, 2 * size)
 
 
@@ -114,15 +114,15 @@ cdef inline void fit_cache(Worker* worker) noexcept nogil:
     cdef Cache* cache = &worker.scratch.cache
     cdef size_t size = table_size(cache)
     if cache_size(worker) * atomic_load(&worker.budget.workers, RELAXED) > <size_t>worker.budget.total:
-        drop_cache(worker)  # more workers have come
+        drop_cache(worker)  # the pool has grown, so each worker's share has shrunk
     elif 8 * cache.used > 5 * (size // 32) or size < FIRST_CACHE:
         grow_table(worker, 4 * size if size == HUGE_PAGE else next_size(size))
     if 4 * cache.ring_head > 3 * cache.ring_size or cache.ring_size < FIRST_CACHE:
         grow_ring(worker, next_size(cache.ring_size))
 
 
-cdef void expect(Worker* worker, size_t units) noexcept nogil:
-    """Sizes the cache for so much text at once, which spares growing it step by step."""
+cdef void presize_cache(Worker* worker, size_t units) noexcept nogil:
+    """Sizes the cache for this much text, which saves rehashing it at each doubling."""
     grow_table(worker, min(units, <size_t>MOST_EXPECTED))
     grow_ring(worker, min(units // 2, <size_t>HUGE_PAGE))
 
@@ -133,7 +133,7 @@ cdef Status flush(Worker* worker, size_t above) noexcept nogil:
     cdef Window* window = &scratch.window
     if window.text.size <= above:
         return OK
-    cdef bint giant = window.text.size > KEPT  # each pass over it takes a while
+    cdef bint giant = window.text.size > KEPT  # each pass over it is slow, so check for Ctrl-C in between
     if giant and is_interrupted(scratch):
         return INTERRUPTED
     cdef Status status = split_window(&worker.feed)
@@ -156,7 +156,7 @@ cdef Status flush(Worker* worker, size_t above) noexcept nogil:
 
 
 cdef Status encode_span(Worker* worker, const Span* span, size_t start, size_t end) noexcept nogil:
-    """Feeds a document's units between two safe cuts. The last of them stay in the window."""
+    """Encodes the part of a document between two safe cuts. Its tail stays in the window until `flush`."""
     if start == 0:
         worker.scratch.window.upcoming = <const uint8_t*>span.data
     cdef Status status = flush(worker, WINDOW)
@@ -187,7 +187,7 @@ cdef class Lease:
 
     def __dealloc__(self):
         if self.worker != NULL:
-            self.worker.budget = NULL  # it may be gone
+            self.worker.budget = NULL  # the pool may have been freed first
             drop_cache(self.worker)
             release_scratch(&self.worker.scratch, 0)
             free_feed(&self.worker.feed, 0)
@@ -201,7 +201,7 @@ cdef class Pool:
     cdef Lease take(self, const RuleSet* rules):
         cdef Lease lease
         if self.forks != forks:
-            # The threads that held leases did not come along, and left them in no known state.
+            # After a fork, keep only the idle workers: the busy ones belonged to threads that are gone.
             self.forks, self.everyone, lease = forks, [], self.idle
             while lease is not None:
                 self.everyone.append(lease)

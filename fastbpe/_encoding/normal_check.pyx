@@ -1,4 +1,4 @@
-"""Finds the stretches of a text that NFC or NFKC might change, at a small fraction of the cost of encoding.
+"""Finds the parts of a text that NFC or NFKC might change, at a small fraction of the cost of encoding.
 
 A text is a row of segments: a character that never interacts with those before it, then any that do.
 Segments normalize independently. A block of text is dismissed by the OR of its characters, which the
@@ -34,7 +34,7 @@ ctypedef fused Char:
 
 cdef struct Table:
     uint16_t* entries
-    uint32_t calm  # a power of two: no character below it is suspect
+    uint32_t calm  # a power of two: no character below it can need normalizing
 
 cdef struct Stretch:
     Py_ssize_t start
@@ -204,7 +204,7 @@ cdef class NormalCheck:
         return not self.advance(&span, &found)
 
     def stretches(self, str text not None):
-        """The (start, end) of each stretch that may change. Outside them, the text is normalized."""
+        """The (start, end) of each part that may change. Outside them, the text is normalized."""
         cdef Stretch found = Stretch(0, 0)
         cdef Span span
         cdef list stretches = []

@@ -26,10 +26,10 @@ cdef void locate(Cache* cache, Word* words, size_t count) noexcept nogil:
             prefetch(ring_entry(cache, word.slot) + 48)
 
 
-cdef inline uint32_t stray_token(const Tables* tables, const Word* word) noexcept nogil:
-    cdef uint32_t place = stray_hash(word.text, word.size), token
+cdef inline uint32_t unreachable_token(const Tables* tables, const Word* word) noexcept nogil:
+    cdef uint32_t place = unreachable_hash(word.text, word.size), token
     while True:
-        token = tables.strays[place & tables.stray_mask]
+        token = tables.unreachable[place & tables.unreachable_mask]
         if token == NO_ID:
             return token
         if token_size(tables, token) == word.size and not memcmp(token_text(tables, token), word.text, word.size):
@@ -38,7 +38,7 @@ cdef inline uint32_t stray_token(const Tables* tables, const Word* word) noexcep
 
 
 cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
-    """Gives each deferred word its room, and its ids if no merge is needed. Lists the others."""
+    """Resolves the deferred words that need no merge. Lists the others in `scratch.misses`, and counts them."""
     cdef Window* window = &scratch.window
     cdef const Marker* marker = window.next_marker
     cdef uint32_t* room = <uint32_t*>scratch.found.data
@@ -58,10 +58,10 @@ cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
             room += 1
             marker += 1
             continue
-        if scratch.tables.strays != NULL:
-            # A token that merges cannot reach is the ids of a whole word, but not of a part that was cut
-            # out of one. The two have one key, so neither is stored.
-            room[0] = stray_token(scratch.tables, word)
+        if scratch.tables.unreachable != NULL:
+            # These bytes are one unreachable token as a whole word, but several tokens as a part cut out
+            # of a longer word. Both would have the same cache key, so neither is cached.
+            room[0] = unreachable_token(scratch.tables, word)
             if room[0] != NO_ID:
                 word.key.high = 0
                 if bit_at(window.starts, position) and bit_at(window.starts, position + word.size):
@@ -83,7 +83,7 @@ cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
 
 
 cdef inline uint32_t* unstage(uint32_t* out, const uint32_t* staged, size_t count) noexcept nogil:
-    """Copies ids without the slots' spare bytes, running over the end."""
+    """Copies ids, masking off the slots' spare bytes. It writes past the end, into the padding."""
     cdef size_t i = 0, j
     while True:
         for j in range(4):

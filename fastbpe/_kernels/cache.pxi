@@ -8,17 +8,17 @@
 #          | 64-bit position in the ring | count, heat | - |
 #
 # A word lives in its home line or in the other line of the aligned pair, so no text can lengthen a search.
-# When all four slots are taken the coldest is overwritten and the others cool. The ring is written round
-# and round: an entry that it has lapped is a miss, so it needs no free list.
+# A slot's heat counts its hits. When all four slots are taken, the coldest is evicted and the others decay.
+# The ring is a circular buffer: an entry that has been overwritten reads as a miss, so nothing is freed.
 
 cdef enum:
     IN_RING = 0x80
     ID_MASK = 0xFFFFFF
     HEAT_BYTE = 11
     COUNT_BYTE = 15
-    HEAT_PERIOD = 16  # hits add heat in one batch of so many, since a write to every line would be dear
+    HEAT_PERIOD = 16  # only one batch in 16 counts hits, since writing to every line that is read is slow
 
-cdef uint8_t KEY_MASKS[17][16]  # by length; the last, for every long word, gives a key that no slot has
+cdef uint8_t KEY_MASKS[17][16]  # by length. The last serves all long words, and makes a key that never hits
 
 
 cdef void prepare_keys() noexcept nogil:
@@ -106,7 +106,7 @@ cdef inline const uint8_t* ring_entry(const Cache* cache, const uint32_t* slot) 
 
 
 cdef inline bint read_slot(const Cache* cache, Word* word) noexcept nogil:
-    """Copies the ids of `word.slot`. False if the ring has lapped them, or they are another word's."""
+    """Copies the ids of `word.slot`. False if the ring has overwritten them, or the hash collided."""
     cdef const uint8_t* entry
     cdef int i
     if not in_ring(word.slot):
@@ -127,7 +127,7 @@ cdef inline bint read_slot(const Cache* cache, Word* word) noexcept nogil:
 
 
 cdef inline void promote(Cache* cache, const Word* word) noexcept nogil:
-    """Moves a word home, where the probe looks, once it is hotter than one that lives there."""
+    """Swaps a word into its home line, the only one that the probe reads, if it is hotter than one there."""
     cdef Line* home = home_of(cache, word.hash)
     cdef uint32_t* slot = find_slot(cache, &word.key, word.hash)
     cdef uint32_t* colder = home.ids[heat(home.ids[1])[0] < heat(home.ids[0])[0]]
@@ -149,7 +149,7 @@ cdef inline uint32_t* claim_slot(Cache* cache, uint32_t hash) noexcept nogil:
         return line.ids[line.keys[0].high != 0]
     slots[0], slots[1], slots[2], slots[3] = home.ids[0], home.ids[1], other.ids[0], other.ids[1]
     cache.evictions += 1
-    cdef uint32_t* coldest = slots[cache.evictions & 3]  # ties go round
+    cdef uint32_t* coldest = slots[cache.evictions & 3]  # rotate the choice among equally cold slots
     for i in range(4):
         if heat(slots[i])[0] < heat(coldest)[0]:
             coldest = slots[i]
@@ -161,7 +161,7 @@ cdef inline uint32_t* claim_slot(Cache* cache, uint32_t hash) noexcept nogil:
 
 
 cdef inline void remember(Cache* cache, const Word* word) noexcept nogil:
-    """Stores a word that missed. If `word.slot` is set, its key was there with a useless ring entry."""
+    """Stores a word that missed. If `word.slot` is set, its key is there with a stale ring entry."""
     cdef uint32_t* slot = find_slot(cache, &word.key, word.hash) if word.slot != NULL else NULL
     cdef size_t kept = word.size if word.size > 15 else 0, size = kept + 4 * word.count
     cdef int i

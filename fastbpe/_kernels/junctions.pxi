@@ -1,12 +1,19 @@
 # Stage 4: cuts inside words, so that a Chinese clause is probed as a few short, frequent parts.
 #
-# A merge makes a token, so none crosses a junction unless some token holds the bytes on both sides of it.
-# Where none does, the two sides merge as they would alone. The test may wrongly say "held", which only
-# loses a cut; it never wrongly says "free".
+# A junction is the position between two characters. Every merge makes a token, so no merge crosses a junction
+# unless some token contains the bytes on both sides of it: the token "holds" it. Where none does, the two
+# sides merge as they would alone. The test may wrongly say "held", which only loses a cut, but never "free".
 #
 # Between characters of three bytes or more, the test is a hashed bit table over three bytes on each side.
-# The last of the six picks the bit and the others pick the word, so a token that ends early sets whole
-# words. A token that starts late is filed under its last byte before the junction, a second look-up.
+# The first five pick a 64-bit word and the sixth picks the bit, so a token that ends sooner sets whole words.
+# A token that has fewer than three bytes before the junction is filed under the last of them, which takes a
+# second look-up. With a vocabulary in which only the token 中国 spans two characters:
+#
+#   text        我        是        中        国        人
+#   bytes       e6 88 91  e6 98 af  e4 b8 ad  e5 9b bd  e4 ba ba
+#   candidates  .  .  .   1  .  .   1  .  .   1  .  .   1  .  .     a lead byte after two continuation bytes
+#   held        .  .  .   .  .  .   .  .  .   1  .  .   .  .  .     e4 b8 ad | e5 9b bd is in the table
+#   cuts        .  .  .   1  .  .   1  .  .   .  .  .   1  .  .     candidates ^ held: 我|是|中国|人
 
 cdef inline uint32_t junction_word(uint64_t context) noexcept nogil:
     return (context * 0x9E3779B97F4A7C15ULL) >> (64 - JUNCTION_BITS)
@@ -45,7 +52,7 @@ cdef inline uint64_t cut_between_wide(const uint8_t* p, uint64_t candidates, con
 
 
 cdef inline uint64_t cut_between_classes(const uint8_t* p, uint64_t inside, const uint8_t* held) noexcept nogil:
-    """Where no pattern splits the text: tries the places at which one would, by their two bytes."""
+    """For a model that has no split pattern: cuts where a pattern would, if no token contains that byte pair."""
     cdef uint64_t letters = mask_within(p, b"A", b"Z") | mask_within(p, b"a", b"z") | mask_flag(p, 0x80)
     cdef uint64_t spaces = mask_equal(p, b" ")
     cdef uint64_t rest = ~(letters & (letters | spaces) << 1) & ~(spaces & spaces << 1), cuts = 0

@@ -12,7 +12,7 @@ cdef enum Status:
     INTERRUPTED
     BAD_UTF8
     REFUSED  # the text holds a refused string
-    TOO_LONG  # a stretch with no safe cut is above the limit
+    TOO_LONG  # a section with no safe cut is above the limit
 
 cdef enum Scanner:
     GPT2
@@ -26,8 +26,8 @@ cdef enum Scanner:
     DEEPSEEK
     SUPERBPE
     METASPACE
-    UNSPLIT  # a stretch of text is one word
-    GIVEN  # the same, for stretches of any bytes
+    UNSPLIT  # a section of text is one word
+    GIVEN  # the same, for sections of any bytes
 
 # The flags of a code point in a class table.
 cdef enum:
@@ -42,11 +42,11 @@ cdef enum:
     WORD = 128  # a regex's \w
 
 cdef enum:
-    BARRIER = 0xFF  # ends a stretch of text in a window; UTF-8 never holds this byte
+    BARRIER = 0xFF  # ends a section of text in a window; UTF-8 never holds this byte
     PADDING = 192  # bytes that a wide load may read, or a wide store write, past the end of our buffers
     NO_ID = 0x3FFFFFF  # above every id and rank, and leaves six bits for a position
-    SPILLED = NO_ID - 1
-    WHOLE = 1 << 22
+    SPILLED = NO_ID - 1  # marks a bucket that overflows into the next
+    WHOLE = 1 << 22  # marks an entry of `Tables.wholes` that is in use
     BATCH_WORDS = 2048  # enough misses to merge side by side, while a batch stays near L1
     BATCH_ROOM = BATCH_WORDS + 128
     LANES = 48  # words merged side by side
@@ -76,19 +76,19 @@ cdef struct Tables:
     uint32_t size  # the largest id, plus one
     const uint32_t* byte_ids  # by byte: first symbols, or fallback ids with `char_ids`; NO_ID where there is none
     const uint32_t* char_ids  # by code point, id + 1; NULL unless the first symbols are characters
-    # By code point up to U+FFFF, for bytes as first symbols: id | WHOLE | the bits of the neighbours next to
-    # which a merge must not start from that id. NULL while the tables are being built.
+    # Lets a byte-level merge start from whole characters (see _core/wholes.pyx). By code point up to U+FFFF:
+    # id | WHOLE | a bit for each kind of neighbour that forbids it. NULL while the tables are being built.
     const uint64_t* wholes
     uint32_t unk
     bint fuse_unk
     const uint8_t* token_data
     const uint32_t* token_offsets
-    const uint32_t* strays  # open-addressed ids of tokens that only a whole word can be; NULL if none
-    uint32_t stray_mask
+    const uint32_t* unreachable  # a hash set of the tokens that no merge makes; NULL if there are none
+    uint32_t unreachable_mask
     const uint64_t* junctions  # see junctions.pxi; NULL if words must not be cut
-    uint8_t top_lead  # no cut before a higher lead byte: one of them has no token, and is dropped
-    const uint8_t* held  # [first + 256 * second]: a token holds these bytes; NULL if not to be used
-    const void* sequences  # this and the next are _core/sequences.pxd's tables of the Model's; mostly NULL
+    uint8_t top_lead  # never cut before a higher lead byte: some have no token, and would be dropped
+    const uint8_t* held  # [first + 256 * second]: whether any token contains this byte pair. May be NULL
+    const void* sequences  # Model.sequences and Model.joins as tables of _core/sequences.pxd; usually NULL
     const void* joins
     Status (*merge_sequences)(Scratch* scratch, Word** words, size_t count) noexcept nogil
 
@@ -97,16 +97,16 @@ cdef struct Key:
     uint64_t low
     uint64_t high
 
-# One cache line: two slots. An id needs 24 bits; the spare bytes hold the slot's heat and its count of ids.
+# One cache line: two slots. An id needs 24 bits; the spare bytes hold a hit counter (heat) and the count of ids.
 cdef struct Line:
     Key keys[2]
     uint32_t ids[2][4]
 
 cdef struct Cache:
     Line* lines
-    uint32_t line_mask  # takes a line's offset in bytes out of a hash
+    uint32_t line_mask  # hash & line_mask is the byte offset of a line
     size_t used  # slots
-    uint8_t* ring  # what does not fit a slot
+    uint8_t* ring  # a circular buffer for the words and ids that do not fit a slot
     size_t ring_size  # a power of two, with PADDING inside it
     uint64_t ring_head  # bytes ever written
     uint64_t batches
@@ -118,32 +118,32 @@ cdef struct Cache:
 cdef struct Marker:
     uint32_t position
     uint32_t id
-    uint32_t count  # of ids: 1, or 0 if it only parts two stretches
+    uint32_t count  # of ids: 1, or 0 if it only separates two sections
     int64_t* end  # if not NULL, gets the count of ids up to and including this one
 
-# Stretches of text, each followed by a BARRIER, copied so that wide loads and racing writers do no harm.
+# Sections of text, each followed by a BARRIER, copied so that wide loads and racing writers do no harm.
 cdef struct Window:
     Buffer text
     Buffer markers
     Buffer bitmaps  # the room for the next two
     uint64_t* starts  # a bit for each byte that starts a word, and for the end
-    uint64_t* cuts  # a bit for each place in a word that no merge crosses
+    uint64_t* cuts  # a bit for each position inside a word that no merge can cross
     size_t position  # the bytes before it are encoded
     size_t next_block  # the first 64 bytes whose bits are not yet read
     Marker* next_marker
     const uint8_t* upcoming  # text that will probably come next; the scanner has time to prefetch it
 
-# A word that the probe left for later.
+# A word that the probe deferred: anything but a short word found in its home line.
 cdef struct Word:
     Key key
     const uint8_t* text
     uint32_t* ids  # has room for an id a byte
-    Word* source  # the word that has the ids: this one, or its earlier twin
+    Word* source  # the word that has the ids: this one, or an equal one earlier in the batch
     uint32_t* slot  # its ids in the cache, or NULL
     uint32_t size
     uint32_t count  # of ids
     uint32_t hash
-    uint32_t place  # where its ids go among the probe's
+    uint32_t place  # the index in `Scratch.staged` at which its ids are inserted
 
 # All that one thread writes to.
 cdef struct Scratch:
@@ -165,7 +165,7 @@ cdef struct Scratch:
     Fence after_deferred
     Word* misses[BATCH_ROOM]
     Fence after_misses
-    uint32_t twins[1024]  # by hash, the index of a recent miss
+    uint32_t twins[1024]  # by hash, the index of a recent miss, so that a batch merges each word once
 
 cdef struct Kernel:
     size_t (*transcode)(const void* units, int width, size_t count, uint8_t* out) noexcept nogil
@@ -246,7 +246,7 @@ cdef inline uint64_t before_bit(uint8_t neighbour) noexcept nogil:
     return 1ULL << (26 + (neighbour & 3) if neighbour >= 0x80 else 25)
 
 
-cdef inline uint32_t stray_hash(const uint8_t* text, size_t size) noexcept nogil:
+cdef inline uint32_t unreachable_hash(const uint8_t* text, size_t size) noexcept nogil:
     cdef uint64_t value = size
     cdef size_t i
     for i in range(size):

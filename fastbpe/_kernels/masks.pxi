@@ -6,7 +6,12 @@ cdef inline uint64_t after(uint64_t mask, uint64_t previous, int distance) noexc
 
 
 cdef inline uint64_t run_from(uint64_t seeds, uint64_t run) noexcept nogil:
-    """From each seed that is in `run` to the end of its stretch of ones: adding carries through it."""
+    """The bits of `run` from each seed to the end of its run of ones. The addition carries through the run.
+
+    seeds . . 1 . . . . .
+    run   . 1 1 1 1 . 1 1
+    ->    . . 1 1 1 . . .
+    """
     seeds &= run
     return (((seeds + run) ^ run) & run) | seeds
 

@@ -1,31 +1,32 @@
 # The merge of many short words side by side.
 #
-# One word's merges are a chain: each waits for the table look-ups of the one before. So every word takes
-# one step in turn and asks for its look-ups, and these are answered together, their cache misses overlapping.
+# Each merge in a word depends on the table look-ups of the one before, so a single word would wait on memory.
+# Instead each word has a lane. Every lane does one merge and prefetches its next look-ups; then all look-ups
+# are done together, and their cache misses overlap.
 
 cdef struct Lane:
-    uint32_t ranks[LANE_WIDTH + 16]  # rank << 6 | position of the pair there: the least is the leftmost best
+    uint32_t ranks[LANE_WIDTH + 16]  # rank << 6 | position, so the minimum is the best pair, leftmost on ties
     uint32_t symbols[LANE_WIDTH]
     uint64_t alive  # a bit for each position that still starts a symbol
     size_t width  # ranks that are in use
     Word* word
 
-cdef struct Question:
+cdef struct Lookup:
     const Bucket* bucket
-    uint32_t* rank  # what the answer becomes
+    uint32_t* rank  # where to store the result
     uint32_t tag
     uint32_t position
 
 
-cdef inline void ask(
-    const Tables* tables, Question* question, Lane* lane, size_t position, uint32_t left, uint32_t right
+cdef inline void queue_lookup(
+    const Tables* tables, Lookup* lookup, Lane* lane, size_t position, uint32_t left, uint32_t right
 ) noexcept nogil:
     cdef uint64_t hash = pair_hash(tables, left, right)
-    question[0] = Question(bucket_of(tables, hash), &lane.ranks[position], <uint32_t>hash, position)
-    prefetch(question.bucket)
+    lookup[0] = Lookup(bucket_of(tables, hash), &lane.ranks[position], <uint32_t>hash, position)
+    prefetch(lookup.bucket)
 
 
-cdef inline Question* open_lane(const Tables* tables, Lane* lane, Question* asked) noexcept nogil:
+cdef inline Lookup* open_lane(const Tables* tables, Lane* lane, Lookup* queued) noexcept nogil:
     cdef const uint8_t* text = lane.word.text
     cdef size_t count = lane.word.size, i
     cdef uint32_t symbol, seen = NO_ID  # the union of the symbols' bits
@@ -38,12 +39,12 @@ cdef inline Question* open_lane(const Tables* tables, Lane* lane, Question* aske
     if seen == NO_ID:
         count = first_symbols(tables, text, count, lane.symbols)
         for i in range(1, count):
-            ask(tables, asked, lane, i - 1, lane.symbols[i - 1], lane.symbols[i])
-            asked += 1
+            queue_lookup(tables, queued, lane, i - 1, lane.symbols[i - 1], lane.symbols[i])
+            queued += 1
     lane.width = count - (count != 0)
     memset(lane.ranks + lane.width, 0xFF, 64)
     lane.alive = 2 * bit(lane.width) - 1 if count else 0
-    return asked
+    return queued
 
 
 cdef inline void close_lane(const Lane* lane) noexcept nogil:
@@ -56,7 +57,7 @@ cdef inline void close_lane(const Lane* lane) noexcept nogil:
         alive &= alive - 1
 
 
-cdef inline Question* merge_best(const Tables* tables, Lane* lane, uint32_t best, Question* asked) noexcept nogil:
+cdef inline Lookup* merge_best(const Tables* tables, Lane* lane, uint32_t best, Lookup* queued) noexcept nogil:
     cdef uint32_t token = best >> 6
     cdef size_t here = best & 63
     cdef uint64_t later = lane.alive & (~1ULL << here), earlier = lane.alive & (bit(here) - 1)
@@ -67,47 +68,47 @@ cdef inline Question* merge_best(const Tables* tables, Lane* lane, uint32_t best
     lane.ranks[here] = lane.ranks[right] = ~0U
     lane.alive ^= later & -later
     later &= later - 1
-    # At an end of the word, the question is written all the same, about the pair (0, 0), but not kept.
+    # To avoid a branch at the ends of the word, a look-up of the pair (0, 0) is written there but not counted.
     cdef uint32_t real = -<uint32_t>(earlier != 0)
-    ask(tables, asked, lane, before, lane.symbols[before] & real, token & real)
-    asked += earlier != 0
+    queue_lookup(tables, queued, lane, before, lane.symbols[before] & real, token & real)
+    queued += earlier != 0
     real = -<uint32_t>(later != 0)
-    ask(tables, asked, lane, here, token & real, lane.symbols[lowest_bit(later | 1ULL << 63)] & real)
-    return asked + (later != 0)
+    queue_lookup(tables, queued, lane, here, token & real, lane.symbols[lowest_bit(later | 1ULL << 63)] & real)
+    return queued + (later != 0)
 
 
 cdef inline void merge_lanes(const Tables* tables, Word** words, size_t count) noexcept nogil:
     cdef Lane lanes[LANES]
     cdef Lane* running[LANES]
     cdef uint32_t best[LANES]
-    cdef Question questions[LANES * LANE_WIDTH]
-    cdef Question* asked
-    cdef Question* question
+    cdef Lookup lookups[LANES * LANE_WIDTH]
+    cdef Lookup* queued
+    cdef Lookup* lookup
     cdef size_t taken = 0, opened, left, kept, i
     while taken < count:
-        asked = questions
+        queued = lookups
         opened = 0
         while taken < count and opened < LANES:
             if words[taken].size <= LANE_WIDTH:
                 running[opened], lanes[opened].word = lanes + opened, words[taken]
-                asked = open_lane(tables, lanes + opened, asked)
+                queued = open_lane(tables, lanes + opened, queued)
                 opened += 1
             taken += 1
         left = opened
         while left:
-            question = questions
-            while question < asked:
-                question.rank[0] = rank_of(tables, find_tag(question.bucket, question.tag)) << 6 | question.position
-                question += 1
+            lookup = lookups
+            while lookup < queued:
+                lookup.rank[0] = rank_of(tables, find_tag(lookup.bucket, lookup.tag)) << 6 | lookup.position
+                lookup += 1
             kept = 0
             for i in range(left):
                 running[kept] = running[i]
                 best[kept] = least(running[i].ranks, running[i].width)
                 kept += best[kept] >> 6 != NO_ID
-            asked = questions
+            queued = lookups
             left = kept
             for i in range(left):
-                asked = merge_best(tables, running[i], best[i], asked)
+                queued = merge_best(tables, running[i], best[i], queued)
         for i in range(opened):
             close_lane(lanes + i)
 
@@ -119,7 +120,7 @@ cdef Status merge(Scratch* scratch, Word** words, size_t count) noexcept nogil:
     cdef size_t i
     if unlikely(tables.sequences != NULL):
         return tables.merge_sequences(scratch, words, count)
-    if tables.ranks == NULL:  # the same call twice: each is compiled for its case
+    if tables.ranks == NULL:  # the same call twice, so that the compiler specializes each copy
         merge_lanes(&tables, words, count)
     else:
         merge_lanes(&tables, words, count)

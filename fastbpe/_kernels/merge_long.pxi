@@ -1,12 +1,13 @@
 # The merge of a word of any length, in time near to linear.
 #
-# A sequence of tokens is the encoding of its text exactly if each two neighbours are the encoding of
-# theirs: until a merge first crosses the seam between two, each side merges as it would alone, so that
-# merge would happen to the two alone as well. Hence the word can be merged a chunk at a time. Each chunk
-# starts at a token of the one before, the anchor; if the anchor comes out again, all seams are sound.
+# A sequence of tokens is the right encoding if and only if every adjacent pair, encoded alone, gives that
+# pair again. (Until a merge first crosses the boundary between two tokens, each side merges as it would
+# alone, so the same merge would also happen to the pair alone.) So a word can be merged in chunks. Each chunk
+# starts at a token of the previous one, the anchor. If the new chunk begins with the anchor again, every
+# adjacent pair comes from one chunk, and is right. If not, the merge backs up and doubles the chunk.
 
 cdef enum:
-    WATCHED = 1 << 16  # symbols between two looks for a Ctrl-C
+    WATCHED = 1 << 16  # symbols between two checks for Ctrl-C
 
 cdef struct Chunk:
     uint64_t* tree  # a tournament over rank << 32 | position; the leaves start at `leaves`

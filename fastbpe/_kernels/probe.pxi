@@ -1,8 +1,8 @@
 # Stage 5: a batch of words is looked up in the cache. Whatever is not a plain hit is deferred.
 
 cdef enum:
-    ROUND = 256  # words whose lines are fetched together, and then still are in L1
-    STEP = 4  # loops are unrolled so far
+    ROUND = 256  # words whose cache lines are prefetched together; few enough that they stay in L1
+    STEP = 4  # the unroll factor
 
 cdef struct Skip:
     size_t index
@@ -94,7 +94,7 @@ cdef void warm_hits(Line** lines, const Key* keys, size_t count) noexcept nogil:
 cdef size_t probe(Scratch* scratch, size_t words, bint heating, size_t* staged) noexcept nogil:
     """Writes the hits' ids to `scratch.staged`, and returns the count of deferred words.
 
-    Three short loops beat one long one, whose chain from text to ids would clog the CPU's schedulers.
+    Three short loops are faster than one, whose long dependency chain from text to ids would stall the CPU.
     """
     cdef Key keys[ROUND]
     cdef Line* lines[ROUND]

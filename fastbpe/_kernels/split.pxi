@@ -1,7 +1,20 @@
 # Stage 3: class masks become a bitmap of word starts, in one forward pass.
 #
-# A start mostly follows from the bytes before it. Where a pattern looks ahead, the pass guesses, and mends
-# the bitmap behind it once the deciding byte arrives. Each mending walks back over one run, once.
+# A start mostly follows from the bytes before it. Where a pattern looks ahead, the pass guesses, and corrects
+# the bitmap once the deciding byte arrives. Each correction walks back over one run, once, so time is linear.
+#
+# GPT-2's pattern on one text, with a space drawn as _ and bit 0 on the left (see `scan_gpt2`):
+#
+#   text                      H i , _ _ y o u _ 4 2
+#   letter                    1 1 . . . 1 1 1 . . .
+#   number                    . . . . . . . . . 1 1
+#   other                     . . 1 . . . . . . . .
+#   white                     . . . 1 1 . . . 1 . .
+#   first of each class's run 1 . 1 . . 1 . . . 1 .     mask & ~after(mask)
+#   unless a space leads it   1 . 1 . . . . . . . .     & ~after(space)
+#   first of a white run      . . . 1 . . . . 1 . .     white & ~after(white)
+#   last white before a word  . . . . 1 . . . 1 . .     start_before(after(white) & ~white)
+#   starts                    1 . 1 1 1 . . . 1 . .     the last three rows: Hi|,|_|_you|_42
 
 cdef struct Scan:
     const uint8_t* text
@@ -17,10 +30,11 @@ cdef struct Scan:
     uint64_t small  # o200k: letters from a word's first lower-case one on
     uint64_t caseless
     uint64_t glued  # DeepSeek: a lone ASCII symbol and the ASCII letters after it
-    uint64_t open_lead  # this and the rest are carries out of the block before, 0 or 1
-    uint64_t open_indent
-    uint64_t open_capitals
-    uint64_t open_second  # digit of a group
+    # Carries from the previous block, each 0 or 1. That block ended within or just before:
+    uint64_t open_lead  # the character after a symbol that may lead a word
+    uint64_t open_indent  # blanks after a line break
+    uint64_t open_capitals  # capitals after a caseless letter
+    uint64_t open_second  # the second, third or fourth digit from the start of a group
     uint64_t open_third
     uint64_t open_fourth
     size_t contraction_end
@@ -123,7 +137,7 @@ cdef inline void finish_lines(
     start_before(s, blanks_before(s) & ~s.now.white & ~ends)
 
 
-cdef inline uint64_t stretch_edges(Scan* s) noexcept nogil:
+cdef inline uint64_t section_edges(Scan* s) noexcept nogil:
     return s.now.barrier | after(s.now.barrier, s.last.barrier, 1)
 
 
@@ -144,7 +158,7 @@ cdef inline void scan_gpt2(Scan* s, bint lone_digits) noexcept nogil:
     if lone_digits:
         starts |= number_starts(s, 1)
     cdef uint64_t after_white = after(s.now.white, s.last.white, 1)
-    s.starts[s.base >> 6] = starts | stretch_edges(s) | (s.now.white & ~after_white)
+    s.starts[s.base >> 6] = starts | section_edges(s) | (s.now.white & ~after_white)
     start_before(s, after_white & ~s.now.white & ~ends)
 
 
@@ -160,7 +174,7 @@ cdef inline void scan_cl100k(Scan* s, int group, bint whole_end) noexcept nogil:
     cdef uint64_t starts = opens | (s.now.letter & ~after(s.now.letter, s.last.letter, 1) & ~led)
     find_contractions(s, opens, True, True)
     starts |= after(s.short, last_short, 2) | after(s.long, last_long, 3)
-    finish_lines(s, starts | number_starts(s, group) | stretch_edges(s), tail, s.now.barrier, whole_end)
+    finish_lines(s, starts | number_starts(s, group) | section_edges(s), tail, s.now.barrier, whole_end)
 
 
 cdef inline void start_capitals(Scan* s, uint64_t ends) noexcept nogil:
@@ -216,14 +230,14 @@ cdef inline void scan_o200k(Scan* s, int group, bint contractions) noexcept nogi
     starts |= letters & ~after(letters, s.last.letter, 1) & ~led & ~blanks_before(s)
     cdef uint64_t capitals = (upper & after(caseless, s.caseless, 1)) | s.open_capitals
     s.small, s.caseless, s.open_capitals = small, caseless, 0
-    finish_lines(s, starts | number_starts(s, group) | stretch_edges(s), tail, s.now.barrier, False)
+    finish_lines(s, starts | number_starts(s, group) | section_edges(s), tail, s.now.barrier, False)
     start_capitals(s, skip(capitals, upper, &s.open_capitals) & ~letters)
 
 
 cdef inline void scan_deepseek(Scan* s) noexcept nogil:
     """Numbers and ideographs are first set apart: the last pattern sees nothing across their edges."""
     cdef uint64_t edges = (
-        stretch_edges(s)
+        section_edges(s)
         | (s.now.number ^ after(s.now.number, s.last.number, 1))
         | (s.now.ideograph ^ after(s.now.ideograph, s.last.ideograph, 1))
     )
@@ -279,7 +293,7 @@ cdef inline void scan(Window* window, Scanner scanner, const uint8_t* table) noe
                 scan_block(&s, scanner)
 
 
-cdef inline void scan_stretches(Window* window, bint at_spaces) noexcept nogil:
+cdef inline void scan_sections(Window* window, bint at_spaces) noexcept nogil:
     """Goes by the markers, since a given word may hold the BARRIER byte."""
     cdef const Marker* markers = <const Marker*>window.markers.data
     cdef size_t i, position
@@ -314,5 +328,5 @@ cdef void split(Window* window, Scanner scanner, const uint8_t* table) noexcept 
     elif scanner == SUPERBPE:
         scan_superbpe(window, table)
     else:
-        scan_stretches(window, scanner == METASPACE)
+        scan_sections(window, scanner == METASPACE)
     window.starts[window.text.size >> 6] &= 2 * bit(window.text.size) - 1

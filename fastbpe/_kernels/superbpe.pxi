@@ -1,6 +1,6 @@
 # The scanner for SuperBPE's second stage: \p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)
 #
-# Its matches are few, and the stretches between them are words too. So masks only skip to the places where
+# Its matches are few, and the sections between them are words too. So masks only skip to the places where
 # a match could start, and each of those is tried in turn.
 
 cdef inline uint8_t class_at(const uint8_t* p, const uint8_t* table) noexcept nogil:

@@ -48,8 +48,9 @@ class _Options:
     """All that follows from one value of `allowed_special`."""
 
     def __init__(self, encoding: Encoding, selection: Selection, secret: str) -> None:
-        self._router, self._selection = encoding_internals(encoding).router, selection
-        self.allowed = selection.allowed.intersection(encoding_internals(encoding).special_tokens)
+        internals = encoding_internals(encoding)
+        self._router, self._selection = internals.router, selection
+        self.allowed = selection.allowed.intersection(internals.special_tokens)
         self._secret = secret
 
     @cached_property
@@ -68,7 +69,19 @@ class _Options:
 class PromptEncoder:
     """Encodes prompts that begin like earlier ones, such as the turns of a chat, without starting over.
 
-    It holds at most `max_bytes`, and drops what was used longest ago. Safe to share between threads.
+    It is safe to share between threads.
+
+    Args:
+        encoding: What `fastbpe.load` gives.
+        max_bytes: The most memory that it keeps. The least recently used prompts are dropped first.
+
+    Example:
+        >>> prompts = fastbpe.PromptEncoder(enc)
+        >>> chat = "User: Hello"
+        >>> prompts.encode(chat)
+        [12982, 25, 18435]
+        >>> prompts.encode(chat + " world") == enc.encode(chat + " world")
+        True
     """
 
     __module__ = "fastbpe"  # the name that pickles store
@@ -104,10 +117,13 @@ class PromptEncoder:
         allowed_special: Specials = (),
         add_special_tokens: bool = False,
     ) -> list[int]:
-        """The ids of a fresh encode, but for the replies that were remembered in this `scope`.
+        """The ids that `Encoding.encode` would give, except that remembered replies keep the model's ids.
 
-        `text` is a str, or (text, trusted) pairs: `allowed_special` then applies to trusted text alone.
-        With `store=False`, nothing of this prompt is kept.
+        Args:
+            text: A str, or (text, trusted) pairs. Special tokens then match only in trusted text.
+            scope: Any hashable, such as a user or a conversation. Only its replies are used.
+            store: False keeps nothing of this prompt.
+            allowed_special, add_special_tokens: As for `Encoding.encode_flat`.
         """
         return to_list(self._encode(text, scope, store, allowed_special, add_special_tokens))
 
@@ -175,7 +191,7 @@ class PromptEncoder:
     ) -> bool:
         """Drops a prompt, this scope's replies to it, and the earlier turns that lead to it alone.
 
-        What other stored prompts and replies go on from stays. Gives False if the prompt was not stored.
+        A prefix that other stored prompts or replies share stays. Gives False if the prompt was not stored.
         """
         _check_scope(scope)
         text, _, key = self._prepare(text, allowed_special, add_special_tokens)

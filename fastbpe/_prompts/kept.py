@@ -30,29 +30,35 @@ def filter_by_length(
     allowed_special: Specials = (),
     add_special_tokens: bool = False,
 ) -> list[KeptPrompt]:
-    """The `index` and `ids` of each text that has at most `max_length` ids, in order."""
+    """The `index` and `ids` of each text that has at most `max_length` ids, in order.
+
+    Args:
+        texts: An iterable of str or UTF-8 bytes, or an Arrow array. It is read once, in batches.
+        max_length: The most ids that a text may have, with those that `add_special_tokens` adds.
+        num_threads, allowed_special, add_special_tokens: As for `Encoding.encode_flat`.
+
+    Example:
+        >>> kept = fastbpe.filter_by_length(enc, ["Far too long for the limit", "Hello world"], 2)
+        >>> [(prompt.index, list(prompt.ids)) for prompt in kept]
+        [(1, [15496, 995])]
+    """
     check_encoding(encoding)
     max_length = min(check_integer("max_length", max_length, 0), sys.maxsize - 1)
-    pipeline, selection = (
-        encoding_internals(encoding).router,
-        encoding_internals(encoding).select(allowed_special),
-    )
-    threads, (before, after) = (
-        thread_count(num_threads),
-        encoding_internals(encoding).template(add_special_tokens),
-    )
+    internals = encoding_internals(encoding)
+    router, selection = internals.router, internals.select(allowed_special)
+    threads, (before, after) = thread_count(num_threads), internals.template(add_special_tokens)
     long = _LONG * max_length + 256
     kept: list[KeptPrompt] = []
     batch: dict[int, str] = {}
     characters = 0
 
     def encode_batch() -> list[KeptPrompt]:
-        ids, offsets = pipeline.encode_flat(Texts(batch.values()), selection, threads, before, after)
+        ids, offsets = router.encode_flat(Texts(batch.values()), selection, threads, before, after)
         return keep_short(ids, offsets, list(batch), max_length)
 
     for index, item in enumerate(_documents(texts)):
         text = item if isinstance(item, str) else as_str(item, index)
-        if len(text) > long and pipeline.count(text, selection, max_length) > max_length:
+        if len(text) > long and router.count(text, selection, max_length) > max_length:
             continue
         batch[index] = text
         characters += len(text) + 64
@@ -63,7 +69,7 @@ def filter_by_length(
 
 
 def _documents(texts: Iterable[str | bytes]) -> Iterator[str | bytes]:
-    """Streams the texts. Arrow arrays, and the mistake of giving one text, are `as_texts`'s business."""
+    """Streams the texts. `as_texts` reads Arrow arrays, and refuses a single text."""
     if isinstance(texts, (str, bytes, bytearray)) or is_arrow(texts):
         whole = as_texts(texts)
         return map(whole.__getitem__, range(len(whole)))
@@ -105,13 +111,9 @@ class KeepsIds:
         key = _key(encoding, text, allowed_special, add_special_tokens)
         kept: Any = getattr(self, _SLOT, ())
         if kept[:3] != key:
-            template = encoding_internals(encoding).template(add_special_tokens)
-            kept = (
-                *key,
-                PackedIds(
-                    encoding_internals(encoding).router.encode_flat(Texts([text]), key[1], 0, *template)[0]
-                ),
-            )
+            internals = encoding_internals(encoding)
+            template = internals.template(add_special_tokens)
+            kept = (*key, PackedIds(internals.router.encode_flat(Texts([text]), key[1], 0, *template)[0]))
             object.__setattr__(self, _SLOT, kept)
         ids: PackedIds = kept[3]
         return ids

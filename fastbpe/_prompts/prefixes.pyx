@@ -1,7 +1,7 @@
 """A radix tree of texts, with their ids.
 
 A mark (known, count) says that all texts that share their first `known` characters share their first `count`
-ids. A node holds a stretch of text, the marks that become known in it, and the ids from the mark before those
+ids. A node holds a slice of text, the marks that become known in it, and the ids from the mark before those
 to the last of them. Splitting or pruning never changes the ids on the way from the root to a node, so they
 can be read without the lock that guards the tree.
 """
@@ -16,8 +16,8 @@ from libc.string cimport memcmp, memcpy
 from fastbpe._core.texts cimport make_ready
 
 cdef enum:
-    # The most characters in a node. This bounds a split's copying, and how much text one emoji widens.
-    STRETCH = 8192
+    # The most characters in a node. This bounds what a split copies, and what one emoji makes 4 bytes wide.
+    NODE_CHARACTERS = 8192
     BLOCK = 256  # characters compared without a branch
     NODE_BYTES = 512  # a node, the headers of its contents, and its share of a dict
     SAMPLES = 64
@@ -248,7 +248,7 @@ cdef class Tree:
         while node.end < len(text):
             child, mark, held = Node.__new__(Node), node.last_mark(node.end), bytearray()
             child.parent, child.start, child.known_before = node, mark.count, mark.known
-            child.end = min(len(text), node.end + STRETCH)
+            child.end = min(len(text), node.end + NODE_CHARACTERS)
             while taken < len(marks) and marks[taken][0] <= child.end:
                 if marks[taken][0] > node.end:
                     mark.known, mark.count = marks[taken]

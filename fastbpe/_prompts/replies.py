@@ -25,12 +25,14 @@ if TYPE_CHECKING:
     from fastbpe._encoding.router import Ids
     from fastbpe._prompts.store import Entry
 
-# Kinds of id. No cut falls inside any but the first. The model's own ids may spell out an added or a special
-# token, but its special token never stands for text. An opaque id, whose decoding does not show it (a control
-# piece, or the unknown token), stands only for itself.
+# Kinds of id, by what may replace what:
+# - A splice may cut only a plain token in two.
+# - The model may have spelt an added or special token out in plain ids, and those are kept. But where it
+#   emitted a special id, the new prompt must have that id too, and not text that looks like it.
+# - An opaque id (a control piece, or the unknown token) has no text of its own, so it matches only itself.
 _PLAIN, _ADDED, _SPECIAL, _OPAQUE, _NO_ID = range(5)
-_RESYNC = 32  # canonical ids after a cut within which the two encodings are brought back in step
-_LEAD = 16  # ids within which a decoder is usually done with leading spaces
+_RESYNC = 32  # how many canonical ids after a splice may be encoded again to rejoin the two sequences
+_LEAD = 16  # a decoder's handling of leading spaces usually ends within this many ids
 
 
 class Splice(NamedTuple):
@@ -40,6 +42,8 @@ class Splice(NamedTuple):
 
 
 class Speller:
+    """Compares sequences of ids by the bytes that they spell."""
+
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
         self._decoding = decoding = encoding_internals(encoding).decoding
@@ -58,7 +62,7 @@ class Speller:
         overrides = {}
         for token_id, kind in special.items():
             data = decoding.table.token(token_id) if decoding.knows(token_id) else b""
-            overrides[token_id] = data or b"\0"  # every id must take up room, to have a place of its own
+            overrides[token_id] = data or b"\0"  # an empty token would share its offset with the next
             kinds[token_id], lengths[token_id] = kind if data else _OPAQUE, len(data) or 1
         self.spell = DecodeTable(model.tokens.data, model.tokens.offsets, overrides).join
 
@@ -69,7 +73,7 @@ class Speller:
             raise ValueError(f"{name}[{place}] is {ids[place]}, which is not an id of {self._encoding.name}")
 
     def splice(self, fresh: Ids, anchor: int, replies: list[Entry]) -> Splice | None:
-        """Keeps what it can of the best of one prompt's replies. `anchor` ids are the same in any sequel."""
+        """Puts the longest matching part of a reply into `fresh`, whose first `anchor` ids cannot change."""
         # Templates that drop the model's thinking leave a useless reply at every turn: dismiss those quickly.
         first = len(self.spell(np.frombuffer(replies[0].canonical, np.uint32))) + 1
         start = self.spell(fresh[anchor : anchor + first])[:first]
@@ -111,7 +115,7 @@ class Speller:
     def _first_clash(
         self, own: Ids, own_bounds: NDArray[np.int64], tail: int, fresh: Ids, bounds: NDArray[np.int64]
     ) -> int:
-        """The first place where one side has a token that must be on both. The prompt is `own[:tail]`."""
+        """The first offset at which only one side has a special or opaque id. The prompt is `own[:tail]`."""
 
         def tokens(ids: Ids, starts: NDArray[np.int64]) -> set[tuple[int, int]]:
             places = np.flatnonzero(self._kinds[ids] >= _SPECIAL)
@@ -157,7 +161,7 @@ class Speller:
         markers, beginnings, longest = self._markers
         before = self.spell(reply[-longest:]).lstrip(CONTINUATIONS)
         data, ends = before + self.spell(late), (self._bounds(late) + len(before)).tolist()
-        # A marker that is spelled out bars its first id, and all of them if it began in the reply.
+        # Stop before an added token that is spelt out. If it began in the reply, no late id may join.
         starts = [data.find(marker, max(len(before) - len(marker) + 1, 0)) for marker in markers]
         unfinished = len(before) - len(_unfinished(before))
         limit = min([unfinished + _whole_characters(data[unfinished:]), *(s for s in starts if s >= 0)])

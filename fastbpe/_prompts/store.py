@@ -1,8 +1,13 @@
 """What a PromptEncoder remembers, within a budget of bytes. The caller holds a lock.
 
-An entry hangs on the node where its prompt's text ends, and is a run of ids that goes on from its parent:
-a canonical prompt from the node, a reply from its prompt, and a prompt with a model's own ids from the last
-reply that it keeps. An entry lives while it is among the recently used, or while another goes on from it.
+An entry belongs to the tree node where its prompt's text ends. It stores only the ids that follow its
+parent's. There are three kinds:
+
+- a prompt with its canonical ids (those of a fresh encode), whose parent is the node;
+- a model's reply, whose parent is the prompt;
+- a later prompt that keeps a reply's ids, whose parent is that reply.
+
+An entry is evicted when it is the least recently used, but its memory stays while it has children.
 """
 
 from __future__ import annotations
@@ -24,10 +29,10 @@ EVERYONE = object()  # the scope of canonical prompts
 
 
 class Entry(Run):
-    __slots__ = ("canonical", "heirs", "key", "node", "scope", "size", "spelled", "tree_key")
+    __slots__ = ("canonical", "children", "key", "node", "scope", "size", "spelled", "tree_key")
 
     canonical: bytes  # the prompt's canonical ids after the node's
-    heirs: int  # the entries that go on from this one
+    children: int  # the number of entries whose parent this is
     key: tuple[int, Hashable] | None  # a prompt's, in the index
     node: Node
     scope: Hashable
@@ -140,7 +145,7 @@ class Store:
         return entry in self._recent
 
     def _holds(self, entry: Entry) -> bool:
-        return entry.heirs > 0 or entry in self._recent
+        return entry.children > 0 or entry in self._recent
 
     def _touch(self, entry: Entry) -> Entry:
         self._recent[entry] = None
@@ -150,7 +155,7 @@ class Store:
     def _insert(
         self, entry: Entry, scope: Hashable, key: tuple[int, Hashable] | None, spelled: bytes | None
     ) -> None:
-        entry.scope, entry.key, entry.spelled, entry.heirs = scope, key, spelled, 0
+        entry.scope, entry.key, entry.spelled, entry.children = scope, key, spelled, 0
         entry.size = _ENTRY_BYTES + len(entry.ids)
         node = entry.node
         if scope is EVERYONE:
@@ -159,7 +164,7 @@ class Store:
             entry.size += len(entry.canonical) + len(spelled or b"") + sys.getsizeof(scope)
             node.scoped = node.scoped or {}
             node.scoped.setdefault(scope, []).append(entry)
-            entry.parent.heirs += 1
+            entry.parent.children += 1
         if key is not None:
             self._index.setdefault(key, []).append(entry)
         self._count(entry, 1)
@@ -171,7 +176,7 @@ class Store:
             if entry.scope is EVERYONE:
                 break
             entry = entry.parent
-            entry.heirs -= 1
+            entry.children -= 1
 
     def _remove(self, entry: Entry) -> None:
         node, tree = entry.node, self.trees[entry.tree_key]

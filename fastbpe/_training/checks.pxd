@@ -6,7 +6,7 @@ from libc.stdint cimport uint8_t
 from fastbpe._training.store cimport Store, make_room
 
 cdef enum:
-    STEP = 1 << 26  # bytes that are touched between two looks for Ctrl-C
+    STEP = 1 << 26  # bytes that are touched between two checks for Ctrl-C
 
 
 cdef inline int no_memory() except -1 with gil:
@@ -22,7 +22,7 @@ cdef inline int need(Store* store, size_t more) except -1 nogil:
 
 
 cdef inline int need_touched(Store* store, size_t more) except -1 nogil:
-    """For room that is filled at random: a loop's first turns would take all its page faults at once."""
+    """Takes the page faults of a randomly filled array now, in steps that Ctrl-C can interrupt."""
     cdef size_t done
     need(store, more)
     for done in range(0, more if more > STEP else 0, 4096):
@@ -33,5 +33,5 @@ cdef inline int need_touched(Store* store, size_t more) except -1 nogil:
 
 
 cdef inline int tick(size_t turn) except -1 nogil:
-    """Lets Ctrl-C in once in 2^19 turns of a loop: the slowest turns take under a microsecond."""
+    """Checks for Ctrl-C once in 2^19 iterations, each of which takes under a microsecond."""
     return check_signals() if (turn + 1) & 0x7FFFF == 0 else 0

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     Numbers = NDArray[np.uint32]
 
-TASK = 1 << 21  # units of text, or bytes of words, that a thread takes at a time; Ctrl-C waits for them
+TASK = 1 << 21  # the characters or bytes that a thread takes at a time; Ctrl-C waits for one task
 
 TextPosition = tuple[int, int]
 
@@ -39,12 +39,15 @@ class Words(NamedTuple):
 
 
 class Census:
-    """The words that one encoding's steps find. With `trails`, it also keeps the order that they came in."""
+    """Counts the words that an encoding splits a corpus into.
+
+    With `trails`, it also keeps the corpus as a sequence of word numbers, which merges across words need.
+    """
 
     def __init__(self, encoding: Encoding, trails: bool = False) -> None:
-        self._router = pipeline = encoding_internals(encoding).router
+        self._router = router = encoding_internals(encoding).router
         self._selection = encoding_internals(encoding).select("all")
-        scanner, mark = pipeline.plan.scanner, pipeline.vocabulary.model.space_mark
+        scanner, mark = router.plan.scanner, router.vocabulary.model.space_mark
         self._general = scanner is None
         if scanner == "none" and mark:  # SentencePiece does not split to encode, but does to train
             scanner = "metaspace"
@@ -67,7 +70,7 @@ class Census:
             start = end
 
     def _staged(self, texts: Texts, first: int) -> Texts:
-        """The stretches or words that are left after the steps that run in Python."""
+        """The sections or words that are left after the steps that run in Python."""
         stages = self._router.stages
         documents = (as_str(texts[i], first + i) for i in range(len(texts)))
         data, bounds, _ = stages.units(p for text in documents for p in stages.pieces(text, self._selection))
@@ -94,7 +97,7 @@ class Census:
             self._trails.append((counter, trail))
 
     def finish(self) -> tuple[Words, list[Numbers]]:
-        """The words, and the corpus as their numbers. The number after the last word's is a break."""
+        """The words, and the corpus as their numbers. One more number marks the ends of documents."""
         numbers = {counter: self._absorb(counter) for counter in self._counters[1:]}
         numbers[self.counter] = np.arange(len(self.counter) if self._trails else 0, dtype=np.uint32)
         numbers = {key: np.append(value, np.uint32(len(self.counter))) for key, value in numbers.items()}
@@ -167,7 +170,7 @@ def _batched(documents: Iterable[object]) -> Iterator[Texts]:
         if not isinstance(text, (str, bytes)):
             if not isinstance(text, (bytearray, memoryview)):
                 raise TypeError(f"document {number} is {type(text).__name__}, not str or bytes")
-            text = bytes(text)  # its owner may fill it again for the next document
+            text = bytes(text)  # the caller may reuse the buffer for the next document
         batch.append(text)
         size += len(text) + 16
         if size >= TASK // 2:

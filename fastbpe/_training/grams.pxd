@@ -1,8 +1,9 @@
 """The corpus as the learner keeps it, and the queue of its candidates.
 
-A gram is a run of up to `width` tokens. Grams form a trie whose roots are the tokens, and each cell names
-the longest gram that starts there, so a merge finds the counts that it lowers without any look-up. Every
-gram that a merge makes holds the new token, so all its places arise in that one step, and lie side by side.
+A gram is an n-gram of up to `width` tokens, and its places are the positions at which it occurs. Grams form a
+trie whose roots are the tokens. Each cell (a position of the corpus) names the longest gram that starts there,
+so a merge finds the counts that it lowers without a look-up. Every gram that a merge creates contains the new
+token, so all its places are found in that one step, and can be stored contiguously.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
@@ -15,7 +16,7 @@ cdef enum:
 cdef struct Gram:
     uint64_t count
     uint64_t start  # of its places
-    uint32_t places  # some are stale; 0 once it is taken or passed over
+    uint32_t places  # their count, stale ones included; 0 once the gram is merged or rejected
     uint32_t parent  # the gram without its last token; always a smaller number
     uint32_t last
     uint32_t length

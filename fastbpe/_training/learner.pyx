@@ -14,13 +14,13 @@ from fastbpe._training.store cimport Store, free_store
 
 cdef enum:
     NUMBER = (1 << 30) - 1  # the bits of a cell's token, or of the word that it waits for
-    COVERED = NUMBER  # the token of a cell that a merge took in
+    COVERED = NUMBER  # the token of a cell that was merged into its left neighbour
     WAITS = 1 << 30  # the cell is a word that is not yet one token, and in no gram
     AHEAD = 16  # places between a prefetch and its use
-    BRIEF = 1 << 15  # places that take less time than the GIL may take to come back
+    BRIEF = 1 << 15  # a merge with fewer places keeps the GIL, since getting it back may take longer
     FEW_SLOTS = 1 << 10
 
-cdef uint32_t OPENS = 1U << 31  # the cell is the first of its piece
+cdef uint32_t OPENS = 1U << 31  # the cell is the first of its word
 cdef uint32_t MOST = 0xFFFFFFFFU
 
 WAITING = WAITS
@@ -28,14 +28,14 @@ WAITING = WAITS
 cdef struct Cell:
     uint32_t token
     uint32_t gram  # the longest that starts here
-    uint32_t weight  # how often the piece occurs; in a COVERED cell, the token's span
+    uint32_t weight  # how often the word occurs; in a COVERED cell, the token's span
 
 cdef struct Change:
     uint32_t place
     uint32_t gram
 
 cdef struct Index:
-    Store cells  # with an opening cell after the last piece
+    Store cells  # with an opening cell after the last word
     Store grams  # the first `roots` are the tokens, and are never touched
     Store places  # uint32, ascending within a gram
     Store changes  # the cells whose grams grew in this step
@@ -120,7 +120,7 @@ cdef int open_step(Index* index, size_t places) except -1 nogil:
 
 
 cdef int share_out_places(Index* index) except -1 nogil:
-    """Queues this step's grams, and points each past its room, which `file_place` fills backwards."""
+    """Queues this step's grams, and reserves room for their places, which `file_place` fills from the end."""
     cdef Gram* grams = <Gram*>index.grams.data
     cdef size_t gram, end = index.places.size // 4
     for gram in range(index.fresh, index.grams.size // sizeof(Gram)):
@@ -192,7 +192,7 @@ cdef inline void fetch_cells(const Cell* cell) noexcept nogil:
 
 
 cdef inline void fetch_grams(const Index* index, size_t place) noexcept nogil:
-    """Those whose counts a merge at `place` lowers first."""
+    """Prefetches the grams whose counts a merge at `place` lowers first."""
     cdef const Cell* cells = <const Cell*>index.cells.data
     if cells[place].token != COVERED:
         prefetch(<Gram*>index.grams.data + cells[following(cells, place)].gram)
@@ -200,7 +200,7 @@ cdef inline void fetch_grams(const Index* index, size_t place) noexcept nogil:
 
 
 cdef Py_ssize_t rewrite(Index* index, uint32_t gram, uint32_t token) except -1 nogil:
-    """Puts `token` at the gram's places, left to right. Keeps those that held it still, and counts them."""
+    """Puts `token` at the gram's places, left to right. Drops stale places, and counts the rest."""
     cdef Cell* cells = <Cell*>index.cells.data
     cdef const Gram* grams = <const Gram*>index.grams.data
     cdef uint32_t* places = <uint32_t*>index.places.data + grams[gram].start

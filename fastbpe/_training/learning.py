@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 
 class Limits(NamedTuple):
-    parts: int
+    parts: int  # tokens in one merge
     min_frequency: int
-    longest: int  # token, in bytes
+    longest: int  # bytes in a token
     words: int | None  # in a token
     banned: Collection[bytes]
 
@@ -29,9 +29,9 @@ class Order(NamedTuple):
     number_of: Callable[[bytes], int | None]
 
 
-def learn(ledger: Ledger, pieces: TokenRuns, goal: int, limits: Limits, advance: Advance) -> None:
+def learn(ledger: Ledger, runs: TokenRuns, goal: int, limits: Limits, advance: Advance) -> None:
     """Adds merges until the ledger has `goal` tokens, or no candidate is left."""
-    learner = Learner(*pieces, vocab_size=goal, width=limits.parts, min_frequency=limits.min_frequency)
+    learner = Learner(*runs, vocab_size=goal, width=limits.parts, min_frequency=limits.min_frequency)
     while len(ledger.tokens) < goal:
         score, parts, token = _best(learner, ledger, limits)
         if not score:
@@ -43,7 +43,7 @@ def learn(ledger: Ledger, pieces: TokenRuns, goal: int, limits: Limits, advance:
 def learn_boundless(
     ledger: Ledger, words: TokenRuns, order: Order, goal: int, limits: Limits, advance: Advance
 ) -> None:
-    """As `learn`, with the merges of whole words as rivals. They lose where the count and the ids tie."""
+    """As `learn`, with merges of whole words as candidates too. On a tie, a merge inside a word wins."""
     inside = Learner(*words, vocab_size=goal, min_frequency=limits.min_frequency)
     across = Learner(
         *words.in_order(order.trails).replayed(ledger.joins()),

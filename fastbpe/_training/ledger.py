@@ -1,8 +1,8 @@
 """The tokens and merges of a vocabulary in the making.
 
-What happens between two places that stay token boundaries also happens to those bytes alone. So only one
-merge can ever make a given token, and the ledger keeps no other. That is why an encoder, which merges by
-rank, gives what the merges give when they are applied in turn.
+The bytes between two token boundaries merge as they would alone. So only one merge can ever make a given
+token, and the ledger keeps no other. That is why an encoder, which merges by rank,
+gives what the merges give when they are applied in turn.
 """
 
 from __future__ import annotations

@@ -5,13 +5,13 @@ import numpy as np
 from cpython.ref cimport Py_DECREF
 from libc.stdint cimport int64_t, uint32_t
 
-from fastbpe._core.jobs cimport Watch, start_watch
+from fastbpe._core.jobs cimport SignalWatch, start_signal_watch
 from fastbpe._core.sequences cimport SequenceTable, Sequences, may_cross, merge_run
 from fastbpe._core.workers cimport Lease
 from fastbpe._kernels.layout cimport INTERRUPTED, OK, TOO_LONG, Scratch, Status
 
 cdef enum:
-    TICK = (1 << 16) - 1  # a mask: Ctrl-C is looked for once in so many tokens
+    TICK = (1 << 16) - 1  # a mask: check for Ctrl-C once in this many tokens
 
 
 cdef Status replay_piece(
@@ -42,10 +42,10 @@ def replay(SequenceTable merges not None, const uint32_t[::1] ids, const int64_t
     cdef uint32_t* out = &merged_view[0]
     cdef Lease lease = Lease()
     cdef Scratch* scratch = &lease.worker.scratch
-    cdef Watch watch = Watch(0, NULL, 0)
+    cdef SignalWatch watch = SignalWatch(0, NULL, 0)
     cdef Status status = OK
     cdef Py_ssize_t i = 1
-    start_watch(&watch, lease.worker)
+    start_signal_watch(&watch, lease.worker)
     with nogil:
         while status == OK and i < offsets.shape[0]:
             status = replay_piece(scratch, &merges.table, &ids[0], offsets[i - 1], offsets[i], &out)

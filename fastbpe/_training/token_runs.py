@@ -1,4 +1,4 @@
-"""A corpus as its distinct pieces, in the tokens that the merges so far leave of them."""
+"""A corpus as its distinct words, each tokenized by the merges so far, with their counts."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class TokenRuns(NamedTuple):
-    """Piece i is ids[offsets[i]:offsets[i + 1]], and occurs counts[i] times."""
+    """Run i, usually a word, is ids[offsets[i]:offsets[i + 1]], and occurs counts[i] times."""
 
     ids: NDArray[np.uint32]
     offsets: NDArray[np.int64]
@@ -31,7 +31,7 @@ class TokenRuns(NamedTuple):
 
     @classmethod
     def encoded(cls, words: Words, model: Model, threads: int, *, text: bool = False) -> TokenRuns:
-        """By the encoder itself. Where the words are `text`, valid UTF-8, it cuts them and uses its cache."""
+        """Tokenizes the words with the encoder. `text` says that they are valid UTF-8, which is faster."""
         if np.array_equal(model.tokens.offsets, np.arange(257)) and not model.characters:
             table = bytes.maketrans(model.tokens.data, bytes(range(256)))
             ids = np.frombuffer(words.data.tobytes().translate(table), np.uint8).astype(np.uint32)
@@ -47,9 +47,9 @@ class TokenRuns(NamedTuple):
         return TokenRuns(*replay(SequenceTable(as_array(merges)), self.ids, self.offsets), self.counts)
 
     def in_order(self, trails: Sequence[NDArray[np.uint32]]) -> TokenRuns:
-        """The corpus as one piece, with an id for each of these pieces that it holds: its token, or WAITING.
+        """The corpus as one run with an id for each word: its token, or WAITING while it is several.
 
-        The number after the last piece's, which parts documents, waits for ever.
+        The end of a document is a word that stays WAITING, so no merge crosses it.
         """
         symbols = np.arange(WAITING, WAITING + len(self.offsets), dtype=np.uint32)
         whole = np.flatnonzero(np.diff(self.offsets) == 1)

@@ -30,7 +30,7 @@ cdef enum:
     GROUP = 128  # words whose slots are fetched together
     PIECE = 16384  # units of a document that enter the window at a time
     FIRST_SLOTS = 1 << 12
-    MAX_WORDS = (1 << 30) - 1  # in a trail, this number is a break
+    MAX_WORDS = (1 << 30) - 1  # in a trail, this number marks an added token or a document's end: a break
 
 cdef struct Slot:
     uint64_t low
@@ -52,10 +52,10 @@ cdef struct Table:
     size_t words
     Store text  # the words in the order of their numbers
     Store ends  # int64: 0, and where each word ends in `text`
-    Store trail  # uint32: the number of each word sighted, if `trails`
+    Store trail  # uint32: the number of each word in the order of the text, if `trails`
     bint trails
 
-# Drawn afresh, so that no text can be written to collide. No result depends on them.
+# Random hash keys, so that no text can be crafted to collide. No result depends on them.
 cdef uint64_t SEED = int.from_bytes(os.urandom(8), "little")
 cdef uint64_t OTHER_SEED = int.from_bytes(os.urandom(8), "little")
 cdef uint64_t LONG = 1ULL << 63
@@ -105,7 +105,7 @@ cdef bint grow(Table* table, size_t size) noexcept nogil:
 
 
 cdef inline Slot* find(const Table* table, const Sighting* word) noexcept nogil:
-    """The word's slot, or the free one that would be."""
+    """The word's slot, or the free slot where it would be inserted."""
     cdef size_t place = word.hash
     cdef const int64_t* ends = <const int64_t*>table.ends.data
     cdef Slot* slot
