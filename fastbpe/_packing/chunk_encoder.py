@@ -13,6 +13,7 @@ from fastbpe._documents.records import gather
 from fastbpe._encoding import encoding_internals
 from fastbpe._encoding.internals import framed
 from fastbpe._packing.sources import Chunk
+from fastbpe._shards.delimiters import delimit
 from fastbpe._util.checks import check_integer
 from fastbpe._util.text import as_str
 
@@ -111,33 +112,13 @@ class ChunkEncoder:
         ids = np.require(data, np.uint32, ["C", "A"])
         if self.bos is None and self.eos is None:
             return ids, offsets
-        starts, stops = offsets[:-1], offsets[1:]
-        if chunk.delimited and len(ids):
-            starts, stops = self._strip(ids, starts, stops)
-        ids, offsets = gather(ids, starts, stops, self.bos is not None, self.eos is not None)
-        if self.bos is not None:
-            ids[offsets[:-1]] = self.bos
-        if self.eos is not None:
-            ids[offsets[1:] - 1] = self.eos
-        return ids, offsets
-
-    def _strip(
-        self, ids: NDArray[np.uint32], starts: NDArray[np.int64], stops: NDArray[np.int64]
-    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Leaves out the stored delimiters that BOS and EOS would double."""
-        first, last = (ids.take(index, mode="clip").astype(np.int64) for index in (starts, stops - 1))
-        bos, eos = (-1 if token is None else token for token in (self.bos, self.eos))
-        lengths = stops - starts
-        front, back = (first == bos) & (lengths > 0), (last == eos) & (lengths > 0)
-        front &= ~back | (lengths > 1)
-        # A document that has the token at its other end alone would meet its neighbour's: move it.
-        moved = ~front & ~back & (lengths > 0)
-        front |= moved & (first == eos)
-        back |= moved & ~front & (last == bos)
-        return starts + front, stops - back
+        bos, eos = ([] if token is None else [token] for token in (self.bos, self.eos))
+        # Some shards store the delimiter at a document's other end, where it would meet its neighbour's.
+        stored = [(bos, eos), (eos, []), ([], bos)] if chunk.delimited else []
+        return delimit(ids, offsets, (bos, eos), stored)
 
     def _mask(self, chunk: Chunk, masks: Sequence[Any], offsets: NDArray[np.int64]) -> NDArray[np.uint8]:
-        """What is put in front of a document is never predicted; what follows it is, if its last id is."""
+        """The loss mask. A BOS is never trained on; an EOS is if the document's last id is."""
         texts = chunk.texts if chunk.block.holds_ids else dict(enumerate(chunk.block.documents()))
         mask = np.zeros(offsets[-1], np.uint8)
         for index, given in enumerate(masks):
