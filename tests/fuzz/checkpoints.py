@@ -48,15 +48,19 @@ def resume(make, state):
 
 
 def run(data, folder):
+    """Returns whether the state was accepted."""
     try:
         document = json.loads(data)
         (make, _, expected), state = runs(folder)[document["run"]], dict(document["state"])
     except (ValueError, LookupError, TypeError, RecursionError):
-        return
+        return False
+    accepted = False
     with contextlib.suppress(ValueError):
         assert resume(make, state) == expected
-    place = json.dumps({name: state.get(name) for name in PackerPosition._fields}, sort_keys=True)
+        accepted = True
+    position = json.dumps({name: state.get(name) for name in PackerPosition._fields}, sort_keys=True)
     with contextlib.suppress(
         ValueError, LookupError, TypeError, AttributeError, ArithmeticError, StopIteration
     ):
-        resume(make, {**state, "checksum": zlib.crc32(place.encode())})
+        resume(make, {**state, "checksum": zlib.crc32(position.encode())})
+    return accepted
