@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastbpe._corpus.sharding import WorkerInfo, group_ranks
-from fastbpe._packing.packer import Packer
+from fastbpe._packing.packer import Packer, packer_order
 from fastbpe._util.checks import check_integer, check_ranks
 from fastbpe._util.pickles import added_attributes, check_format
+from fastbpe._util.ranks import Ranks, group_ranks, loader_worker
 
 try:
     import torch
-    from torch.utils.data import IterableDataset, get_worker_info
+    from torch.utils.data import IterableDataset
 except ModuleNotFoundError as error:
     raise ImportError("fastbpe.torch needs torch: pip install torch, or fastbpe's 'torch' extra") from error
 
@@ -22,26 +22,24 @@ __all__ = ["PackedDataset"]
 _FORMAT = 1
 
 
-class _SharedPacker(Packer):
-    """Shares any source between ranks and workers, as a Corpus shares itself."""
-
-    ranks: tuple[int, int] | None = None
-    inherited_ranks: tuple[int, int] | None = None
-
-    def _worker_info(self) -> WorkerInfo:
-        if self._corpus is not None and self.ranks is None:
-            return super()._worker_info()
-        return WorkerInfo.find(self.ranks or group_ranks() or self.inherited_ranks)
-
-
 class PackedDataset(IterableDataset[dict[str, Any]]):
     """A Packer's batches as tensors, for `DataLoader(dataset, batch_size=None)`.
 
-    It takes the Packer's options. Each rank and worker packs its own share of the source, so every one
-    of them must be given the same source. `rank` and `world_size` override those of the process group.
+    Each rank and worker packs its own share of the source, so all must be given the same source.
+
+    Args:
+        source: As for Packer.
+        rank, world_size: The data-parallel rank and size. By default they come from torch.distributed,
+            or from RANK and WORLD_SIZE in the environment.
+        **options: Those of Packer.
+
+    Example:
+        >>> dataset = PackedDataset([[1, 2, 3], [4, 5, 6]], batch_size=1, seq_len=4)
+        >>> [batch["input_ids"] for batch in DataLoader(dataset, batch_size=None)]
+        [tensor([[1, 2, 4, 5]])]
     """
 
-    _packer: _SharedPacker
+    _packer: Packer
     # The chosen epoch (or -1), and whether workers are doing the reading. Persistent workers hold a copy of
     # the dataset, so only shared memory gets through to them.
     _shared: torch.Tensor
@@ -49,42 +47,41 @@ class PackedDataset(IterableDataset[dict[str, Any]]):
     def __init__(
         self, source: Iterable[Any], *, rank: int | None = None, world_size: int | None = None, **options: Any
     ) -> None:
-        self._packer = _SharedPacker(source, **options)
-        self._packer.ranks = check_ranks(rank, world_size)
+        self._packer = Packer(source, **options)
+        self._set_ranks(check_ranks(rank, world_size), None)
         self._shared = torch.tensor([-1, 0], device="cpu").share_memory_()  # type: ignore[no-untyped-call]
 
     def __getstate__(self) -> dict[str, Any]:
-        packer = self._packer
+        order = packer_order(self._packer)
         return {
             "format": _FORMAT,
-            "packer": {**packer.__getstate__(), "attributes": {}},
-            "ranks": packer.ranks,
-            # A spawned worker has no process group to ask.
-            "inherited_ranks": group_ranks() or packer.inherited_ranks,
+            "packer": self._packer.__getstate__(),
+            "ranks": order.ranks,
+            "inherited_ranks": group_ranks() or order.inherited_ranks,
             "shared": self._shared,
             "attributes": added_attributes(self, PackedDataset),
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format("PackedDataset", state.get("format"), _FORMAT)
-        vars(self).update(state["attributes"])
-        self._packer = packer = _SharedPacker.__new__(_SharedPacker)
-        packer.__setstate__(state["packer"])
-        packer.ranks, packer.inherited_ranks = state["ranks"], state["inherited_ranks"]
-        self._shared = state["shared"].share_memory_()  # only multiprocessing's pickles keep it shared
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        check_format("PackedDataset", pickled.get("format"), _FORMAT)
+        vars(self).update(pickled["attributes"])
+        self._packer = Packer.__new__(Packer)
+        self._packer.__setstate__(pickled["packer"])
+        self._set_ranks(pickled["ranks"], pickled["inherited_ranks"])
+        self._shared = pickled["shared"].share_memory_()  # only multiprocessing's pickles keep it shared
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        epoch, in_worker = int(self._shared[0]), get_worker_info() is not None
-        if epoch >= 0 and not self._packer._loaded:
+        epoch, in_worker = int(self._shared[0]), loader_worker() is not None
+        if epoch >= 0 and not packer_order(self._packer).resuming:
             self._packer.set_epoch(epoch)
         self._shared[1] = in_worker
         return map(_tensors, self._packer)
 
     def __len__(self) -> int:
         """The number of steps. Without `steps` it is unknown, which is a TypeError."""
-        if self._packer._steps is None:
+        if (steps := packer_order(self._packer).steps) is None:
             raise TypeError("a PackedDataset has a length only with steps=N")
-        return self._packer._steps
+        return steps
 
     def __bool__(self) -> bool:
         return True
@@ -100,18 +97,22 @@ class PackedDataset(IterableDataset[dict[str, Any]]):
         self._packer.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """This process's place. With workers, ask torchdata's StatefulDataLoader for theirs."""
+        """This process's checkpoint. With workers, ask torchdata's StatefulDataLoader for theirs."""
         return self._local_packer().state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration go on from a saved place."""
+        """Makes the next iteration resume from a checkpoint."""
         self._packer.load_state_dict(state)
 
+    def _set_ranks(self, given: Ranks | None, inherited: Ranks | None) -> None:
+        order = packer_order(self._packer)
+        order.ranks, order.inherited_ranks, order.splits_any_source = given, inherited, True
+
     def _local_packer(self) -> Packer:
-        if self._shared[1] and get_worker_info() is None:
+        if self._shared[1] and loader_worker() is None:
             raise RuntimeError(
-                "the data loader's workers read copies of this dataset, so it knows nothing of their places "
-                "and counts: use the state_dict() of torchdata's StatefulDataLoader"
+                "the data loader's workers read copies of this dataset, so it knows nothing of their "
+                "positions and counts: use the state_dict() of torchdata's StatefulDataLoader"
             )
         return self._packer
 

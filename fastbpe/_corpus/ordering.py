@@ -1,7 +1,7 @@
-"""One process's blocks, in order, shuffled or mixed, from any saved place.
+"""One process's blocks, in order, shuffled or mixed, from any checkpoint.
 
 A stream yields each block with its cursor: plain data from which the same stream starts again at that
-very block. A cursor is never changed once it is out.
+very block. A cursor is never modified after it is yielded.
 """
 
 from __future__ import annotations
@@ -21,15 +21,17 @@ from fastbpe._documents.reader import Options
 Cursor = dict[str, Any]
 BlockStream = Iterator[tuple[Cursor, Block]]
 
-# A shuffle takes blocks in turn from so many open units, until it has a window of documents to permute.
+# A shuffle reads round-robin from this many open units (lanes), until it has a window to permute.
 SHUFFLE_LANES = 8
 SHUFFLE_BYTES = 16 << 20
 
 
 @dataclass
 class _Lane:
+    """An open part of a file."""
+
     part: int
-    taken: int  # blocks
+    taken: int  # the blocks read so far
     blocks: Iterator[Block]
 
 
@@ -37,20 +39,20 @@ class _Lane:
 class ShareReader:
     """The files under one weight, as one process reads them."""
 
-    plan: UnitTable
+    units: UnitTable
     options: Options
     worker: WorkerInfo
     seed: tuple[int, ...] | None  # None keeps the order
 
     def read(self, epoch: int, cursor: Cursor | None) -> BlockStream:
         """One epoch."""
-        turn, size = self.worker.turn(epoch), len(self.plan)
+        share, size = self.worker.share(epoch), len(self.units)
         order = np.arange(size) if self.seed is None else permutation(size, *self.seed, epoch)
-        parts = self.plan.deal(order, turn, self.worker.total)
+        parts = self.units.deal(order, share, self.worker.total)
 
         def open_lane(part: int, taken: int = 0) -> _Lane:
             file, start, stop = parts[part]
-            blocks = self.plan.readers[file].read(start, stop, self.options)
+            blocks = self.units.readers[file].read(start, stop, self.options)
             return _Lane(part, taken, islice(blocks, taken, None))
 
         cursor = cursor or {"opened": 0, "lanes": [], "window": 0, "block": 0}
@@ -77,7 +79,7 @@ class ShareReader:
             if self.seed is None:
                 yield {**start, "block": 0}, window
             else:
-                order = permutation(len(window), *self.seed, epoch, turn, number)
+                order = permutation(len(window), *self.seed, epoch, share, number)
                 cuts = runs(np.diff(window.offsets)[order] * window.data.itemsize)
                 for index, (low, high) in islice(enumerate(cuts), first_block, None):
                     yield (
@@ -95,18 +97,18 @@ def epochs(
     cursor: Cursor | None,
     endless: bool,
 ) -> Iterator[tuple[Cursor, Any]]:
-    """One epoch of `read`; or all from there on, until every share has proved empty."""
-    place, idle = None, 0
+    """One epoch of `read`; if `endless`, all later ones too, until too many in a row are empty."""
+    start, empty_epochs = None, 0
     if cursor:
-        epoch, place = cursor["epoch"], cursor["place"]
-    while idle <= worker.max_empty_epochs:
-        idle += 1
-        for position, block in read(epoch, place):
-            idle = 0 if len(block) else idle
-            yield {"epoch": epoch, "place": position}, block
+        epoch, start = cursor["epoch"], cursor["place"]
+    while empty_epochs <= worker.max_empty_epochs:
+        empty_epochs += 1
+        for inner, block in read(epoch, start):
+            empty_epochs = 0 if len(block) else empty_epochs
+            yield {"epoch": epoch, "place": inner}, block
         if not endless:
             return
-        epoch, place = epoch + 1, None
+        epoch, start = epoch + 1, None
 
 
 def epoch_of(cursor: Cursor) -> int:
@@ -116,7 +118,7 @@ def epoch_of(cursor: Cursor) -> int:
     return min(epoch_of(source["at"]) if source["at"] else 0 for source in cursor["sources"])
 
 
-class _Ingredient:
+class _MixedSource:
     """A source within a mix. Its document number n is due at the time (n + 0.5) / weight."""
 
     def __init__(
@@ -156,7 +158,7 @@ def mix(
 ) -> BlockStream:
     """Interleaves the streams' documents in proportion to the weights, until one of them runs out."""
     saved = cursor["sources"] if cursor else [None] * len(starts)
-    sources = [_Ingredient(*arguments) for arguments in zip(starts, weights, saved, strict=True)]
+    sources = [_MixedSource(*arguments) for arguments in zip(starts, weights, saved, strict=True)]
     ready: Sequence[bool] = [True]
     while all(ready):
         start = {"sources": [source.save() for source in sources]}

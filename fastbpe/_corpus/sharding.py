@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import sys
+import hashlib
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,62 +12,53 @@ import numpy as np
 
 from fastbpe._documents.block import offsets_of
 from fastbpe._documents.reader import Options, Reader, Unit
+from fastbpe._util.ranks import Ranks, find_ranks, loader_worker
+from fastbpe._util.ranks import group_ranks as group_ranks
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_STORED_KEYS = ("rank", "world_size", "worker", "workers")  # a WorkerInfo in checkpoints and pickles
+
 
 class WorkerInfo(NamedTuple):
-    """Which of the reading processes this is."""
+    """A reading process: its rank, and its number among that rank's data-loader workers."""
 
     rank: int = 0
     world_size: int = 1
-    worker: int = 0
-    workers: int = 1
+    id: int = 0
+    num_workers: int = 1
 
     @classmethod
-    def find(cls, ranks: tuple[int, int] | None) -> WorkerInfo:
-        data = sys.modules.get("torch.utils.data")
-        worker = data.get_worker_info() if data else None
-        return cls(*(ranks or find_ranks()), *((worker.id, worker.num_workers) if worker else ()))
+    def find(cls, given: Ranks | None, inherited: Ranks | None = None) -> WorkerInfo:
+        """This process. The arguments are those of `find_ranks`."""
+        worker = loader_worker()
+        return cls(*find_ranks(given, inherited), *((worker.id, worker.num_workers) if worker else ()))
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, int]) -> WorkerInfo:
+        return cls(*(stored[key] for key in _STORED_KEYS))
+
+    def stored(self) -> dict[str, int]:
+        return dict(zip(_STORED_KEYS, self, strict=True))
 
     @property
     def total(self) -> int:
-        return self.world_size * self.workers
+        """The number of reading processes, over all ranks."""
+        return self.world_size * self.num_workers
 
     @property
     def max_empty_epochs(self) -> int:
-        """After so many epochs with nothing for it, there never will be: it has had each share many times."""
+        """Stop after this many empty epochs in a row: by then the process has had every share many times."""
         return 32 * self.total
 
-    def turn(self, epoch: int) -> int:
-        """Its share of an epoch. The shares go round, so that nobody is left with an empty one for ever."""
-        return (self.worker * self.world_size + self.rank + epoch) % self.total
-
-
-def group_ranks() -> tuple[int, int] | None:
-    """The rank and size of torch's process group, if there is one."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    return None
-
-
-def find_ranks() -> tuple[int, int]:
-    if ranks := group_ranks():
-        return ranks
-    rank, size = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
-    if not rank or not size:
-        return 0, 1
-    if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size)):
-        raise ValueError(f"the environment has RANK={rank!r} and WORLD_SIZE={size!r}, which is no valid rank")
-    return int(rank), int(size)
+    def share(self, epoch: int) -> int:
+        """Which of `total` shares it reads. Shares rotate, so that no process keeps an empty one."""
+        return (self.id * self.world_size + self.rank + epoch) % self.total
 
 
 def permutation(size: int, *seeds: int) -> NDArray[np.int64]:
-    """A shuffle by SplitMix64. NumPy's generators may change between versions; a saved place may not."""
-    import hashlib
-
+    """A shuffle by SplitMix64. Checkpoints depend on it, and NumPy's may change between versions."""
     seed = int.from_bytes(hashlib.sha256(repr(seeds).encode()).digest()[:8], "little")
     keys = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
@@ -102,20 +92,20 @@ class UnitTable:
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def deal(self, order: NDArray[np.int64], turn: int, turns: int) -> list[tuple[int, int, int]]:
-        """One of `turns` even shares of the units in this order: the file, start and stop of each part.
+    def deal(self, order: NDArray[np.int64], share: int, shares: int) -> list[tuple[int, int, int]]:
+        """One of `shares` even shares of the units in this order: the file, start and stop of each part.
 
-        The units are laid end to end and cut into stripes of equal size, which are dealt in turn. Many
+        The units are laid end to end and cut into stripes of equal size, which are dealt round-robin. Many
         stripes even out the kinds of text, but a unit that is cut may have to be read twice.
         """
         ends = offsets_of(self._sizes[order])
         total = int(ends[-1])
-        rounds = len(order) // (8 * turns)
-        if turns > 1 and rounds < 32 and all(reader.cheap_cuts for reader in self.readers):
-            rounds = max(rounds, min(32, total // (turns << 14)))
-        stripes = turns * max(rounds, 1) if turns > 1 else 1
+        rounds = len(order) // (8 * shares)
+        if shares > 1 and rounds < 32 and all(reader.cheap_cuts for reader in self.readers):
+            rounds = max(rounds, min(32, total // (shares << 14)))
+        stripes = shares * max(rounds, 1) if shares > 1 else 1
         parts = []
-        for stripe in range(turn, stripes, turns):
+        for stripe in range(share, stripes, shares):
             low, high = total * stripe // stripes, total * (stripe + 1) // stripes
             first, last = np.searchsorted(ends, [low + 1, high]).tolist()
             for index in range(first - 1, last):
@@ -129,7 +119,7 @@ class UnitTable:
 
 
 def describe(readers: Sequence[Reader]) -> dict[str, int]:
-    """What tells these files from others. They may move to another folder."""
+    """Identifies the files by names, sizes and sampled content, so that they may move to another folder."""
     names = "\0".join(f"{reader.file.name}\0{reader.file.size}" for reader in readers)
     sample = 0
     for reader in readers[:: -(-len(readers) // 16)]:

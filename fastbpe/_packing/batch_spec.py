@@ -64,7 +64,7 @@ class BatchSpec:
 
     @property
     def documents_per_row(self) -> int:
-        """The most that best fit may put into one."""
+        """The most documents that best fit may put into a row."""
         return self.max_pieces // (self.size // self.row) - 1 if self.max_pieces else self.row
 
     def filler(self) -> Filler:

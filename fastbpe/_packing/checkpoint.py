@@ -1,4 +1,4 @@
-"""A place in the output, and its saved form."""
+"""A position in the stream of batches, and the checkpoint that stores it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from fastbpe._corpus.ordering import Cursor
 from fastbpe._util.errors import SAME_SOURCE
 
-# A state names a place by the chunks before it, so the version also covers how sources are cut, shared
-# out and shuffled, and how rows are fitted.
+# A position counts chunks, so the version also covers how sources are cut into chunks, split among
+# processes and shuffled, and how rows are fitted.
 VERSION = 1
 STATS = (
     *("batches", "documents", "tokens", "padding", "split_documents"),
@@ -21,14 +21,14 @@ STATS = (
 
 
 class PackerPosition(NamedTuple):
-    """Just after a batch: an offset within one of the pieces that follow from a cursor."""
+    """Where to resume: a source cursor, the index of a piece read from there, and a token offset in it."""
 
     epoch: int
     stats: dict[str, int]
     cursor: Cursor | None = None
     piece: int = 0
     offset: int = 0
-    content: int = 0  # the checksum of those pieces
+    content: int = 0  # the checksum of the pieces read from the cursor
     finished: bool = False
 
     @classmethod
@@ -36,8 +36,8 @@ class PackerPosition(NamedTuple):
         return cls(epoch, dict.fromkeys(STATS, 0))
 
 
-def save(place: PackerPosition, settings: dict[str, Any]) -> dict[str, Any]:
-    text = json.dumps(place._asdict(), sort_keys=True)
+def save(position: PackerPosition, settings: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(position._asdict(), sort_keys=True)
     state = {"version": VERSION, "settings": json.loads(json.dumps(settings)), **json.loads(text)}
     return {**state, "checksum": zlib.crc32(text.encode())}
 

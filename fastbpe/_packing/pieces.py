@@ -25,14 +25,14 @@ if TYPE_CHECKING:
 
 START, LENGTH, POSITION = range(3)  # the columns of a table of pieces
 PADDING = -1  # as a start
-# Each look-ahead of best fit ends in a row that is half empty, so it spans many; fewer if they are huge.
+# Best fit leaves about half a row empty in each look-ahead, so a look-ahead spans many rows.
 LOOK_AHEAD_ROWS = 512
 LEAST_LOOK_AHEAD = 1 << 21  # positions
 
 
 @dataclass(eq=False)
 class PieceTable:
-    """A stretch of the output. It follows from its cursor alone, so a place within it can be saved."""
+    """A run of pieces. Reading from its cursor rebuilds it, so a checkpoint can point into it."""
 
     cursor: Cursor
     ids: NDArray[np.uint32]
@@ -51,59 +51,60 @@ class PieceTable:
         return zlib.crc32(sample.tobytes(), zlib.crc32(self.table[:, LENGTH].tobytes()))
 
 
-def plan(
-    chunks: Chunks, tokenizer: ChunkEncoder, layout: BatchSpec, worker: WorkerInfo
+def piece_tables(
+    chunks: Chunks, encoder: ChunkEncoder, spec: BatchSpec, worker: WorkerInfo
 ) -> Generator[PieceTable, None, None]:
-    stretches = _stretches(chunks, tokenizer, layout, worker)
-    if layout.strategy == "concat":
-        yield from stretches
+    tables = _chunk_tables(chunks, encoder, spec, worker)
+    if spec.strategy == "concat":
+        yield from tables
         return
-    wanted = max(min(LOOK_AHEAD_ROWS * layout.row, 1 << 26), 32 * layout.row, LEAST_LOOK_AHEAD)
+    wanted = max(min(LOOK_AHEAD_ROWS * spec.row, 1 << 26), 32 * spec.row, LEAST_LOOK_AHEAD)
     window: list[PieceTable] = []
     held = 0
-    for stretch in stretches:
+    for pieces in tables:
         # Rows are reordered within a look-ahead, so one that spanned two epochs would mix them.
-        if window and epoch_of(stretch.cursor) != epoch_of(window[0].cursor):
-            yield _best_fit(window, layout)
+        if window and epoch_of(pieces.cursor) != epoch_of(window[0].cursor):
+            yield _best_fit(window, spec)
             window, held = [], 0
-        window.append(_compact(stretch, layout.shifted))
-        held += max(stretch.positions, 64)
+        window.append(_compact(pieces, spec.shifted))
+        held += max(pieces.positions, 64)
         if held >= wanted:
-            yield _best_fit(window, layout)
+            yield _best_fit(window, spec)
             window, held = [], 0
     if window:
-        yield _best_fit(window, layout)
+        yield _best_fit(window, spec)
 
 
-def _stretches(
-    chunks: Chunks, tokenizer: ChunkEncoder, layout: BatchSpec, worker: WorkerInfo
+def _chunk_tables(
+    chunks: Chunks, encoder: ChunkEncoder, spec: BatchSpec, worker: WorkerInfo
 ) -> Iterator[PieceTable]:
-    """Whole documents. An endless source ends here if, epoch after epoch, they all come to nothing."""
-    idle = epoch = 0
+    """A table of whole documents for each chunk. Stops if many epochs in a row give no positions."""
+    empty_epochs = epoch = 0
     for cursor, chunk in chunks:
-        pieces = _whole_documents(cursor, chunk, tokenizer(chunk), layout)
-        idle, epoch = 0 if pieces.positions else idle + (epoch_of(cursor) != epoch), epoch_of(cursor)
-        if idle > worker.max_empty_epochs:
+        pieces = _whole_documents(cursor, chunk, encoder(chunk), spec)
+        empty_epochs = 0 if pieces.positions else empty_epochs + (epoch_of(cursor) != epoch)
+        epoch = epoch_of(cursor)
+        if empty_epochs > worker.max_empty_epochs:
             return
         yield pieces
 
 
-def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: EncodedChunk, layout: BatchSpec) -> PieceTable:
+def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: EncodedChunk, spec: BatchSpec) -> PieceTable:
     table = np.zeros((len(chunk), 3), np.int64)
     table[:, START] = tokens.offsets[:-1]
-    table[:, LENGTH] = tokens.offsets[1:] - tokens.offsets[:-1] - layout.shifted
+    table[:, LENGTH] = tokens.offsets[1:] - tokens.offsets[:-1] - spec.shifted
     lengths = table[:, LENGTH]
     losses = Counter(skipped_records=chunk.block.skipped, empty_documents=int(np.count_nonzero(lengths <= 0)))
-    overlong = np.flatnonzero(lengths > layout.row)
-    if layout.overlong == "raise" and len(overlong):
+    overlong = np.flatnonzero(lengths > spec.row)
+    if spec.overlong == "raise" and len(overlong):
         raise ValueError(
             f"{chunk.name(int(overlong[0]))} needs {lengths[overlong[0]]} positions, "
-            f'but a row has {layout.row}: pass overlong="split", "truncate" or "drop"'
+            f'but a row has {spec.row}: pass overlong="split", "truncate" or "drop"'
         )
-    if layout.overlong == "split":
+    if spec.overlong == "split":
         losses["split_documents"] = len(overlong)
     elif len(overlong):
-        loss, kept = ("truncated", layout.row) if layout.overlong == "truncate" else ("dropped", 0)
+        loss, kept = ("truncated", spec.row) if spec.overlong == "truncate" else ("dropped", 0)
         losses[f"{loss}_documents"] = len(overlong)
         losses[f"{loss}_tokens"] = int((lengths[overlong] - kept).sum())
         lengths[overlong] = kept
@@ -111,7 +112,7 @@ def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: EncodedChunk, layout:
 
 
 def _compact(pieces: PieceTable, shift: int) -> PieceTable:
-    """Lets go of ids that were cut or dropped, which would otherwise swell the look-ahead."""
+    """Frees the ids that were truncated or dropped, so that the look-ahead's memory stays bounded."""
     if 2 * pieces.positions >= len(pieces.ids):
         return pieces
     table = pieces.table.copy()
@@ -122,9 +123,9 @@ def _compact(pieces: PieceTable, shift: int) -> PieceTable:
     return replace(pieces, ids=ids, mask=mask, table=table)
 
 
-def _best_fit(window: Sequence[PieceTable], layout: BatchSpec) -> PieceTable:
-    """Whole rows, each made up with padding."""
-    row = layout.row
+def _best_fit(window: Sequence[PieceTable], spec: BatchSpec) -> PieceTable:
+    """Fits the window's documents into whole rows, and pads each row."""
+    row = spec.row
     bases = offsets_of(np.array([len(pieces.ids) for pieces in window]))
     table = np.concatenate(
         [pieces.table + np.array([base, 0, 0]) for pieces, base in zip(window, bases, strict=False)]
@@ -136,8 +137,8 @@ def _best_fit(window: Sequence[PieceTable], layout: BatchSpec) -> PieceTable:
     table[:, START] += table[:, POSITION]
     table[:, LENGTH] = np.minimum(table[:, LENGTH] - table[:, POSITION], row)
 
-    # A row comes where its longest piece came, so that batches do not run from long documents to short.
-    owners = fit_rows(table[:, LENGTH], row, layout.documents_per_row)
+    # Rows keep the source order of their longest pieces, so batches do not go from long to short.
+    owners = fit_rows(table[:, LENGTH], row, spec.documents_per_row)
     used = np.bincount(owners, table[:, LENGTH]).astype(np.int64)
     short = np.flatnonzero((used > 0) & (used < row))
     padding = np.stack([np.full_like(short, PADDING), row - used[short], np.zeros_like(short)], axis=1)

@@ -1,4 +1,4 @@
-"""One pass over a source, from a place."""
+"""One pass over a source, from its start or from a checkpoint."""
 
 from __future__ import annotations
 
@@ -11,33 +11,33 @@ from fastbpe._packing.pieces import PieceTable
 
 
 class Run:
-    def __init__(self, place: PackerPosition) -> None:
-        self.place = place  # moves only as a batch goes out, so an error leaves it where it was
+    def __init__(self, position: PackerPosition) -> None:
+        self.position = position  # advances only when a batch is given out, never on an error
 
     def batches(
-        self, stretches: Generator[PieceTable, None, None], layout: BatchSpec, steps: int | None
+        self, tables: Generator[PieceTable, None, None], spec: BatchSpec, steps: int | None
     ) -> Iterator[Batch]:
-        """`stretches` starts at the place's cursor."""
-        place, filler = self.place, layout.filler()
-        stats = dict(place.stats)
-        if place.finished or (steps is not None and stats["batches"] >= steps):
+        """`tables` starts at the position's cursor."""
+        position, filler = self.position, spec.filler()
+        stats = dict(position.stats)
+        if position.finished or (steps is not None and stats["batches"] >= steps):
             return
 
         def take(pieces: PieceTable) -> Batch:
             arrays, bounds, padding, documents = filler.take()
             stats["batches"] += 1
             stats["documents"] += documents
-            stats["tokens"] += layout.size - padding
+            stats["tokens"] += spec.size - padding
             stats["padding"] += padding
-            self.place = PackerPosition(
-                place.epoch, dict(stats), pieces.cursor, filler.piece, filler.offset, pieces.checksum
+            self.position = PackerPosition(
+                position.epoch, dict(stats), pieces.cursor, filler.piece, filler.offset, pieces.checksum
             )
-            return layout.batch(arrays, bounds)
+            return spec.batch(arrays, bounds)
 
-        with closing(stretches):
-            pieces = next(stretches, None)
-            resumed = place.cursor is not None
-            if resumed and (pieces is None or pieces.checksum != place.content):
+        with closing(tables):
+            pieces = next(tables, None)
+            resumed = position.cursor is not None
+            if resumed and (pieces is None or pieces.checksum != position.content):
                 raise ValueError(
                     "the state belongs to another run: the source has other documents at its place"
                 )
@@ -47,7 +47,7 @@ class Run:
                     pieces.ids,
                     pieces.mask,
                     pieces.table,
-                    *((place.piece, place.offset) if resumed else (0, 0)),
+                    *((position.piece, position.offset) if resumed else (0, 0)),
                 )
                 for name, count in () if resumed else pieces.losses.items():
                     stats[name] += count
@@ -55,13 +55,13 @@ class Run:
                     yield take(pieces)
                     if stats["batches"] == steps:
                         return
-                last, pieces, resumed = pieces, next(stretches, None), False
+                last, pieces, resumed = pieces, next(tables, None), False
 
-        if last is not None and filler.filled and not layout.drop_last:
+        if last is not None and filler.filled and not spec.drop_last:
             yield take(last)
         if steps is None:
             stats["leftover_tokens"] += filler.filled - filler.padding
-            self.place = PackerPosition(place.epoch, stats, finished=True)
+            self.position = PackerPosition(position.epoch, stats, finished=True)
         elif stats["batches"] < steps:
             raise ValueError(
                 f"the source ran out after {stats['batches']} of {steps} steps: "

@@ -22,15 +22,16 @@ from fastbpe._documents.block import BLOCK_BYTES, Block, offsets_of
 from fastbpe._documents.reader import missing_field
 from fastbpe._documents.records import find_invalid
 from fastbpe._packing.collect import BadDocument, collect
+from fastbpe._util.lazy import require
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Documents as they came."""
+    """A run of documents as the source gave them, not yet encoded."""
 
     block: Block
-    name: Callable[[int], str]  # of one of its documents, for an error
-    texts: dict[int, str | bytes] = field(default_factory=dict)  # these stand in for empty documents of ids
+    name: Callable[[int], str]  # names the document at an index, for error messages
+    texts: dict[int, str | bytes] = field(default_factory=dict)  # by index; `block` has no ids for these
     delimited: bool = False  # its ids come from shards, and may have their BOS and EOS already
 
     def __len__(self) -> int:
@@ -72,11 +73,11 @@ class DocumentSource(ABC):
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
-        """What tells it from other sources, as far as that is cheap to learn."""
+        """Cheap facts about the source, which a checkpoint must match."""
 
     @abstractmethod
     def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        """The worker's share of one epoch, or of all from there on."""
+        """The worker's share of an epoch, from a cursor; if `endless`, of all later epochs too."""
 
 
 class CorpusSource(DocumentSource):
@@ -97,13 +98,13 @@ class CorpusSource(DocumentSource):
         }
 
     def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        for place, block in corpus_internals(self.documents).stream(
+        for position, block in corpus_internals(self.documents).stream(
             worker, epoch, cursor, endless, self.mask_field
         ):
-            yield place, Chunk(block, partial(_by_its_start, block), delimited=block.holds_ids)
+            yield position, Chunk(block, partial(_named_by_start, block), delimited=block.holds_ids)
 
 
-def _by_its_start(block: Block, index: int) -> str:
+def _named_by_start(block: Block, index: int) -> str:
     start = next(block.slice(index, index + 1).documents())[:60]
     return f"the document that starts {start[:8].tolist() if block.holds_ids else start!r}"
 
@@ -126,7 +127,7 @@ class IterableSource(DocumentSource):
             for document in self.documents[:: len(self.documents) // 8 + 1]:
                 try:
                     ids, _, texts, _ = collect(iter([document]), self.field, None, 0)
-                except BadDocument:  # it is reported when its turn comes
+                except BadDocument:  # it is reported when it is read
                     continue
                 text = texts.get(0, b"")[:4096]
                 content = text.encode("utf-8", "replace") if isinstance(text, str) else text
@@ -145,7 +146,7 @@ class IterableSource(DocumentSource):
         source, step = self.documents, worker.total
         if hasattr(source, "set_epoch"):
             source.set_epoch(epoch)
-        index = cursor["index"] if cursor else worker.turn(epoch)
+        index = cursor["index"] if cursor else worker.share(epoch)
         documents: Iterator[Any]
         if self._indexed:
             documents = map(source.__getitem__, range(index, len(source), step))
@@ -177,8 +178,10 @@ class ArrowSource(DocumentSource):
     """A `datasets.Dataset`, or pyarrow data in memory. Processes share it by taking runs of rows in turn."""
 
     def __init__(self, documents: Any, field: str, mask_field: str | None) -> None:
+        self._arrow = require("pyarrow", "data", "Packing a table")
+        self._compute = require("pyarrow.compute", "data", "Packing a table")
         if _is(documents, "pyarrow", "Array", "ChunkedArray"):
-            documents = sys.modules["pyarrow"].table({field: documents})
+            documents = self._arrow.table({field: documents})
         fields = [name for name in (field, mask_field) if name is not None]
         for name in fields:
             if name not in documents.column_names:
@@ -203,7 +206,7 @@ class ArrowSource(DocumentSource):
     def _read(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
         length = len(self.documents)
         rows = 1024 if worker.total == 1 else min(max(length // (32 * worker.total), 1), 1024)
-        first, skip = (cursor["row"], cursor["block"]) if cursor else (worker.turn(epoch) * rows, 0)
+        first, skip = (cursor["row"], cursor["block"]) if cursor else (worker.share(epoch) * rows, 0)
         for start in range(first, length, rows * worker.total):
             row = start
             for index, block in enumerate(self._block(start, start + rows).split()):
@@ -213,9 +216,7 @@ class ArrowSource(DocumentSource):
             skip = 0
 
     def _block(self, start: int, stop: int) -> Block:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
+        pa, pc = self._arrow, self._compute
         table = self.documents[start:stop]
         column = table.column(self.field)
         parts = column.chunks if isinstance(column, pa.ChunkedArray) else [column]

@@ -14,6 +14,7 @@ import pytest
 
 from fastbpe import Corpus, Packer
 from fastbpe._documents.block import Block, offsets_of
+from fastbpe._packing.packer import packer_order
 from fastbpe._packing.sources import Chunk
 from tests.support import samples, vocabularies
 from tests.support.documents import NAMES, TEXTS, write
@@ -103,8 +104,8 @@ def test_a_shards_delimiters_are_not_doubled(stored, options, wanted):
         np.array([token for ids in stored for token in ids], np.uint16),
         offsets_of(np.array(list(map(len, stored)))),
     )
-    tokenizer = Packer([], **SHAPE, **options)._tokenizer
-    assert tokenizer(Chunk(block, str, delimited=True)).ids.tolist() == wanted
+    encoder = packer_order(Packer([], **SHAPE, **options)).encoder
+    assert encoder(Chunk(block, str, delimited=True)).ids.tolist() == wanted
 
 
 def test_mistakes_with_texts(tmp_path):

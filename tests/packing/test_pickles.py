@@ -97,7 +97,11 @@ def test_subclasses_and_their_attributes(tmp_path):
     corpus._name, packer._name = "corpus", "packer"
     expected = plain(packer)
     for twin in twin_of(packer), copy.deepcopy(packer), copy.copy(packer):
-        assert (type(twin), twin._name, twin._corpus._name) == (NamedPacker, "packer", "corpus")
+        assert (type(twin), twin._name, twin.__getstate__()["source"]._name) == (
+            NamedPacker,
+            "packer",
+            "corpus",
+        )
         assert plain(twin) == expected
 
 
