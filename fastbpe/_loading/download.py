@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -28,8 +29,6 @@ def cache_path(url: str) -> str | None:
     """Where a URL's content is kept; None if an empty variable turns the cache off."""
     folder = _chosen_folder()
     if folder is None:
-        import tempfile
-
         folder = os.path.join(tempfile.gettempdir(), "data-gym-cache")
     key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
     return os.path.join(folder, key) if folder else None
@@ -41,7 +40,7 @@ def check_hash(data: bytes, sha256: str | None, origin: str) -> None:
 
 
 def cached(url: str, sha256: str | None) -> bytes | None:
-    """The cache's copy, if it has a sound one."""
+    """The cached copy of a URL, or None if there is none or its hash is wrong."""
     if (path := cache_path(url)) is None:
         return None
     try:
@@ -80,28 +79,25 @@ def fetch(url: str, sha256: str | None, parse: Callable[[bytes], T]) -> T:
 def _download(url: str) -> bytes:
     if not url.startswith(("http://", "https://")):  # gs:// and az://, which tiktoken reads in this way too
         return bytes(require("blobfile", None, f"reading {url}").read_bytes(url))
-    import http.client
-    import ssl
-    import urllib.request
-
-    handlers = []
-    # tiktoken downloads with requests, so set-ups behind a proxy name their certificates its way.
-    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-    if bundle and url.startswith("https://"):
-        where = (None, bundle) if os.path.isdir(bundle) else (bundle, None)
-        context = ssl.create_default_context(cafile=where[0], capath=where[1])
-        handlers.append(urllib.request.HTTPSHandler(context=context))
+    # tiktoken uses requests too, so the same proxy and certificate settings work. huggingface_hub's client
+    # would refuse every URL under HF_HUB_OFFLINE.
+    requests = require("requests", None, f"downloading {url}")
     deadline, data = time.monotonic() + DEADLINE, bytearray()
-    try:
-        with urllib.request.build_opener(*handlers).open(url, timeout=TIMEOUT) as response:
-            while len(data) + (response.length or 0) <= MAX_BYTES:
+    with requests.get(url, stream=True, timeout=TIMEOUT) as response:
+        response.raise_for_status()
+        response.raw.enforce_content_length = True  # the default only since urllib3 2
+        _check_size(url, response.raw.length_remaining or 0)
+        try:
+            for chunk in response.iter_content(1 << 14):
+                data += chunk
+                _check_size(url, len(data))
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"timed out after {DEADLINE:g} seconds")
-                if not (chunk := response.read1(1 << 20)):
-                    if response.length:
-                        raise ConnectionError(f"the connection closed {response.length} bytes early")
-                    return bytes(data)
-                data += chunk
-    except http.client.HTTPException as error:
-        raise ConnectionError(repr(error)) from error
-    raise UnsupportedError(f"{url}: {TOO_LARGE}")
+        except requests.exceptions.ChunkedEncodingError as error:
+            raise ConnectionError("the connection closed early") from error
+    return bytes(data)
+
+
+def _check_size(url: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise UnsupportedError(f"{url}: {TOO_LARGE}")
