@@ -1,4 +1,10 @@
-"""Reads the bulky parts of JSON vocabularies. The json module reads the rest."""
+"""Reads the bulky parts of JSON vocabularies straight into arrays. The json module reads the rest.
+
+A general parser makes a Python object of every token and merge, which must then be looked up. With orjson in
+this module's place, a whole `load` and first `encode` would take 2.7 to 4.7 times as long: 346 ms against 73 for
+GPT-2's tokenizer.json, 614 against 162 for DeepSeek's, and 351 against 131 for Mistral's tekken.json
+(orjson 3.13, one core, best of five).
+"""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
@@ -16,9 +22,9 @@ cdef uint64_t ONES = 0x0101010101010101ULL
 
 
 cdef inline Py_ssize_t plain_run(const uint8_t* p, const uint8_t* end, bint printable) noexcept:
-    """How many of the next 8 bytes precede a quote or backslash; or a byte that is not `printable` ASCII.
+    """Counts up to 8 bytes, until a quote, a backslash or, with `printable`, anything but printable ASCII.
 
-    TokenBytes are short, so a loop over their bytes would mispredict its exit on every one.
+    Tokens are short, so a loop over their bytes would mispredict its exit on every one.
     """
     cdef uint64_t word, quotes, slashes, stops
     if end - p < 8:
@@ -71,7 +77,7 @@ cdef class Reader:
         return 0
 
     cdef inline bint enter(self, uint8_t opening) except -1:
-        """Steps into an object or array; false if it is empty. A closing bracket is its opening plus 2."""
+        """Enters an object or array; false if it is empty. In ASCII, } and ] come two after { and [."""
         self.expect(opening)
         if self.peek() != opening + 2:
             return True
@@ -165,7 +171,7 @@ cdef class Reader:
         return size
 
     cdef int skip(self) except -1:
-        """Steps over a value, minding only its quotes and brackets."""
+        """Skips a value. It checks only quotes and brackets."""
         cdef Py_ssize_t depth = 0
         cdef uint8_t byte = self.peek()
         cdef const uint8_t* p = self.p
@@ -264,7 +270,7 @@ def parse_merges(bytes data not None, Py_ssize_t start, SpelledTokens table not 
     cdef uint8_t[::1] scratch = np.empty(len(data) + SLACK, np.uint8)
     cdef uint8_t* joined = &scratch[0]
     cdef uint8_t* space
-    # No merge is shorter than `" ",`, and pages that stay untouched cost nothing.
+    # Room for the most merges that fit: none is shorter than `" ",`. Untouched pages cost no memory.
     cdef uint32_t[:, ::1] merges = np.empty(((len(data) - start) // 4 + 1, 3), np.uint32)
     cdef Py_ssize_t left, size, row = 0
     cdef bint going = reader.enter(c"[")

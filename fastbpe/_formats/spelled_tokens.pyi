@@ -12,7 +12,7 @@ class SpelledTokens:
     def lay_out(
         self, *, byte_level: bool = False, space_mark: bytes = b"", omit: Iterable[int] = ()
     ) -> tuple[TokenBytes, dict[int, bytes]]:
-        """The text that each id stands for, and the strays: tokens that no text can spell, left as gaps.
+        """Each id's text; and by id the unspellable tokens, which no text can give and so are left as gaps.
 
-        With `byte_level` a stray has a character outside the byte alphabet; with `space_mark`, a real space.
+        With `byte_level`, those have a character outside the byte alphabet; with `space_mark`, a real space.
         """

@@ -14,13 +14,13 @@ from fastbpe._vocabulary.model import MAX_ID, TokenBytes
 
 
 cdef enum:
-    INDEX_BITS = 24  # of a slot; MAX_ID bounds the number of entries
+    INDEX_BITS = 24  # the low bits of a slot, which hold an entry's index; enough for MAX_ID entries
     INDEX_MASK = (1 << INDEX_BITS) - 1
-    AHEAD = 16  # slots are fetched this many entries before their use
+    AHEAD = 16  # a slot is prefetched this many entries before its use
     ALPHABET_END = 324  # past the last code point that stands for a byte
 
 cdef int64_t LARGEST_ID = MAX_ID
-cdef uint64_t SEED = <uint64_t><int64_t>hash("fastbpe")  # differs by process: no file can aim at one slot
+cdef uint64_t SEED = <uint64_t><int64_t>hash("fastbpe")  # random by process, so no file can force collisions
 cdef uint8_t[256] SEXTETS  # a base64 digit's value, or 255
 cdef int16_t[ALPHABET_END] BYTE_OF  # the byte that a code point stands for, or -1
 
@@ -87,7 +87,7 @@ cdef inline uint32_t tag_of(uint64_t hashed) noexcept:
 
 
 cdef Py_ssize_t from_alphabet(const uint8_t* text, Py_ssize_t size, uint8_t* out) noexcept:
-    """Writes the bytes that valid UTF-8 stands for in the byte-level alphabet; -1 if it strays from it."""
+    """Decodes valid UTF-8 from the byte-level alphabet to bytes; -1 if a character is not in that alphabet."""
     cdef Py_ssize_t i = 0, written = 0
     cdef uint32_t point
     while i < size:
@@ -141,7 +141,7 @@ cdef class SpelledTokens:
         return (self.arena + self.entries[index].start)[:self.entries[index].size]
 
     cdef int commit(self, Py_ssize_t size, int64_t token_id) except -1:
-        """Takes the `size` bytes at the arena's end as a token."""
+        """Adds a token, whose `size` bytes the parser has written at the end of the arena."""
         if token_id > LARGEST_ID or self.count == self.capacity:
             token = (self.arena + self.used)[:min(size, 60)]
             raise UnsupportedError(f"the id of token {token!r} is above the limit of {MAX_ID}")
@@ -166,7 +166,7 @@ cdef class SpelledTokens:
         return &self.slots[at]
 
     cdef int build_index(self) except -1:
-        """Ends the filling. Refuses a token that is listed twice."""
+        """Builds the hash table, once all tokens are in. Refuses a token that is listed twice."""
         cdef uint64_t[AHEAD] hashes
         cdef uint32_t* slot
         cdef const Entry* entry
@@ -206,7 +206,7 @@ cdef class SpelledTokens:
         cdef const Entry* entry
         cdef Py_ssize_t i, size, used = 0
         cdef bint marked = len(space_mark)
-        cdef dict strays = {}
+        cdef dict unspellable = {}
         for i in range(self.count):
             entry = &self.entries[i]
             if order[entry.id]:
@@ -216,7 +216,7 @@ cdef class SpelledTokens:
         for i in omit:
             if 0 <= i < self.id_limit:
                 order[i] = 0
-        # Each id's offset takes the place of its entry's index.
+        # `order` is reused for the result: each entry's index is overwritten with the token's offset.
         for i in range(self.id_limit + 1):
             size = 0
             if order[i]:
@@ -229,8 +229,8 @@ cdef class SpelledTokens:
                     size = entry.size
                     memcpy(&data[used], self.arena + entry.start, size)
                 if size < 0:
-                    strays[i] = self.token(order[i] - 1)
+                    unspellable[i] = self.token(order[i] - 1)
                     size = 0
             order[i] = <uint32_t>used
             used += size
-        return TokenBytes(data[:used], order.base), strays
+        return TokenBytes(data[:used], order.base), unspellable
