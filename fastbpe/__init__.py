@@ -1,14 +1,9 @@
 """Exact, fast BPE token ids, from text files to training batches."""
 
-import os as _os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fastbpe._util.forks import wait_for_imports as _wait_for_imports
-
 __version__ = "0.1.0"
-
-_os.register_at_fork(before=_wait_for_imports)
 
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {
@@ -27,16 +22,18 @@ _EXPORTS = {
     "encoding_name_for_model": "_loading.models",
     "filter_by_length": "_prompts.kept",
     "get_encoding": "_loading.registry",
+    "kernel": "_core.kernel",
     "list_encoding_names": "_loading.registry",
     "load": "_loading",
     "load_tiktoken_bpe": "_loading.registry",
     "train": "_training",
     "tokenize": "_tokenizing.tokenize",
 }
-__all__ = ["kernel"]
+__all__: list[str] = []
 __all__.extend(_EXPORTS)
 
 if TYPE_CHECKING:
+    from fastbpe._core.kernel import kernel as kernel
     from fastbpe._corpus.corpus import Corpus as Corpus
     from fastbpe._encoding import Encoding as Encoding
     from fastbpe._loading import load as load
@@ -62,15 +59,9 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _EXPORTS:
             raise AttributeError(f"module 'fastbpe' has no attribute {name!r}")
+        import_module("fastbpe._core")  # first, since it explains the failure if nothing is compiled
         value = globals()[name] = getattr(import_module(f"fastbpe.{_EXPORTS[name]}"), name)
         return value
 
     def __dir__() -> list[str]:
         return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})
-
-
-def kernel() -> str:
-    """The kernel in use: "avx512", "avx2", "neon" or "scalar". FASTBPE_KERNEL forces one."""
-    from fastbpe._core.dispatch import kernel_name
-
-    return kernel_name()

@@ -1,7 +1,8 @@
 """The command line: arguments and printing, nothing else.
 
 A command is a module of this package, named in COMMANDS. Its docstring is its help, and it has
-`add_arguments(parser)` and `run(args)`, which may return an exit status.
+`add_arguments(parser)` and `run(args)`, which may return an exit status. Only the command that
+is run is imported, so that `fastbpe --help` is quick.
 """
 
 from __future__ import annotations
@@ -10,22 +11,23 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from fastbpe import __version__, kernel
+import fastbpe
 from fastbpe._cli.shared import printable
 
-COMMANDS = [
-    "encode",
-    "decode",
-    "count",
-    "tokenize",
-    "inspect",
-    "train",
-    "verify",
-]
+# Each command, and its line in `fastbpe --help`.
+COMMANDS = {
+    "encode": "print the ids of a text",
+    "decode": "print the text of ids",
+    "count": "count the tokens in files",
+    "tokenize": "turn a corpus into token shards",
+    "inspect": "show what shards hold, or how a text is cut into tokens",
+    "train": "learn a vocabulary from a corpus, or extend one",
+    "verify": "check a folder's shards against its manifest",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,27 +37,31 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        print(f"fastbpe {__version__}, {kernel()} kernel")
+        print(f"fastbpe {fastbpe.__version__}, {fastbpe.kernel()} kernel")
         parser.exit()
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(wanted: Container[str] = COMMANDS) -> argparse.ArgumentParser:
+    """Only the `wanted` commands are imported and get their options."""
     parser = _Parser(prog="fastbpe", description="Exact, fast BPE token ids.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and the kernel in use")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in COMMANDS:
-        module = import_module(f"{__name__}.{name}")
-        about = module.__doc__ or ""
-        command = commands.add_parser(name, help=about.partition("\n")[0], description=about)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if name in wanted:
+            import_module("fastbpe._core")  # first, since it explains the failure if nothing is compiled
+            module = import_module(f"{__name__}.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. A user's mistake is one line on standard error."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        args = _parser().parse_args(arguments)
+        args = _parser([word for word in arguments if word in COMMANDS][:1]).parse_args(arguments)
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = _show_warning

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import argparse
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastbpe._cli import shared
-from fastbpe._encoding import encoding_internals
-
-if TYPE_CHECKING:
-    from fastbpe._encoding import Encoding
-    from fastbpe._shards.reader import ShardReader
-    from fastbpe._shards.summary import Summary
+from fastbpe._corpus.listing import readers_for
+from fastbpe._documents.files import File
+from fastbpe._documents.reader import Options
+from fastbpe._encoding import Encoding, encoding_internals
+from fastbpe._loading.registry import list_encoding_names
+from fastbpe._shards import manifest, summary
+from fastbpe._shards.finding import Shards
+from fastbpe._shards.reader import ShardReader
+from fastbpe._shards.summary import Summary
 
 _BAR = 40
 
@@ -25,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def wanted(args: argparse.Namespace) -> bool:
-    """With a vocabulary, the argument is a text, unless something shows that it is not."""
+    """Whether the argument names shards. With -e it is a text, unless options or a manifest say otherwise."""
     if (args.document, args.split, args.delimiter) != (None, None, None):
         return True
     if args.encoding is not None:
@@ -35,9 +38,6 @@ def wanted(args: argparse.Namespace) -> bool:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fastbpe._documents.reader import Options
-    from fastbpe._shards import summary
-
     listing, readers = _open(args.target)
     if args.split:
         readers = [reader for reader in readers if (reader.split or "train") == args.split]
@@ -71,12 +71,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _open(target: str) -> tuple[dict[str, Any] | None, list[ShardReader]]:
-    from fastbpe._corpus.listing import readers_for
-    from fastbpe._documents.files import File
-    from fastbpe._shards import manifest
-    from fastbpe._shards.finding import Shards
-    from fastbpe._shards.reader import ShardReader
-
     if listing := manifest.read_in(target):
         shards, files = Shards(None), [shard["files"][0] for shard in listing["shards"]]
         folder = os.path.abspath(target)
@@ -110,17 +104,15 @@ def _encoding(args: argparse.Namespace, listing: dict[str, Any] | None) -> Encod
 
 def _can_be_found(name: str) -> bool:
     """A vocabulary from a file is named after the file or its folder, and that name is not for the Hub."""
-    from fastbpe import list_encoding_names
-
     return "/" in name or os.path.exists(name) or name in list_encoding_names()
 
 
-def _histogram(summary: Summary) -> list[str]:
-    if not summary.documents:
+def _histogram(whole: Summary) -> list[str]:
+    if not whole.documents:
         return []
     lines = ["", f"{'tokens':>23} {'documents':>13}"]
-    for bits in range(summary.shortest.bit_length(), summary.longest.bit_length() + 1):
-        low, high, count = 2**bits // 2, 2**bits - 1, summary.histogram[bits]
+    for bits in range(whole.shortest.bit_length(), whole.longest.bit_length() + 1):
+        low, high, count = 2**bits // 2, 2**bits - 1, whole.histogram[bits]
         label = f"{low:,}" if low == high else f"{low:,} - {high:,}"
-        lines.append(f"{label:>23} {count:>13,} {'#' * -(-_BAR * count // max(summary.histogram))}".rstrip())
+        lines.append(f"{label:>23} {count:>13,} {'#' * -(-_BAR * count // max(whole.histogram))}".rstrip())
     return lines

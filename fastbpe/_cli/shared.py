@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import codecs
 import re
 import sys
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-if TYPE_CHECKING:
-    from fastbpe._encoding import Encoding
+import fastbpe
+from fastbpe._util.transcoding import decode_text
 
 
 def add_encoding(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +22,8 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--revision", help="the branch, tag or commit of a Hub model")
 
 
-def load_encoding(args: argparse.Namespace) -> Encoding:
-    from fastbpe import load
-
-    return load(
+def load_encoding(args: argparse.Namespace) -> fastbpe.Encoding:
+    return fastbpe.load(
         "gpt2" if args.encoding is None else args.encoding, pattern=args.pattern, revision=args.revision
     )
 
@@ -66,17 +63,13 @@ def label(path: str) -> str:
 
 
 def read_text(path: str) -> str:
-    """A UTF-8 file, or standard input for "-". Line ends stay as they are; a byte order mark is not text."""
+    """A text file, or standard input for "-". Line ends stay as they are; a byte order mark is not text."""
     if path == "-":
         data = sys.stdin.buffer.read()
     else:
         with open(path, "rb") as file:
             data = file.read()
-    codec = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
-    try:
-        return data.decode(codec).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{label(path)} is not valid {codec.upper()} at byte {error.start}") from None
+    return decode_text(data, label(path))
 
 
 def printable(text: str) -> str:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import argparse
 import errno
 import os
+import tempfile
 import warnings
 from typing import Any
 
+from fastbpe import Corpus, load, train
 from fastbpe._cli import shared
+from fastbpe._formats.native import SUFFIX
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fastbpe import Corpus, load, train
-
     if args.revision is not None and args.base is None:
         raise ValueError("--revision is for a --base on the Hub")
     base = None if args.base is None else load(args.base, pattern=args.pattern, revision=args.revision)
@@ -70,12 +71,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_output(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    """Saves the vocabulary as it is before any merge, to find out now whether the result can be saved."""
-    import tempfile
-
-    from fastbpe import train
-    from fastbpe._formats.native import SUFFIX
-
+    """Fails before the training if its result could not be saved, by saving one with no merges."""
     path, base = args.output, options["base"]
     if args.method in ("bne", "boundless") and not path.lower().endswith(SUFFIX):
         raise ValueError(f"only a {SUFFIX} file can hold a {args.method} vocabulary, and not {path!r}")

@@ -1,25 +1,25 @@
-"""From a file's content to a Vocabulary, and back. Each format's module is imported when it is met."""
+"""From a file's content to a Vocabulary, and back."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from fastbpe._formats import native, ranks, sentencepiece, tekken, tokenizer_json, vocab_merges, writing
+from fastbpe._formats.document import Document, parse
+from fastbpe._util import transcoding
 from fastbpe._util.atomic import remove_dead_drafts, write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-
-if TYPE_CHECKING:
-    from fastbpe._formats.document import Document
-    from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.steps import Vocabulary
 
 # Gives the content of the other half of a vocab.json and merges.txt, by role: "vocab" or "merges".
 Partner = Callable[[str], bytes | None]
 
 _FORMATS = "a tokenizer.json, rank file, vocab.json with merges.txt, tekken.json or SentencePiece model"
 _RANK_LINE = rb"(?m)^[ \t]*[A-Za-z0-9+/][A-Za-z0-9+/=]{3,}[ \t]+[0-9]"
-_IMPOSTORS = {
+# How files start that are often mistaken for a vocabulary, in lower case.
+_OTHER_FILES = {
     b"version https://git-lfs": "a Git LFS pointer, not the file itself: run `git lfs pull`",
     b"<!doctype html": "a web page, not a vocabulary: download the raw file",
     b"<html": "a web page, not a vocabulary: download the raw file",
@@ -33,27 +33,21 @@ _IMPOSTORS = {
 def read(data: bytes, name: str, partner: Partner = lambda role: None) -> Vocabulary:
     """The vocabulary in a file of any format. One that names no split pattern has no pre-tokenizer."""
     if _is_sentencepiece(data):
-        from fastbpe._formats import sentencepiece
-
         return sentencepiece.read(data, name)
     data = as_utf8(data)
     head = data[:4096].lstrip()
     if not head and not data.strip():
         raise VocabularyError("the file is empty")
     if (head or data.lstrip()).startswith(b"{"):
-        from fastbpe._formats.document import parse
-
         try:
             return _read_json(parse(data), name, partner)
         except RecursionError:
             raise VocabularyError("the JSON is nested too deeply") from None
-    for start, what in _IMPOSTORS.items():
+    for start, what in _OTHER_FILES.items():
         if head[:32].lower().startswith(start):
             raise UnsupportedError(f"the file is {what}")
     # Any early line will do, so that a rank file with a damaged first line is reported as one.
     if not head or (not head.startswith(b"#version") and re.search(_RANK_LINE, head)):
-        from fastbpe._formats import ranks
-
         return ranks.read(data, name)
     if (vocab := partner("vocab")) is not None:
         return read(vocab, name, lambda role: data if role == "merges" else None)
@@ -65,20 +59,12 @@ def read(data: bytes, name: str, partner: Partner = lambda role: None) -> Vocabu
 def _read_json(document: Document, name: str, partner: Partner) -> Vocabulary:
     fields = document.fields
     if fields.get("format") == "fastbpe":
-        from fastbpe._formats import native
-
         return native.read(fields, name)
     if isinstance(fields.get("model"), dict):
-        from fastbpe._formats import tokenizer_json
-
         return tokenizer_json.read(document, name)
     if isinstance(fields.get("config"), dict) and "vocab" in fields:
-        from fastbpe._formats import tekken
-
         return tekken.read(document, name)
     if fields and 2 * sum(type(value) is int for value in fields.values()) > len(fields):
-        from fastbpe._formats import vocab_merges
-
         if (merges := partner("merges")) is None:
             raise VocabularyError("this looks like a vocab.json, which needs its merges.txt beside it")
         return vocab_merges.read(document.data, as_utf8(merges), name)
@@ -95,19 +81,15 @@ def _is_sentencepiece(data: bytes) -> bool:
 
 
 def as_utf8(data: bytes) -> bytes:
-    """A text file without its byte order mark, in UTF-8 even if it was saved as UTF-16."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        try:
-            return data.decode("utf-16").encode()
-        except UnicodeError as error:
-            raise VocabularyError(f"the file starts as UTF-16, but is not: {error}") from None
-    return data.removeprefix(b"\xef\xbb\xbf")
+    """A text file in UTF-8 without a byte order mark, however it was saved."""
+    try:
+        return transcoding.as_utf8(data, "the file")
+    except ValueError as error:
+        raise VocabularyError(str(error)) from None
 
 
 def save(vocabulary: Vocabulary, path: str | os.PathLike[str]) -> None:
     """Writes the format that the suffix names, or refuses if the ids would change."""
-    from fastbpe._formats import native, writing
-
     path = os.fsdecode(path)
     write = writing.WRITERS.get(os.path.splitext(path)[1].lower())
     if write is None:

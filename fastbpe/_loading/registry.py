@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import pkgutil
 import threading
 from collections.abc import Callable
 from importlib import import_module
@@ -12,6 +13,7 @@ from typing import Any
 from fastbpe._encoding import Encoding, from_vocabulary
 from fastbpe._formats import as_utf8, read
 from fastbpe._formats.files import read_file
+from fastbpe._formats.json_parser import parse_vocab
 from fastbpe._formats.rank_parser import parse_ranks
 from fastbpe._loading import download, hub, known, objects
 from fastbpe._loading.models import encoding_name_for_model
@@ -44,23 +46,14 @@ FILES = {
 }
 
 _encodings: dict[str, Encoding] = {}
-_lock = threading.RLock()  # a plugin may build on get_encoding
-
-
-def _renew_lock() -> None:
-    """A child of fork lacks the thread that may hold the lock."""
-    global _lock
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
+# One lock for each process id, since a forked child may inherit a lock that another thread held.
+# It is reentrant because a plugin may call get_encoding.
+_locks: dict[int, threading.RLock] = {}
 
 
 @functools.cache
 def _plugins() -> dict[str, Callable[[], dict[str, Any]]]:
-    """The constructors of the modules in the namespace package tiktoken_ext, but for tiktoken's own."""
-    import pkgutil
-
+    """The constructors of the modules in the namespace package tiktoken_ext, except tiktoken's own."""
     try:
         package = import_module("tiktoken_ext")
     except ModuleNotFoundError:
@@ -81,8 +74,6 @@ def _plugins() -> dict[str, Callable[[], dict[str, Any]]]:
 
 def _gpt2_tokens(url: str, sha256: str) -> TokenBytes:
     if (data := download.cached(url, sha256)) is not None:
-        from fastbpe._formats.json_parser import parse_vocab
-
         return parse_vocab(data, 0).lay_out(byte_level=True, omit=[50256])[0]
     repository, path = hub.Repository(GPT2_ON_THE_HUB), None
     try:
@@ -116,11 +107,21 @@ def list_encoding_names() -> list[str]:
 
 
 def get_encoding(encoding_name: str) -> Encoding:
-    """One of tiktoken's encodings. Every call with a name gives the same object."""
+    """One of tiktoken's encodings. Every call with a name gives the same object.
+
+    The file is downloaded once, into the cache folder that tiktoken uses (TIKTOKEN_CACHE_DIR).
+
+    Args:
+        encoding_name: One of `list_encoding_names()`. For a file or a Hub model, use `load`.
+
+    Example:
+        >>> fastbpe.get_encoding("gpt2").encode("hello world")
+        [31373, 995]
+    """
     if not isinstance(encoding_name, str):
         raise ValueError(f"Expected a string in get_encoding, got {type(encoding_name)}")
     if encoding_name not in _encodings:
-        with _lock:
+        with _locks.setdefault(os.getpid(), threading.RLock()):
             if encoding_name not in (names := list_encoding_names()):
                 raise ValueError(
                     f"Unknown encoding {encoding_name}. The names are {', '.join(names)}; "
@@ -132,14 +133,31 @@ def get_encoding(encoding_name: str) -> Encoding:
 
 
 def encoding_for_model(model_name: str) -> Encoding:
-    """The encoding that an OpenAI model uses. An unknown model is a KeyError."""
+    """The encoding that an OpenAI model uses.
+
+    Args:
+        model_name: The model's name in OpenAI's API. An unknown one is a KeyError.
+
+    Example:
+        >>> fastbpe.encoding_for_model("gpt-4o").name
+        'o200k_base'
+    """
     return get_encoding(encoding_name_for_model(model_name))
 
 
 def load_tiktoken_bpe(
     tiktoken_bpe_file: str | os.PathLike[str], expected_hash: str | None = None
 ) -> dict[bytes, int]:
-    """The ranks in a rank file, given by path or URL. `expected_hash` is its SHA-256."""
+    """Reads a rank file into the `mergeable_ranks` that `Encoding` takes: each token's bytes and id.
+
+    Args:
+        tiktoken_bpe_file: A path, or a URL, which is downloaded once into tiktoken's cache folder.
+        expected_hash: The file's SHA-256 in hex. A file with another is a VocabularyError.
+
+    Example:
+        >>> fastbpe.load_tiktoken_bpe("cl100k_base.tiktoken")[b"hello"]
+        15339
+    """
     origin = os.fsdecode(tiktoken_bpe_file)
     if "://" in origin:
         return download.fetch(origin, expected_hash, functools.partial(_ranks, origin))
@@ -156,6 +174,6 @@ def _ranks(origin: str, data: bytes) -> dict[bytes, int]:
         ranks = table.lay_out()[0].to_ids()
     except VocabularyError as error:
         raise type(error)(f"{origin}: {error}") from None
-    if (empty := table.get(b"")) is not None:  # Whisper's file has one, and counts it
+    if (empty := table.get(b"")) is not None:  # Whisper's file has an empty token with an id
         ranks[b""] = empty
     return ranks

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def is_arrow(value: object) -> bool:
-    arrow = sys.modules.get("pyarrow")  # whoever holds an Arrow array has imported it
+    arrow = sys.modules.get("pyarrow")  # there is no Arrow array unless pyarrow is imported
     return arrow is not None and isinstance(value, (arrow.Array, arrow.ChunkedArray))
 
 

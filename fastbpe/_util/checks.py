@@ -33,7 +33,7 @@ def check_ranks(rank: int | None, world_size: int | None) -> tuple[int, int] | N
 
 
 def thread_count(num_threads: int | None) -> int:
-    """The engine's argument for `num_threads`."""
+    """Checks `num_threads`, and gives it as the engine takes it: 0 for the default."""
     return 0 if num_threads is None else min(check_integer("num_threads", num_threads, 1), 1 << 16)
 
 

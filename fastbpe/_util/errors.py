@@ -1,4 +1,4 @@
-"""The exceptions of our own. Each is a ValueError, as the same mistake is in tiktoken."""
+"""fastbpe's exceptions. Each is a ValueError, which is what tiktoken raises for the same mistake."""
 
 
 class VocabularyError(ValueError):
@@ -13,5 +13,5 @@ class UnsupportedError(VocabularyError):
     __module__ = "fastbpe"
 
 
-# Ends each refusal of stored ids whose vocabulary has another fingerprint.
+# The advice in every error about stored ids whose vocabulary has another fingerprint.
 SAME_SOURCE = "load the vocabulary from the same file or name as before, not from a copy in another format"

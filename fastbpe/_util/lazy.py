@@ -1,4 +1,4 @@
-"""What waits for its first use: attributes, and optional dependencies."""
+"""Attributes that are computed on first use, and libraries that are imported on first use."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 else:
 
     class cached_property:
-        """Takes no lock: before Python 3.12, a fork can leave that of functools locked for ever.
+        """As in functools, but with no lock: before Python 3.12, a fork can leave its lock held for ever.
 
-        Threads that race each compute the value, and any of theirs will do.
+        Threads that race each compute the value, so it must not matter whose is kept.
         """
 
         def __init__(self, compute: Callable[[Any], object]) -> None:
@@ -29,7 +29,15 @@ else:
 
 
 def require(module: str, extra: str | None, purpose: str) -> Any:
-    """Imports an optional dependency. `extra` is the one of ours that installs it, if any does."""
+    """Imports an optional or heavy library, or raises an ImportError that says how to install it.
+
+    Call it first on the user's thread, when an object is made: a child that is forked while a background
+    thread imports a module would hang on that module's lock.
+
+    Args:
+        extra: The extra of fastbpe that installs the library, if any does.
+        purpose: What needs it, as the start of the error message.
+    """
     try:
         return import_module(module)
     except ImportError as error:

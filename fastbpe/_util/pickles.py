@@ -15,6 +15,6 @@ def check_format(kind: str, found: object, known: int) -> None:
 
 
 def added_attributes(instance: object, base: type) -> dict[str, Any]:
-    """Those that a user or a subclass has set. The body of `base` names all of its own."""
+    """The attributes that a user or a subclass has set: those that the body of `base` does not declare."""
     own = {*base.__annotations__, *vars(base)}
     return {name: value for name, value in vars(instance).items() if name not in own}

@@ -4,7 +4,7 @@ CONTINUATIONS = bytes(range(0x80, 0xC0))  # in UTF-8, the bytes of a character a
 
 
 def as_str(text: object, document: int | str) -> str:
-    """One document's text. An error names it by its number, or by the words given."""
+    """A document as str. `document` is its number or description, for the error message."""
     if isinstance(text, str):
         return text
     name = document if isinstance(document, str) else f"document {document}"
@@ -28,5 +28,5 @@ def repaired(text: str) -> str:
 
 
 def inside_character(data: bytes, offset: int) -> bool:
-    """Whether a cut at this offset would part the bytes of a character."""
+    """Whether a cut at this offset would split a UTF-8 character."""
     return offset < len(data) and data[offset] in CONTINUATIONS
