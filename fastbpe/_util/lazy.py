@@ -41,6 +41,6 @@ def require(module: str, extra: str | None, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        package = module.partition(".")[0]
+        package = module if module.startswith("backports.") else module.partition(".")[0]
         advice = f"pip install {package}" + (f", or fastbpe's {extra!r} extra" if extra else "")
         raise ImportError(f"{purpose} needs {package}: {advice}") from error
