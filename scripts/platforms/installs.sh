@@ -8,7 +8,7 @@ top=${TMPDIR:-/tmp}/fastbpe-installs
 export FASTBPE_STRICT=1
 unset PYTHONPATH
 
-# Each version also varies something else, so that four builds cover it all.
+# Each version also varies something else, so that a few builds cover it all.
 choose() {
     numpy='numpy>=2' heavy=no build_with=()
     case $1 in
@@ -16,6 +16,7 @@ choose() {
     3.11) route=git heavy=yes ;;
     3.12) route=sdist && export CC=clang ;;
     3.13) route=wheel && export FASTBPE_CFLAGS="${FASTBPE_CFLAGS:-} -funsigned-char" ;; # as on ARM Linux
+    3.14) route=wheel ;;
     *) echo "no such version: $1" >&2 && exit 2 ;;
     esac
 }
@@ -84,7 +85,7 @@ run_tests() {
     "$python" -m pytest -q "${options[@]}"
 }
 
-[ $# -gt 0 ] || set -- 3.10 3.11 3.12 3.13
+[ $# -gt 0 ] || set -- 3.10 3.11 3.12 3.13 3.14
 for version; do
     (
         work=$top/$version
