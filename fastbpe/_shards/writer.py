@@ -57,15 +57,15 @@ class ShardWriter:
     """
 
     def __init__(
-        self, layout: ShardFormat, dtype: str, stem: str, documents: int = 0, tokens: int = 0
+        self, shard_format: ShardFormat, dtype: str, stem: str, documents: int = 0, tokens: int = 0
     ) -> None:
         self.documents, self.tokens = documents, tokens
-        self.paths = stem + layout.suffix, stem + ".ends"
-        self._layout, self._dtype, self._stem = layout, dtype, stem
+        self.paths = stem + shard_format.suffix, stem + ".ends"
+        self._format, self._dtype, self._stem = shard_format, dtype, stem
         # A header is written last, so a file that has one is hashed afterwards.
-        self._digest = None if layout.header_bytes or documents else new_digest()
+        self._digest = None if shard_format.header_bytes or documents else new_digest()
         self._files: list[IO[bytes]] = []
-        sizes = layout.header_bytes + tokens * little(dtype).itemsize, 8 * documents
+        sizes = shard_format.header_bytes + tokens * little(dtype).itemsize, 8 * documents
         try:
             for path, size in zip(self.paths, sizes, strict=True):
                 self._files.append(file := open(path, "r+b" if documents else "wb", buffering=0))  # noqa: SIM115
@@ -78,8 +78,8 @@ class ShardWriter:
             raise
 
     def write(self, block: Block) -> None:
-        if len(block.data) > self._layout.longest_document < np.diff(block.offsets).max():
-            raise ValueError(f"a document has more ids than this format's {self._layout.longest_document}")
+        if len(block.data) > self._format.longest_document < np.diff(block.offsets).max():
+            raise ValueError(f"a document has more ids than this format's {self._format.longest_document}")
         ids = np.ascontiguousarray(block.data, little(self._dtype))
         write_all(self._files[0], ids)
         write_all(self._files[1], (block.offsets[1:] + self.tokens).astype("<i8"))
@@ -105,9 +105,9 @@ class ShardWriter:
         """Completes the shard's files on the disk, and describes them. The ids are the first."""
         self.close()
         with open(self.paths[0], "r+b", buffering=0) as file:
-            write_all(file, self._layout.header(self._dtype, self.tokens))
+            write_all(file, self._format.header(self._dtype, self.tokens))
         files = [describe_file(self.paths[0], self._digest)]
-        companions = self._layout.companions(self._dtype, vocabulary, self.documents, self.tokens, self._ends)
+        companions = self._format.companions(self._dtype, vocabulary, self.documents, self.tokens, self._ends)
         for suffix, pieces in companions.items():
             with open(self._stem + suffix, "wb", buffering=0) as file:
                 for piece in pieces:

@@ -106,22 +106,22 @@ class Folder:
         return None if "missing" in faults.values() or self._job.touched_after(written) else found
 
     @contextmanager
-    def locked(self, alone: bool) -> Iterator[bool]:
-        """Whether the lock was got. Those who share it wait for it; the system frees that of the dead."""
+    def locked(self, exclusive: bool) -> Iterator[bool]:
+        """Whether the lock was acquired. Those who share it wait for it; the system frees that of the dead."""
         import fcntl
 
         if not os.path.exists(self.work) and self._expected is None:
-            self._refuse_strangers()
+            self._refuse_foreign_files()
         with self._lock_file() as file:
-            got = True
+            acquired = True
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
             except BlockingIOError:
-                got = False
+                acquired = False
             except OSError as error:  # some cluster file systems are mounted without locks
                 if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP):
                     raise
-            yield got
+            yield acquired
 
     def _lock_file(self) -> IO[bytes]:
         os.makedirs(self.path, exist_ok=True)
@@ -161,9 +161,9 @@ class Folder:
             shutil.rmtree(aside, ignore_errors=True)
         os.mkdir(self.shards)
 
-    def _refuse_strangers(self) -> None:
+    def _refuse_foreign_files(self) -> None:
         names = sorted(os.listdir(self.path)) if os.path.exists(self.path) else []
-        if manifest.WORK in names or manifest.read_in(self.path):  # another rank has got there meanwhile
+        if manifest.WORK in names or manifest.read_in(self.path):  # another rank has acquired there meanwhile
             return
         for name in names:
             if name == manifest.NAME or manifest.SHARD_NAME.fullmatch(name):
@@ -251,7 +251,7 @@ class Folder:
             trash = self.work
         shutil.rmtree(trash, ignore_errors=True)
 
-    def give_up(self) -> None:
+    def discard_if_empty(self) -> None:
         """After a mistake: a job that has nothing to lose must not stand in the way of the corrected one."""
         parts = os.listdir(self.parts) if os.path.isdir(self.parts) else []
         begun = os.path.exists(self.progress) or any(name.endswith(".json") for name in parts)

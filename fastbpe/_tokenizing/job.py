@@ -46,7 +46,7 @@ class Settings:
     separator: str | int | None
 
     @property
-    def layout(self) -> ShardFormat:
+    def shard_format(self) -> ShardFormat:
         return SHARD_FORMATS[self.format]
 
     @property
@@ -57,7 +57,7 @@ class Settings:
         return split if self.shard_size is None else f"{split}_{number:06d}"
 
     def writer(self, stem: str, documents: int = 0, tokens: int = 0) -> ShardWriter:
-        return ShardWriter(self.layout, self.dtype, stem, documents, tokens)
+        return ShardWriter(self.shard_format, self.dtype, stem, documents, tokens)
 
     def members(self, split: str, first: int, count: int) -> NDArray[np.int64]:
         """Which of `count` documents, from the corpus's number `first` on, belong to a split."""
@@ -87,7 +87,7 @@ class BlockEncoder:
         before, after = framed(
             encoding_internals(encoding).template(settings.add_special_tokens), settings.bos, settings.eos
         )
-        if settings.layout.delimiter_first:
+        if settings.shard_format.delimiter_first:
             before, after = framed((before, after[:-1]), settings.eos, None)
         self._before, self._after = before, after
 
@@ -114,10 +114,10 @@ class BlockEncoder:
         for token in dict.fromkeys((self._eos, *self._after[::-1])):
             stops -= (starts < stops) & (data[stops - 1] == token)
         ids, offsets = gather(data, starts, stops, len(self._before), len(self._after))
-        for place, token in enumerate(self._before):
-            ids[offsets[:-1] + place] = token
-        for place, token in enumerate(self._after, -len(self._after)):
-            ids[offsets[1:] + place] = token
+        for index, token in enumerate(self._before):
+            ids[offsets[:-1] + index] = token
+        for index, token in enumerate(self._after, -len(self._after)):
+            ids[offsets[1:] + index] = token
         return ids, offsets
 
 

@@ -80,7 +80,7 @@ class _Spilled(NamedTuple):
     skipped: int
 
 
-class _Lane:
+class _OpenUnit:
     """A unit under way."""
 
     def __init__(self, source: Iterator[tuple[JobProgress, Block]]) -> None:
@@ -123,69 +123,69 @@ class _Pool:
     ) -> None:
         self._sources, self._encode, self._threads, self._folder = sources, encode, threads, folder
         self._budget = BUDGET_PER_THREAD * threads
-        self._changed = threading.Condition()  # guards what follows, and the lanes' public fields
-        self._lanes: deque[_Lane] = deque()
+        self._changed = threading.Condition()  # guards what follows, and the units' public fields
+        self._units: deque[_OpenUnit] = deque()
         self._held = 0  # bytes of results in memory
         self._exhausted = self._stopped = False
 
     def _ready(self) -> bool:
         """Whether the consumer has something to do."""
-        if not self._lanes:
+        if not self._units:
             return self._exhausted
-        head = self._lanes[0]
+        head = self._units[0]
         return head.given in head.results or (head.ended and head.given == head.taken)
 
-    def _choose(self) -> _Lane | None:
+    def _choose(self) -> _OpenUnit | None:
         if self._held > self._budget and self._ready():  # it is the consumer that holds things up
             return None
-        for lane in self._lanes:
-            if not (lane.busy or lane.ended):
-                return lane
-        if self._exhausted or len(self._lanes) >= 4 * self._threads:
+        for unit in self._units:
+            if not (unit.busy or unit.ended):
+                return unit
+        if self._exhausted or len(self._units) >= 4 * self._threads:
             return None
-        lane = _Lane(iter(()))
+        unit = _OpenUnit(iter(()))
         try:
-            lane.source = next(self._sources)
+            unit.source = next(self._sources)
         except StopIteration:
             self._exhausted = True
         except Exception as error:
-            self._exhausted, lane.results[0], lane.taken = True, error, 1
-        self._lanes.append(lane)
-        return lane
+            self._exhausted, unit.results[0], unit.taken = True, error, 1
+        self._units.append(unit)
+        return unit
 
     def work(self) -> None:
         while True:
             with self._changed:
-                while not self._stopped and (lane := self._choose()) is None:
+                while not self._stopped and (unit := self._choose()) is None:
                     self._changed.wait()
-                if self._stopped or lane is None:
+                if self._stopped or unit is None:
                     return
-                lane.busy, number = True, lane.taken
+                unit.busy, number = True, unit.taken
             try:
-                self._step(lane, number)
+                self._step(unit, number)
             except BaseException as error:
                 # It is raised in its turn, so the first fault in the input is the one reported.
                 with self._changed:
-                    lane.results[number], lane.taken = error, max(lane.taken, number + 1)
-                    lane.ended = self._exhausted = True
+                    unit.results[number], unit.taken = error, max(unit.taken, number + 1)
+                    unit.ended = self._exhausted = True
                     self._changed.notify_all()
 
-    def _step(self, lane: _Lane, number: int) -> None:
-        item = next(lane.source, None)
+    def _step(self, unit: _OpenUnit, number: int) -> None:
+        item = next(unit.source, None)
         with self._changed:
-            lane.busy = False
-            lane.ended |= item is None
-            lane.taken += item is not None
+            unit.busy = False
+            unit.ended |= item is None
+            unit.taken += item is not None
             self._changed.notify_all()
         if item is None:
             return
-        place, block = item[0], self._encode(item[1], self._threads)
+        progress, block = item[0], self._encode(item[1], self._threads)
         del item
         with self._changed:
-            far_ahead = self._held > self._budget and not (lane is self._lanes[0] and number == lane.given)
-        result = lane.spill(block, self._folder) if far_ahead and len(block) else block
+            far_ahead = self._held > self._budget and not (unit is self._units[0] and number == unit.given)
+        result = unit.spill(block, self._folder) if far_ahead and len(block) else block
         with self._changed:
-            lane.results[number] = place, result
+            unit.results[number] = progress, result
             self._held += block.weight if result is block else 0
             self._changed.notify_all()
 
@@ -193,26 +193,26 @@ class _Pool:
         while True:
             with self._changed:
                 self._changed.wait_for(self._ready)
-                if not self._lanes:
+                if not self._units:
                     return
-                lane = self._lanes[0]
+                unit = self._units[0]
                 self._changed.notify_all()
-                if (result := lane.results.pop(lane.given, None)) is None:
-                    self._lanes.popleft().close()
+                if (result := unit.results.pop(unit.given, None)) is None:
+                    self._units.popleft().close()
                     continue
                 if isinstance(result, BaseException):
                     raise result
-                place, block = result
-                lane.given += 1
+                progress, block = result
+                unit.given += 1
                 self._held -= block.weight if isinstance(block, Block) else 0
-            yield place, block if isinstance(block, Block) else lane.fetch(block)
+            yield progress, block if isinstance(block, Block) else unit.fetch(block)
 
     def stop(self) -> None:
         with self._changed:
             self._stopped = True
             self._changed.notify_all()
-            for lane in self._lanes:
-                lane.close()
+            for unit in self._units:
+                unit.close()
 
 
 @contextmanager

@@ -70,12 +70,12 @@ def sweep(folder: str, parts: Iterable[int]) -> None:
 
 
 def _write(
-    folder: str, name: str, layout: ShardFormat, dtype: str, vocabulary: str, blocks: Iterable[Block]
+    folder: str, name: str, shard_format: ShardFormat, dtype: str, vocabulary: str, blocks: Iterable[Block]
 ) -> tuple[Record, int]:
     """Writes apart from any other attempt, whose bytes would be the same. Also counts the skipped records."""
     os.mkdir(private := temporary(os.path.join(folder, name)))
     try:
-        writer, passed = ShardWriter(layout, dtype, os.path.join(private, name)), 0
+        writer, passed = ShardWriter(shard_format, dtype, os.path.join(private, name)), 0
         try:
             for block in blocks:
                 writer.write(block)
@@ -103,9 +103,9 @@ def write_parts(
     with encoded(chain.from_iterable(parts.values()), JobProgress(), encoder, threads, folder) as results:
 
         def blocks(end: int) -> Iterator[Block]:
-            for place, block in takewhile(lambda result: result[0].unit < end, results):
+            for progress, block in takewhile(lambda result: result[0].unit < end, results):
                 yield block
-                reach(place.bytes)
+                reach(progress.bytes)
 
         end = 0
         for part, units in parts.items():
@@ -163,4 +163,4 @@ def write_shard(
                 yield settings.select(shard.split, first, block)
                 first += len(block)
 
-    return _write(folder, shard.name, settings.layout, settings.dtype, vocabulary, blocks())[0]
+    return _write(folder, shard.name, settings.shard_format, settings.dtype, vocabulary, blocks())[0]

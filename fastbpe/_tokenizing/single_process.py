@@ -81,7 +81,7 @@ def recover(folder: Folder) -> dict[str, Any]:
 def run(job: Job, folder: Folder, bar: Callable[[str, int, int], Any]) -> int:
     """Writes every shard, and returns the number of records skipped."""
     state = recover(folder)
-    place, documents, skipped = JobProgress(*state["place"]), state["documents"], state["skipped"]
+    progress, documents, skipped = JobProgress(*state["place"]), state["documents"], state["skipped"]
     splits: dict[str, _Split] = {}
     saving: Future[None] | None = None
     saver = ThreadPoolExecutor(1, "fastbpe-save")  # waiting for the disk must not stop the encoding
@@ -94,7 +94,7 @@ def run(job: Job, folder: Folder, bar: Callable[[str, int, int], Any]) -> int:
         for split in splits.values():
             split.full = []
         states = {name: split.state() for name, split in splits.items()}
-        now = {"place": place, "documents": documents, "skipped": skipped, "splits": states}
+        now = {"place": progress, "documents": documents, "skipped": skipped, "splits": states}
         return saver.submit(_commit, folder, now, full, growing)
 
     try:
@@ -102,15 +102,15 @@ def run(job: Job, folder: Folder, bar: Callable[[str, int, int], Any]) -> int:
             splits[name] = _Split(job, folder, name, state["splits"].get(name, [0, 0, 0]))
         unsaved, due = 0, time.monotonic() + SAVE_SECONDS
         with (
-            bar("encoding", job.size, place.bytes) as shown,
-            encoded(job.units(), place, job.encoder, job.threads, folder.work) as blocks,
+            bar("encoding", job.size, progress.bytes) as shown,
+            encoded(job.units(), progress, job.encoder, job.threads, folder.work) as blocks,
         ):
-            for place, block in blocks:
+            for progress, block in blocks:
                 for split in splits.values():
                     split.add(documents, block)
                 documents, skipped = documents + len(block), skipped + block.skipped
                 unsaved += block.data.nbytes
-                shown.reach(place.bytes)
+                shown.reach(progress.bytes)
                 waiting = sum(len(split.full) for split in splits.values())
                 wanted = waiting or unsaved > SAVE_BYTES or time.monotonic() > due
                 if waiting > 4 or (wanted and (saving is None or saving.done())):

@@ -63,13 +63,13 @@ def tokenize(
     """
     check_encoding(enc, "enc")
     check_choice("format", format, tuple(SHARD_FORMATS))
-    layout, ranks = SHARD_FORMATS[format], check_ranks(rank, world_size)
+    shard_format, ranks = SHARD_FORMATS[format], check_ranks(rank, world_size)
     if ray is not None and not (isinstance(ray, str) and ray):
         raise ValueError(f'ray must be the address of a cluster, or "local", not {ray!r}')
     if ray and ranks:
         raise ValueError("Ray shares out the work itself: give either ray, or rank and world_size")
     if shard_size is not None:
-        shard_size = check_integer("shard_size", shard_size, 1, layout.largest_size)
+        shard_size = check_integer("shard_size", shard_size, 1, shard_format.largest_size)
     if not (isinstance(validation, numbers.Real) and 0 <= float(validation) < 1):
         raise ValueError(f"validation must be a fraction from 0 up to 1, not {validation!r}")
     if eos is None and (eos := enc.eos_id) is None:
@@ -85,8 +85,8 @@ def tokenize(
     options = corpus_internals(corpus).options
     settings = Settings(
         format=format,
-        dtype=layout.dtype(enc.n_vocab),
-        shard_size=shard_size or layout.default_size,
+        dtype=shard_format.dtype(enc.n_vocab),
+        shard_size=shard_size or shard_format.default_size,
         validation=float(validation),
         bos=None if bos is None else encoding_internals(enc).token_id(bos, "bos"),
         eos=encoding_internals(enc).token_id(eos, "eos"),
@@ -97,13 +97,13 @@ def tokenize(
         separator=options.delimiter if options.separator is None else options.separator,
     )
     job = Job(enc, corpus, settings, threads)
-    folder, meter = Folder(output, job), partial(byte_bar, bool(progress))
+    folder, bar = Folder(output, job), partial(byte_bar, bool(progress))
     if (done := folder.finished()) and not os.path.exists(folder.work):
         folder.clear()  # a run may have died while it did so
         return done
     if ranks and ranks[1] > 1:
-        return _as_rank(job, folder, meter, *ranks)
-    return _alone(job, folder, meter, ray, 1 if ray == "local" or num_threads is None else threads)
+        return _run_as_rank(job, folder, bar, *ranks)
+    return _run_whole_job(job, folder, bar, ray, 1 if ray == "local" or num_threads is None else threads)
 
 
 def _corpus(
@@ -129,9 +129,11 @@ def _allowed(enc: Encoding, allowed: Specials) -> list[str]:
     return sorted(enc.special_tokens_set if allowed == "all" else enc.special_tokens_set & set(allowed or ()))
 
 
-def _alone(job: Job, folder: Folder, meter: Callable[..., Any], ray: str | None, task_cpus: int) -> Manifest:
-    with folder.locked(alone=True) as got, ExitStack() as stack:
-        if not got:
+def _run_whole_job(
+    job: Job, folder: Folder, bar: Callable[..., Any], ray: str | None, task_cpus: int
+) -> Manifest:
+    with folder.locked(exclusive=True) as acquired, ExitStack() as stack:
+        if not acquired:
             raise BlockingIOError(f"another process is writing to {folder.path}")
         if done := folder.finished():
             folder.clear()
@@ -139,20 +141,20 @@ def _alone(job: Job, folder: Folder, meter: Callable[..., Any], ray: str | None,
         folder.begin()
         try:
             if ray is None and not os.path.isdir(folder.parts):
-                return folder.finish(single_process.run(job, folder, meter))
+                return folder.finish(single_process.run(job, folder, bar))
             from fastbpe._tokenizing.distributed import DistributedRun
             from fastbpe._tokenizing.ray_tasks import connected
 
             cluster = stack.enter_context(connected(ray, job.threads)) if ray else None
-            spread = DistributedRun(job, folder, meter, cluster, task_cpus)
-            spread.encode()
-            return folder.finish(spread.assemble())
+            run = DistributedRun(job, folder, bar, cluster, task_cpus)
+            run.encode()
+            return folder.finish(run.assemble())
         except (ValueError, ImportError, ConnectionError):
-            folder.give_up()
+            folder.discard_if_empty()
             raise
 
 
-def _as_rank(job: Job, folder: Folder, meter: Callable[..., Any], rank: int, size: int) -> Manifest | None:
+def _run_as_rank(job: Job, folder: Folder, bar: Callable[..., Any], rank: int, size: int) -> Manifest | None:
     """Ranks need not run at the same time, so none waits for another's parts.
 
     Each looks for missing parts only after it has let go of the lock. So if one finds none but cannot have
@@ -160,23 +162,23 @@ def _as_rank(job: Job, folder: Folder, meter: Callable[..., Any], rank: int, siz
     """
     from fastbpe._tokenizing.distributed import DistributedRun
 
-    spread = DistributedRun(job, folder, meter)
+    run = DistributedRun(job, folder, bar)
     try:
-        with folder.locked(alone=False):
+        with folder.locked(exclusive=False):
             if done := folder.finished():
                 folder.clear()
                 return done
             folder.begin()
-            spread.encode(rank, size)
-        if spread.missing():
+            run.encode(rank, size)
+        if run.missing():
             return folder.finished()
-        with folder.locked(alone=True) as got:
+        with folder.locked(exclusive=True) as acquired:
             if done := folder.finished():
                 folder.clear()
                 return done
-            return folder.finish(spread.assemble()) if got else None
+            return folder.finish(run.assemble()) if acquired else None
     except ValueError:
-        with folder.locked(alone=True) as got:
-            if got:
-                folder.give_up()
+        with folder.locked(exclusive=True) as acquired:
+            if acquired:
+                folder.discard_if_empty()
         raise

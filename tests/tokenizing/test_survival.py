@@ -170,13 +170,13 @@ def test_a_job_goes_on_with_other_numbers_of_ranks(text, tmp_path):
 @pytest.fixture
 def encoded(monkeypatch):
     """The sizes of the blocks that get encoded."""
-    sizes, encode = [], job.Encoder.__call__
+    sizes, encode = [], job.BlockEncoder.__call__
 
     def counting(self, block, threads):
         sizes.append(len(block))
         return encode(self, block, threads)
 
-    monkeypatch.setattr(job.Encoder, "__call__", counting)
+    monkeypatch.setattr(job.BlockEncoder, "__call__", counting)
     return sizes
 
 
@@ -336,7 +336,7 @@ def test_files_of_others_are_never_overwritten(text, out, name):
 @pytest.mark.parametrize("links", [True, False])
 @pytest.mark.parametrize("name", ["manifest.json", "train_000003.bin"])
 def test_nor_are_those_that_come_later(text, out, tmp_path, monkeypatch, name, links):
-    def no_link(*_):
+    def no_link(*_, **__):
         raise OSError(errno.EPERM, "no links here")
 
     stop_midway(text, out)

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xxhash
-import zstandard
 
 import fastbpe
 from fastbpe._corpus.corpus import corpus_internals
@@ -19,6 +18,7 @@ from fastbpe._documents.block import Block
 from fastbpe._encoding import encoding_internals
 from fastbpe._tokenizing import ordered
 from tests.support import encodings
+from tests.support.documents import zstd
 from tests.support.shards import (
     EOS,
     FORMATS,
@@ -74,7 +74,7 @@ def test_the_shards_follow_from_the_documents_alone(text, tmp_path, monkeypatch)
     mixed.mkdir()
     (mixed / "a.jsonl.gz").write_bytes(gzip.compress(b"".join(lines[:50])))
     (mixed / "b.jsonl").write_bytes(b"")
-    (mixed / "c.jsonl.zst").write_bytes(zstandard.compress(b"".join(lines[50:90])))
+    (mixed / "c.jsonl.zst").write_bytes(zstd.compress(b"".join(lines[50:90])))
     (mixed / "d.jsonl").write_bytes(b"\xef\xbb\xbf" + b"".join(lines[90:120]).replace(b"\n", b"\r\n\r\n"))
     pq.write_table(pa.table({"text": documents()[120:]}), mixed / "e.parquet", row_group_size=10)
     tokenize(mixed, tmp_path / "other", num_threads=3, **options)
@@ -247,8 +247,8 @@ def units(tmp_path, monkeypatch):
 
 
 def test_threads_that_get_far_ahead_spill_and_keep_the_order(units, tmp_path, monkeypatch):
-    spills, spill, far = [], ordered._Lane.spill, threading.Event()
-    monkeypatch.setattr(ordered._Lane, "spill", lambda *arguments: spills.append(1) or spill(*arguments))
+    spills, spill, far = [], ordered._OpenUnit.spill, threading.Event()
+    monkeypatch.setattr(ordered._OpenUnit, "spill", lambda *arguments: spills.append(1) or spill(*arguments))
     first = iter([True])
 
     def encode(block, threads):
