@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import argparse
 import re
+from fractions import Fraction
 
 from fastbpe._cli import shared
+from fastbpe._tokenizing.tokenize import tokenize
 
 
 def _count(text: str) -> int:
     match = re.fullmatch(r"(\d{1,20}(?:\.\d{1,20})?(?:e\d\d?)?)([kmgb]?)", re.sub("[_,]", "", text.lower()))
     if match:
-        from fractions import Fraction
-
         number = Fraction(match[1]) * {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}[match[2]]
         if number.denominator == 1:
             return int(number)
@@ -55,8 +55,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fastbpe import tokenize
-
     manifest = tokenize(
         shared.load_encoding(args),
         args.files,

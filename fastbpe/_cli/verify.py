@@ -6,6 +6,8 @@ import argparse
 import sys
 
 from fastbpe._cli import shared
+from fastbpe._shards import manifest
+from fastbpe._util.progress import byte_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,9 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fastbpe._shards import manifest
-    from fastbpe._util.progress import byte_bar
-
     listing, folder = manifest.expect_in(args.folder), shared.printable(args.folder)
     size = sum(file["bytes"] for shard in listing["shards"] for file in shard["files"])
     with byte_bar(True, "checking", size) as shown:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import xxhash
+
 from fastbpe._documents.files import File
 from fastbpe._shards.shard_formats import SHARD_FORMATS
 
@@ -32,8 +34,6 @@ _SHAPE = {
 
 
 def new_digest() -> Any:
-    import xxhash
-
     return xxhash.xxh3_128()
 
 
@@ -75,15 +75,15 @@ def read_in(folder: str) -> Manifest | None:
     return read(File(path, os.path.getsize(path))) if os.path.isfile(path) else None
 
 
-def _misshapen(value: Any, shape: Any, place: str) -> str | None:
+def _misshapen(value: Any, shape: Any, where: str) -> str | None:
     kind: Any = shape if isinstance(shape, type) else type(shape)
     if value.__class__ != kind:
-        return f"{place.lstrip('.')} is missing or of the wrong type"
+        return f"{where.lstrip('.')} is missing or of the wrong type"
     faults: Iterator[str | None] = iter(())
     if isinstance(shape, dict):
-        faults = (_misshapen(value.get(key), inner, f"{place}.{key}") for key, inner in shape.items())
+        faults = (_misshapen(value.get(key), inner, f"{where}.{key}") for key, inner in shape.items())
     elif isinstance(shape, list):
-        faults = (_misshapen(item, shape[0], f"{place}[{index}]") for index, item in enumerate(value))
+        faults = (_misshapen(item, shape[0], f"{where}[{index}]") for index, item in enumerate(value))
     return next(filter(None, faults), None)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# Goes over a shard's cumulative document ends, in pieces, each time it is called.
+# Each call iterates over a shard's cumulative document ends, in chunks.
 Ends = Callable[[], Iterator["NDArray[np.int64]"]]
 
 INT32_MAX = 2**31 - 1
@@ -109,12 +109,12 @@ class Datatrove(ShardFormat):
         self, dtype: str, vocabulary: str, documents: int, tokens: int, ends: Ends
     ) -> dict[str, Iterator[Any]]:
         name = "".join(char if char.isprintable() and char != "|" else "_" for char in vocabulary)
-        metadata = f"{name}|{little(dtype).itemsize}\n{tokens}\n{_for_people(tokens)}"
+        metadata = f"{name}|{little(dtype).itemsize}\n{tokens}\n{_abbreviated(tokens)}"
         index = super().companions(dtype, vocabulary, documents, tokens, ends)
         return {**index, ".ds.metadata": iter([metadata.encode()])}
 
 
-def _for_people(tokens: int) -> str:
+def _abbreviated(tokens: int) -> str:
     """Three digits and a metric prefix, as in "1.23 MT"."""
     rounded = float(f"{tokens:.2e}")
     thousands, digits = divmod(math.floor(math.log10(max(rounded, 1))), 3)

@@ -1,4 +1,4 @@
-"""Writes one shard in bounded memory, and takes it up again where it was left."""
+"""Writes one shard in bounded memory, and can resume it from a checkpoint."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from fastbpe._documents.block import Block
 from fastbpe._shards.manifest import Record, describe_file, new_digest
 from fastbpe._shards.shard_formats import ShardFormat, little
+from fastbpe._util.atomic import sync
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def naming(path: str) -> Iterator[None]:
-    """A failed write does not say which file it was for."""
+    """Adds the file's name to an OSError, since a failed write has none."""
     try:
         yield
     except OSError as error:
@@ -33,19 +34,6 @@ def write_all(file: IO[bytes], data: Any) -> None:
     with naming(file.name):
         while rest:
             rest = rest[file.write(rest) :]
-
-
-def sync(path: str) -> None:
-    """Waits until a file, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        with naming(path):
-            os.fsync(descriptor)
-    except OSError:
-        if not os.path.isdir(path):  # some file systems cannot do it for a folder
-            raise
-    finally:
-        os.close(descriptor)
 
 
 class ShardWriter:

@@ -1,11 +1,12 @@
 """Turns a corpus into token shards.
 
-A job (job) is a list of units of text, and settings. Its shards follow from the sequence of documents
-alone: each takes whole documents until the next would not fit. There are two ways to those same bytes.
+The shards depend only on the sequence of documents and the settings (job.py): each shard takes whole
+documents until the next would not fit. Two ways of running a job give the same bytes.
 
-- stream: one process encodes on threads (ordered), and writes each shard as the ids come.
-- spread: ranks or Ray tasks (cluster) encode runs of units into parts (parts). Only when all are there can
-  anyone know where a shard starts; the shards are then cut from them.
+- single_process.py encodes on threads (ordered.py), and writes each shard as its ids arrive.
+- distributed.py has ranks or Ray tasks (ray_tasks.py) encode runs of the input into intermediate files
+  (parts.py). Shard boundaries are known only when all parts exist; the shards are then copied out of them.
 
-folder keeps the work safe between runs, tokenize is the public face, and arrow serves other pipelines.
+tokenize.py is the public function, and folder.py keeps a job's checkpoints in the output folder.
+arrow_encoder.py is separate: the encoder as a step for Ray Data and `datasets`.
 """

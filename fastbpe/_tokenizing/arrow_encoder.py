@@ -22,9 +22,15 @@ class ArrowEncoder:
     unless told otherwise. The other options are those of `Encoding.encode_flat`.
 
     Args:
+        enc: The vocabulary to encode with.
         field: The column that holds the text.
         output: The column for the ids. If there is one of that name, it is replaced.
         keep_text: Whether the text stays in the result. Other columns always do.
+
+    Example:
+        encode = fastbpe.ArrowEncoder(fastbpe.load("gpt2"), eos="<|endoftext|>")
+        table = encode(pyarrow.table({"text": ["Hello world"]}))
+        table["input_ids"].to_pylist()  # [[15496, 995, 50256]]
     """
 
     __module__ = "fastbpe"  # the name that pickles store

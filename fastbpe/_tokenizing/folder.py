@@ -1,18 +1,19 @@
-"""The output folder, and the work that lies in it until the manifest is written.
+"""The output folder, and the checkpoints that it holds until the manifest is written.
 
-    DIR/.fastbpe/job.json       the vocabulary, settings and inputs; whoever comes with others is refused
-                 lock           held alone by whoever writes shards, and shared by those who write parts
-                 progress.json  how far one process has streamed
-                 shards/        shards being written, and NAME.json for each that is whole
-                 parts/         the same for the parts of a job on several machines
+    DIR/.fastbpe/job.json       the vocabulary, settings and inputs; a run with different ones is refused
+                 lock           exclusive while shards are written, shared while ranks write parts
+                 progress.json  the checkpoint of a single-process job
+                 shards/        shards being written, and NAME.json for each complete one
+                 parts/         the same for the parts of a distributed job
 
-Data is on the disk before the JSON that speaks of it, which is replaced in one step. A whole shard comes
-into DIR as a hard link, which cannot overwrite. So a run may die between any two steps.
+Data reaches the disk before the JSON file that describes it, and that file is written atomically. A complete
+shard moves into DIR without overwriting anything. So a run can be killed between any two steps.
 """
 
 from __future__ import annotations
 
 import errno
+import fcntl
 import json
 import os
 import shutil
@@ -22,8 +23,8 @@ from typing import IO, Any
 
 from fastbpe._shards import manifest
 from fastbpe._shards.manifest import Manifest, Record
-from fastbpe._shards.writer import sync, write_all
 from fastbpe._tokenizing.job import Job
+from fastbpe._util.atomic import move_if_absent, sync, write_atomically
 from fastbpe._util.errors import SAME_SOURCE
 
 VERSION = 1  # of everything under .fastbpe
@@ -45,33 +46,9 @@ def load(path: str) -> Any:
         raise ValueError(f"{path} is damaged ({error}): use an empty folder") from None
 
 
-def _draft(path: str, value: Any) -> str:
-    with open(draft := temporary(path), "xb", buffering=0) as file:
-        write_all(file, json.dumps(value, indent=1).encode() + b"\n")
-    sync(draft)
-    return draft
-
-
-def store(path: str, value: Any) -> None:
-    os.replace(_draft(path, value), path)
-    sync(os.path.dirname(path))
-
-
-def _place(source: str, target: str) -> bool:
-    """Moves a file, unless the target exists."""
-    try:
-        os.link(source, target)
-    except FileExistsError:
-        return False
-    except OSError as error:
-        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EACCES):
-            raise
-        if os.path.lexists(target):  # a file system without links leaves a moment for a race
-            return False
-        os.rename(source, target)
-    else:
-        os.unlink(source)
-    return True
+def store(path: str, value: Any, *, overwrite: bool = True, drafts: str | None = None) -> bool:
+    data = json.dumps(value, indent=1).encode() + b"\n"
+    return write_atomically(path, data, overwrite=overwrite, drafts=drafts)
 
 
 class Folder:
@@ -107,9 +84,7 @@ class Folder:
 
     @contextmanager
     def locked(self, exclusive: bool) -> Iterator[bool]:
-        """Whether the lock was acquired. Those who share it wait for it; the system frees that of the dead."""
-        import fcntl
-
+        """Yields whether the lock was acquired. A shared lock blocks. The OS releases a dead process's."""
         if not os.path.exists(self.work) and self._expected is None:
             self._refuse_foreign_files()
         with self._lock_file() as file:
@@ -139,8 +114,7 @@ class Folder:
         path = os.path.join(self.work, "job.json")
         os.makedirs(self.shards, exist_ok=True)
         if not os.path.exists(path):
-            _place(_draft(path, {"version": VERSION, **self._head, "times": self._times}), path)
-            sync(self.work)
+            store(path, {"version": VERSION, **self._head, "times": self._times}, overwrite=False)
         saved = load(path)
         if saved.get("version") != VERSION:
             raise ValueError(f"another version of fastbpe began the job in {self.path}: finish it with that")
@@ -163,7 +137,7 @@ class Folder:
 
     def _refuse_foreign_files(self) -> None:
         names = sorted(os.listdir(self.path)) if os.path.exists(self.path) else []
-        if manifest.WORK in names or manifest.read_in(self.path):  # another rank has acquired there meanwhile
+        if manifest.WORK in names or manifest.read_in(self.path):  # another rank has just begun the job
             return
         for name in names:
             if name == manifest.NAME or manifest.SHARD_NAME.fullmatch(name):
@@ -212,7 +186,7 @@ class Folder:
             raise self._refusal(f"other inputs (they give another {record['name']})")
         for file in reversed(record["files"]):
             source, target = os.path.join(self.shards, file["name"]), os.path.join(self.path, file["name"])
-            if os.path.exists(source) and not _place(source, target):
+            if os.path.exists(source) and not move_if_absent(source, target):
                 if not os.path.isfile(target) or manifest.describe_file(target) != file:
                     raise self._in_the_way(file["name"])
                 os.unlink(source)
@@ -233,26 +207,25 @@ class Folder:
             if manifest.read_in(self.path) != result:
                 raise self._refusal("other inputs (they give other shards)")
             os.utime(path)
-        elif not _place(_draft(os.path.join(self.work, manifest.NAME), result), path):
+        elif not store(path, result, overwrite=False, drafts=self.work):
             raise self._in_the_way(manifest.NAME)
-        sync(self.path)
         self.clear()
         return result
 
     def clear(self) -> None:
-        """Removes the work, which is gone in one step."""
+        """Removes the checkpoints. They are renamed first, so that a kill cannot leave half of them."""
         trash = os.path.join(self.path, _TRASH)
         shutil.rmtree(trash, ignore_errors=True)
         try:
             os.rename(self.work, trash)
         except FileNotFoundError:
             return
-        except OSError:  # another rank is at the same task
+        except OSError:  # another rank is clearing too
             trash = self.work
         shutil.rmtree(trash, ignore_errors=True)
 
     def discard_if_empty(self) -> None:
-        """After a mistake: a job that has nothing to lose must not stand in the way of the corrected one."""
+        """After an error, forgets a job that saved no progress, so that a corrected one is not refused."""
         parts = os.listdir(self.parts) if os.path.isdir(self.parts) else []
         begun = os.path.exists(self.progress) or any(name.endswith(".json") for name in parts)
         begun = begun or any(map(manifest.SHARD_NAME.fullmatch, os.listdir(self.path)))

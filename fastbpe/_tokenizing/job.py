@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from fastbpe._encoding import Encoding
 
 SPLITS = ("train", "val")
-_HUGE_BLOCK = 8 << 20  # only one long document makes such a block, and only the encoder can share it out
+_HUGE_BLOCK = 8 << 20  # such a block is one long document, which the encoder splits among threads
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Settings:
         return block.take(self.members(split, first, len(block))) if self.validation else block
 
     def fitting(self, offsets: NDArray[np.int64], start: int, tokens: int) -> int:
-        """Up to which document, from `start` on, a shard has room if it holds so many ids.
+        """The end of the run of documents from `start` that fits a shard which has `tokens` ids already.
 
         A document that is longer than a whole shard gets one to itself.
         """
@@ -166,5 +166,5 @@ class Job:
         return [0 if file.remote else os.stat(file.path).st_mtime_ns for file in self._files]
 
     def touched_after(self, nanoseconds: int) -> bool:
-        """By the time of change, which a file that is moved or copied into place cannot bring along."""
+        """Whether an input changed after this time. Unlike mtime, ctime also shows `mv` and `cp -p`."""
         return any(os.stat(file.path).st_ctime_ns >= nanoseconds for file in self._files if not file.remote)

@@ -1,9 +1,18 @@
-"""Reads and encodes units on threads, and hands their blocks on in order, in bounded memory.
+"""Reads and encodes units on threads, and yields their blocks in input order, in bounded memory.
 
-One thread at a time reads a unit, but any number encode its blocks, so one compressed file still keeps
-several cores busy. A free thread takes the next block of the earliest unit that nobody is reading. If
-reading is what holds things up, as with many gzip files, threads thus get far ahead in later units: what
-they make beyond the memory budget waits in temporary files.
+A unit is read by one thread at a time, but any thread may encode its blocks, so one compressed file still
+keeps several cores busy. A free thread takes the next block of the earliest unit that nobody is reading.
+When decompression is the bottleneck, threads therefore run ahead in later files, and their results beyond
+the memory budget spill to temporary files.
+
+A plain executor, fed by one reading thread, cannot decompress files in parallel. Whole jobs on two cores,
+in seconds, as medians of three:
+
+                               this pool   executor
+    116 MB of JSON Lines         0.67        0.79
+    the same in 1 gzip file      1.61        1.57
+    the same in 8 gzip files     1.28        1.67
+    English text in 2 xz files   1.15        1.91
 """
 
 from __future__ import annotations
@@ -30,7 +39,7 @@ BUDGET_PER_THREAD = 16 << 20
 
 
 class JobProgress(NamedTuple):
-    """How far the work has come with a block. It can go on from there."""
+    """The position in the input just after a block, from which a job can resume."""
 
     unit: int = 0
     blocks: int = 0  # of that unit
@@ -54,7 +63,7 @@ class _Watched(File):
 
 
 def _read(unit: Unit, start: JobProgress) -> Iterator[tuple[JobProgress, Block]]:
-    """A unit's blocks from a place in it on, and an empty one at its end. `start.bytes` precede the unit."""
+    """A unit's blocks from `start` on, then an empty one. `start.bytes` is the input before the unit."""
     reader, done = copy.copy(unit.reader), 0
     reader.file = file = _Watched(reader.file.path, reader.file.size)
     blocks = islice(unit._replace(reader=reader).blocks(), start.blocks, None)
@@ -81,12 +90,12 @@ class _Spilled(NamedTuple):
 
 
 class _OpenUnit:
-    """A unit under way."""
+    """A unit that is being read, and its results that the consumer has not taken yet."""
 
     def __init__(self, source: Iterator[tuple[JobProgress, Block]]) -> None:
         self.source = source
         self.busy = self.ended = False
-        self.taken = self.given = 0  # blocks, by the threads and to the consumer
+        self.taken = self.given = 0  # blocks taken by the threads, and given to the consumer
         self.results: dict[int, tuple[JobProgress, Block | _Spilled] | BaseException] = {}
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
@@ -136,7 +145,7 @@ class _Pool:
         return head.given in head.results or (head.ended and head.given == head.taken)
 
     def _choose(self) -> _OpenUnit | None:
-        if self._held > self._budget and self._ready():  # it is the consumer that holds things up
+        if self._held > self._budget and self._ready():  # the consumer is the bottleneck
             return None
         for unit in self._units:
             if not (unit.busy or unit.ended):
@@ -164,7 +173,7 @@ class _Pool:
             try:
                 self._step(unit, number)
             except BaseException as error:
-                # It is raised in its turn, so the first fault in the input is the one reported.
+                # The consumer raises it in input order, so the first bad record is the one reported.
                 with self._changed:
                     unit.results[number], unit.taken = error, max(unit.taken, number + 1)
                     unit.ended = self._exhausted = True
@@ -223,8 +232,8 @@ def encoded(
     threads: int,
     folder: str,
 ) -> Iterator[Iterator[tuple[JobProgress, Block]]]:
-    """The encoded blocks of the units, from a place on. Temporary files go to `folder`."""
-    # glibc gives freed blocks back to the system, to fault them in again, until it has freed a larger one.
+    """The encoded blocks of the units, from `start` on. Temporary files go to `folder`."""
+    # Freeing one large buffer raises glibc's mmap threshold, so that blocks reuse memory without page faults.
     np.empty(16 << 20, np.uint8)
     pool = _Pool(_sources(units, start), encode, threads, folder)
     workers = []
@@ -236,5 +245,5 @@ def encoded(
         yield pool.results()
     finally:
         pool.stop()
-        for worker in workers:  # one that is deep in a huge document must not hold up Ctrl-C
+        for worker in workers:  # with a timeout, so that a huge document does not delay Ctrl-C
             worker.join(0.5 / len(workers))

@@ -1,4 +1,4 @@
-"""A job on several machines, in tasks that need no other and may be done twice.
+"""The tasks of a distributed job. They are independent, and safe to run twice.
 
 A part holds the ids of a run of units. When all are there, their indexes tell which documents each shard
 takes, and a shard is a copy out of some parts.
@@ -20,10 +20,11 @@ from fastbpe._documents.reader import Options, Unit
 from fastbpe._shards.manifest import Record
 from fastbpe._shards.reader import EndsReader
 from fastbpe._shards.shard_formats import ShardFormat
-from fastbpe._shards.writer import ShardWriter, sync
+from fastbpe._shards.writer import ShardWriter
 from fastbpe._tokenizing.folder import load, store, temporary
 from fastbpe._tokenizing.job import BlockEncoder, Settings
 from fastbpe._tokenizing.ordered import JobProgress, encoded
+from fastbpe._util.atomic import sync
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -62,7 +63,7 @@ def skipped(folder: str, count: int) -> int:
 
 
 def sweep(folder: str, parts: Iterable[int]) -> None:
-    """Removes what dead runs left of these parts."""
+    """Removes the temporary files that killed runs left of these parts."""
     names = set(map(_name, parts))
     for entry in os.listdir(folder):
         if entry.endswith(".tmp") and entry.partition(".")[0] in names:
@@ -72,7 +73,7 @@ def sweep(folder: str, parts: Iterable[int]) -> None:
 def _write(
     folder: str, name: str, shard_format: ShardFormat, dtype: str, vocabulary: str, blocks: Iterable[Block]
 ) -> tuple[Record, int]:
-    """Writes apart from any other attempt, whose bytes would be the same. Also counts the skipped records."""
+    """Writes in a folder of its own, as another attempt may be running. Also counts skipped records."""
     os.mkdir(private := temporary(os.path.join(folder, name)))
     try:
         writer, passed = ShardWriter(shard_format, dtype, os.path.join(private, name)), 0

@@ -1,4 +1,4 @@
-"""Runs the tasks of parts.py on Ray, which places them and tries them again when a worker dies."""
+"""Runs the tasks of parts.py on Ray, which schedules them and retries them when a worker dies."""
 
 from __future__ import annotations
 
@@ -73,12 +73,10 @@ def _check_shared(folder: str) -> None:
 def _part(
     folder: str, part: int, units: list[Unit], settings: Settings, key: str, boxed: list[Any], threads: int
 ) -> None:
-    import ray
-
     _check_shared(folder)
     if key not in _encodings:
         _encodings.clear()
-        _encodings[key] = ray.get(boxed[0])
+        _encodings[key] = require("ray", "ray", "running on Ray").get(boxed[0])
     parts.write_parts(folder, {part: units}, BlockEncoder(_encodings[key], settings), settings.dtype, threads)
 
 
@@ -94,7 +92,7 @@ def _results(ray: Any, task: Any, cpus: int, calls: list[tuple[Any, ...]]) -> It
     submitted = 0
     try:
         while running or submitted < len(calls):
-            # Each wait goes over all that are running, so they are kept to a few for every core.
+            # ray.wait scans every pending task, so only a few for each core are submitted at a time.
             room = 256 + 4 * int(ray.cluster_resources().get("CPU", 0)) - len(running)
             for call in calls[submitted : submitted + max(room, 0)]:
                 running[remote.remote(*call)] = submitted

@@ -9,10 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from fastbpe._documents.block import Block
-from fastbpe._shards.writer import ShardWriter, sync
+from fastbpe._shards.writer import ShardWriter
 from fastbpe._tokenizing.folder import Folder, load, store
 from fastbpe._tokenizing.job import Job
 from fastbpe._tokenizing.ordered import JobProgress, encoded
+from fastbpe._util.atomic import sync
 
 SAVE_BYTES = 32 << 20  # of ids between two saves, if the disk keeps up
 SAVE_SECONDS = 5.0
@@ -54,7 +55,7 @@ class _Split:
 def _commit(
     folder: Folder, state: dict[str, Any], full: list[ShardWriter], growing: list[ShardWriter]
 ) -> None:
-    """A shard is published only after the state that is past it: resuming cuts the others back."""
+    """Saves a checkpoint, then publishes the full shards. A resume truncates any later ones."""
     records = [writer.finish(folder.vocabulary) for writer in full]
     for writer in growing:
         writer.flush()
@@ -67,7 +68,7 @@ def _commit(
 
 
 def recover(folder: Folder) -> dict[str, Any]:
-    """The saved state. Publishes the shards that it is past, and forgets those that it is not."""
+    """Loads the checkpoint. Publishes the shards that were full by then, and forgets later ones."""
     state = load(folder.progress) or {"place": JobProgress(), "documents": 0, "skipped": 0, "splits": {}}
     for name, record in folder.records().items():
         split, _, number = name.partition("_")
@@ -119,7 +120,7 @@ def run(job: Job, folder: Folder, bar: Callable[[str, int, int], Any]) -> int:
                 split.end_shard()
             save().result()
     finally:
-        saver.shutdown()  # the lock must outlast it
+        saver.shutdown()  # a save must end before the folder's lock is released
         for split in splits.values():
             if split.writer is not None:
                 split.writer.close()

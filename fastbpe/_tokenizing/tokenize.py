@@ -16,8 +16,10 @@ from fastbpe._encoding.internals import Specials
 from fastbpe._shards.manifest import Manifest
 from fastbpe._shards.shard_formats import SHARD_FORMATS
 from fastbpe._tokenizing import single_process
+from fastbpe._tokenizing.distributed import DistributedRun
 from fastbpe._tokenizing.folder import Folder
 from fastbpe._tokenizing.job import Job, Settings
+from fastbpe._tokenizing.ray_tasks import connected
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
 from fastbpe._util.errors import SAME_SOURCE
 from fastbpe._util.progress import byte_bar
@@ -51,15 +53,24 @@ def tokenize(
     Returns the manifest; or None to a rank that leaves the end of the job to another.
 
     Args:
+        enc: The vocabulary to encode with.
         paths: What Corpus takes, with `field`, `input_format`, `separator` and `on_error`; or a Corpus.
+        output: The folder for the shards and their manifest.
+        format: Which trainer's files to write.
         shard_size: The most ids in a shard. The default is the format's.
         validation: The fraction of the documents that goes to validation shards.
         bos: An id or a special token to put before each document.
         eos: The delimiter, by default the vocabulary's own.
+        allowed_special, add_special_tokens: As for `Encoding.encode_flat`.
         num_threads: By default, one for each core. On a Ray cluster it is for each task, and 1 by default.
         ray: The address of a Ray cluster to run on, or "local" to start one.
-        rank, world_size: This process's place among those that share the job. The last to finish ends it.
+        rank, world_size: For processes that share the job. The last to finish writes the shards.
         progress: Show a bar on standard error.
+
+    Example:
+        enc = fastbpe.load("gpt2")
+        manifest = fastbpe.tokenize(enc, "data/*.jsonl.zst", "shards", validation=0.001)
+        print(manifest["documents"], manifest["tokens"])
     """
     check_encoding(enc, "enc")
     check_choice("format", format, tuple(SHARD_FORMATS))
@@ -142,9 +153,6 @@ def _run_whole_job(
         try:
             if ray is None and not os.path.isdir(folder.parts):
                 return folder.finish(single_process.run(job, folder, bar))
-            from fastbpe._tokenizing.distributed import DistributedRun
-            from fastbpe._tokenizing.ray_tasks import connected
-
             cluster = stack.enter_context(connected(ray, job.threads)) if ray else None
             run = DistributedRun(job, folder, bar, cluster, task_cpus)
             run.encode()
@@ -155,13 +163,12 @@ def _run_whole_job(
 
 
 def _run_as_rank(job: Job, folder: Folder, bar: Callable[..., Any], rank: int, size: int) -> Manifest | None:
-    """Ranks need not run at the same time, so none waits for another's parts.
+    """Encodes this rank's parts, and writes the shards if no other part is missing.
 
-    Each looks for missing parts only after it has let go of the lock. So if one finds none but cannot have
-    the lock alone, the holder has yet to look, and will find none either.
+    Ranks need not run at the same time, so none waits for another. Each checks for missing parts only after
+    releasing its shared lock. If a rank finds none missing but cannot get the exclusive lock, then the holder
+    has yet to check, and will finish the job itself.
     """
-    from fastbpe._tokenizing.distributed import DistributedRun
-
     run = DistributedRun(job, folder, bar)
     try:
         with folder.locked(exclusive=False):

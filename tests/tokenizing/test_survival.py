@@ -47,8 +47,7 @@ def sabotage(patch, step, accident):
         return call
 
     write_all = writer.write_all
-    for module in (writer, folder):
-        patch.setattr(module, "write_all", risky(write_all))
+    patch.setattr(writer, "write_all", risky(write_all))
     for name in ("mkdir", "link", "rename", "replace", "unlink", "rmdir", "fsync"):
         patch.setattr(os, name, risky(getattr(os, name)))
 
