@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from fastbpe._shards.manifest import Record
     from fastbpe._tokenizing.folder import Folder
 
+_CLUSTER_VARIABLE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # Linux obeys it too
 # A Ray of our own listens on loopback only and reports to nobody, unless the user says otherwise.
-_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", _CLUSTER_VARIABLE: "0"}
 _RETRIES = 5
 _encodings: dict[str, Any] = {}  # in a worker: the last one used, whose cache is warm
 
@@ -38,7 +39,8 @@ def connected(address: str, cpus: int) -> Iterator[Any]:
                 else:
                     ray.init(address, logging_level="error")
             except Exception as error:  # Ray raises bare ones
-                raise ConnectionError(f"cannot reach Ray at {address!r}: {error}") from error
+                action = "start a local Ray" if address == "local" else f"reach Ray at {address!r}"
+                raise ConnectionError(f"cannot {action}: {error}") from error
         yield ray
     finally:
         if ours:
@@ -48,11 +50,21 @@ def connected(address: str, cpus: int) -> Iterator[Any]:
 
 
 def _start(ray: Any, cpus: int) -> None:
-    # Even with the dashboard and usage statistics off, Ray starts the dashboard's server, and that asks
-    # the clouds' metadata services where it is. Tasks do not need it, and no option leaves it out.
-    node = ray._private.node.Node
-    server = getattr(node, "start_api_server", None)
+    """Starts a Ray that talks only to this machine. No public option does that, so two internals are set.
+
+    - Even with the dashboard off, Ray starts its server, which queries the clouds' metadata addresses.
+    - Ray reads the variable that keeps it on loopback when it is imported, which may have happened already.
+    """
+    try:
+        node, constants = ray._private.node.Node, ray._private.ray_constants
+        original = node.start_api_server, constants.ENABLE_RAY_CLUSTER
+    except AttributeError as error:
+        raise RuntimeError(
+            f"fastbpe cannot keep Ray {ray.__version__} to this machine ({error}): "
+            "start a cluster yourself, and give its address"
+        ) from None
     node.start_api_server = lambda *arguments, **options: None
+    constants.ENABLE_RAY_CLUSTER = os.environ[_CLUSTER_VARIABLE].lower() in ("1", "true")
     try:
         ray.init(
             "local",
@@ -62,7 +74,7 @@ def _start(ray: Any, cpus: int) -> None:
             logging_level="error",
         )
     finally:
-        node.start_api_server = server
+        node.start_api_server, constants.ENABLE_RAY_CLUSTER = original
 
 
 def _check_shared(folder: str) -> None:

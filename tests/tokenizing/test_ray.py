@@ -6,10 +6,13 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import fastbpe
+from fastbpe._shards import writer
+from fastbpe._tokenizing import ray_tasks
 from tests.support import encodings, vocabularies
 from tests.support.shards import content, documents, expected, tokenize, write_lines
 from tests.support.wheels import CACHE
@@ -40,6 +43,25 @@ def test_the_command_starts_a_local_ray(text, out, tmp_path):
     assert content(out) == content(tmp_path / "here")
 
 
+@pytest.mark.parametrize("gone", ["start_api_server", "ENABLE_RAY_CLUSTER"])
+def test_a_ray_that_cannot_be_kept_local_is_not_started(text, out, monkeypatch, gone):
+    """Against a stand-in, so that nothing starts even if the check breaks."""
+    node, constants = SimpleNamespace(start_api_server=None), SimpleNamespace(ENABLE_RAY_CLUSTER=True)
+    delattr(node if hasattr(node, gone) else constants, gone)
+    started = []
+    ray = SimpleNamespace(
+        __version__="9.0",
+        _private=SimpleNamespace(node=SimpleNamespace(Node=node), ray_constants=constants),
+        is_initialized=lambda: False,
+        init=lambda *arguments, **options: started.append(arguments),
+        shutdown=lambda: None,
+    )
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    with pytest.raises(ConnectionError, match=f"cannot keep Ray 9.0 to this machine.*{gone}"):
+        tokenize(text, out, ray="local")
+    assert (started, content(out)) == ([], {})
+
+
 def test_killed_workers_an_address_errors_and_ray_data(text, tmp_path):
     tokenize(text, tmp_path / "here", **OPTIONS)
     run("-c", f"from tests.tokenizing.test_ray import on_a_cluster; on_a_cluster({str(tmp_path)!r})")
@@ -51,8 +73,6 @@ def dying(task, folder, victim):
     """The task; but the first worker to have begun a certain file is killed there and then."""
 
     def call(*arguments):
-        from fastbpe._shards import writer
-
         def write_and_die(file, data):
             write(file, data)
             if victim in file.name and not (mark := folder / f"died-{victim}").exists():
@@ -68,11 +88,12 @@ def dying(task, folder, victim):
 
 
 def on_a_cluster(folder):
-    from fastbpe._tokenizing import ray_tasks
+    import ray  # before fastbpe has set Ray's environment
 
+    assert ray._private.ray_constants.ENABLE_RAY_CLUSTER == (sys.platform == "linux")
     folder = Path(folder)
     text = folder / "in" / "text.jsonl"
-    with ray_tasks.connected("local", 2) as ray:
+    with ray_tasks.connected("local", 2):
         assert ray.util.get_node_ip_address() == "127.0.0.1"
         assert "dashboard" not in ray._private.worker._global_node.all_processes
 
