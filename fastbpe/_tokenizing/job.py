@@ -12,9 +12,9 @@ import numpy as np
 from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._corpus.sharding import describe
 from fastbpe._documents.block import Block, scattered
-from fastbpe._documents.records import gather
 from fastbpe._encoding import encoding_internals
 from fastbpe._encoding.internals import framed
+from fastbpe._shards.delimiters import delimit
 from fastbpe._shards.shard_formats import SHARD_FORMATS, ShardFormat
 from fastbpe._shards.writer import ShardWriter
 
@@ -107,18 +107,9 @@ class BlockEncoder:
         """Documents from other shards lose the delimiters that they have, and get ours."""
         if (largest := int(block.data.max(initial=0))) > self._encoding.max_token_value:
             raise ValueError(f"the input shards hold the id {largest}, which {self._encoding.name} has not")
-        data = np.append(block.data.astype(self._dtype), np.zeros(1, self._dtype))  # every start is an index
-        starts, stops = block.offsets[:-1].copy(), block.offsets[1:].copy()
-        for token in dict.fromkeys((self._eos, *self._before)):
-            starts += (starts < stops) & (data[starts] == token)
-        for token in dict.fromkeys((self._eos, *self._after[::-1])):
-            stops -= (starts < stops) & (data[stops - 1] == token)
-        ids, offsets = gather(data, starts, stops, len(self._before), len(self._after))
-        for index, token in enumerate(self._before):
-            ids[offsets[:-1] + index] = token
-        for index, token in enumerate(self._after, -len(self._after)):
-            ids[offsets[1:] + index] = token
-        return ids, offsets
+        stored = (self._eos, *self._before), (*self._after, self._eos)
+        ids = block.data.astype(self._dtype, copy=False)
+        return delimit(ids, block.offsets, (self._before, self._after), [stored])
 
 
 class Job:
