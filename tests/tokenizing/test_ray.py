@@ -90,7 +90,7 @@ def dying(task, folder, victim):
 def on_a_cluster(folder):
     import ray  # before fastbpe has set Ray's environment
 
-    assert ray._private.ray_constants.ENABLE_RAY_CLUSTER == (sys.platform == "linux")
+    assert (sys.platform == "linux") == ray._private.ray_constants.ENABLE_RAY_CLUSTER
     folder = Path(folder)
     text = folder / "in" / "text.jsonl"
     with ray_tasks.connected("local", 2):
