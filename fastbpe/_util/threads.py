@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 import os
-import sys
 from collections.abc import Iterator
+
+from fastbpe._util.ranks import loader_worker
 
 
 def default_threads() -> int:
     """The CPUs that this process may use; 1 in a data loader's worker, whose siblings use the others."""
-    loading = sys.modules.get("torch.utils.data")
-    if loading is not None and loading.get_worker_info() is not None:
+    if loader_worker() is not None:
         return 1
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min([cpus, *_quotas("/proc/self/cgroup", "/sys/fs/cgroup")]))
 
 
 def _quotas(membership: str, root: str) -> Iterator[int]:
-    """The CPU quotas of our control group and of those above it, rounded up, in either version's files."""
+    """The CPU quotas of this process's cgroup (v1 or v2) and of its ancestors, rounded up."""
     for line in _read(membership).splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
