@@ -11,12 +11,12 @@ from typing import Any, Literal
 
 from fastbpe._corpus.internals import CorpusInternals
 from fastbpe._corpus.listing import FORMATS, readers_for, readers_of
-from fastbpe._corpus.sharding import group_ranks
 from fastbpe._documents.block import Block
 from fastbpe._documents.files import File
 from fastbpe._documents.reader import Options
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
 from fastbpe._util.pickles import added_attributes, check_format
+from fastbpe._util.ranks import group_ranks
 
 Path = str | os.PathLike[str]
 _FORMAT = 1

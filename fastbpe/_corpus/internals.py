@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from fastbpe._corpus.ordering import BlockStream, Cursor, ShareReader, epochs, mix
-from fastbpe._corpus.sharding import UnitTable, WorkerInfo, describe, group_ranks, units_of
+from fastbpe._corpus.sharding import UnitTable, WorkerInfo, describe, units_of
 from fastbpe._documents.reader import Options, Reader, Unit
 from fastbpe._util.lazy import cached_property
 
@@ -50,7 +50,7 @@ class CorpusInternals:
         return units_of(self.readers, unit_bytes, self.read_options(origins=origins))
 
     def worker_info(self) -> WorkerInfo:
-        return WorkerInfo.find(self.ranks or group_ranks() or self.inherited_ranks)
+        return WorkerInfo.find(self.ranks, self.inherited_ranks)
 
     @cached_property
     def _unit_tables(self) -> list[UnitTable]:

@@ -115,7 +115,7 @@ class ParquetReader(_ColumnReader):
         assert self._groups is not None
         # Every unit parses the footer again, which must stay a small part of its work.
         wanted = even_cuts(int(self._groups[-1]), -(-self.file.size // max(unit_bytes, 64 * footer_bytes)))
-        return np.unique(self._groups[np.searchsorted(self._groups, wanted)])
+        return np.array(sorted(set(self._groups[np.searchsorted(self._groups, wanted)].tolist())), np.int64)
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
         with self._open() as source:
