@@ -33,8 +33,8 @@ def fuzz(name, seconds, folder):
     with atheris.instrument_imports(include=["fastbpe"], enable_loader_override=False):
         target = importlib.import_module(f"tests.fuzz.{name}")
         seeds = target.seeds(folder)
-        for seed in seeds:
-            target.run(seed, folder)
+        for number, seed in enumerate(seeds):
+            assert target.run(seed, folder), f"seed {number} is sound, but was refused"
     corpus = Path("corpus", name)
     for made in (corpus, Path("found")):
         made.mkdir(parents=True, exist_ok=True)

@@ -89,3 +89,4 @@ def run(data, folder):
         assert encoding.count(text, limit=limit) == min(len(expected), limit + 1)
     elif route % 4 == 3:
         assert len(oracle(encoding.truncate(text, route))) <= route
+    return True  # every text has ids

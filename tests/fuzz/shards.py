@@ -73,5 +73,7 @@ def run(data, folder):
             check(path, data[1:] != sound, options)
     except (ValueError, FileNotFoundError) as error:
         assert data[1:] != sound and str(path.parent) in str(error), error
+        return False
     finally:
         path.write_bytes(sound)
+    return True

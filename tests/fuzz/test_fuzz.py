@@ -16,9 +16,10 @@ def test_a_target(name, tmp_path):
     target, rng = importlib.import_module(f"tests.fuzz.{name}"), random.Random(name)
     # The real vocabularies take seconds to load with their oracles, and have tests of their own.
     seeds = target.seeds(tmp_path, ()) if name == "encoder" else target.seeds(tmp_path)
+    assert [number for number, seed in enumerate(seeds) if not target.run(seed, tmp_path)] == [], "refused"
     for number in range(INPUTS[name]):
         data = seed = seeds[number % len(seeds)]
-        for _ in range(rng.randint(1, 3) if number >= len(seeds) else 0):
+        for _ in range(rng.randint(1, 3)):
             data = mutate(data, rng)
         target.run(seed[:1] + data[1:] if name == "encoder" else data, tmp_path)
 

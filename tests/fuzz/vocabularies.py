@@ -57,10 +57,11 @@ def run(data, folder):
             vocabulary = vocabulary._replace(pre_tokenizer=(Split.tiktoken(patterns.R50K),))
         encoding = from_vocabulary(vocabulary, cache_bytes=0)
     except fastbpe.VocabularyError:
-        return
+        return False
     options = {"allowed_special": "all", "add_special_tokens": True}
     ids = encoding.encode(TEXT, **options)
     assert ids == encoding.encode_flat([TEXT.encode()], **options).ids.tolist()
     assert ids == encoding.encode_with_offsets(TEXT, **options)[0]
     assert max(ids, default=0) < encoding.n_vocab
     encoding.decode(ids)
+    return True
