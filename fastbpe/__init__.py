@@ -24,7 +24,7 @@ _EXPORTS = {
     "get_encoding": "_loading.registry",
     "kernel": "_core.kernel",
     "list_encoding_names": "_loading.registry",
-    "load": "_loading",
+    "load": "_loading.load",
     "load_tiktoken_bpe": "_loading.registry",
     "train": "_training",
     "tokenize": "_tokenizing.tokenize",
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from fastbpe._core.kernel import kernel as kernel
     from fastbpe._corpus.corpus import Corpus as Corpus
     from fastbpe._encoding import Encoding as Encoding
-    from fastbpe._loading import load as load
+    from fastbpe._loading.load import load as load
     from fastbpe._loading.models import encoding_name_for_model as encoding_name_for_model
     from fastbpe._loading.registry import encoding_for_model as encoding_for_model
     from fastbpe._loading.registry import get_encoding as get_encoding

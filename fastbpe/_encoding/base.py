@@ -13,7 +13,8 @@ from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.model import MAX_ID, AddedToken, Model, TokenBytes
-from fastbpe._vocabulary.steps import Split, Vocabulary
+from fastbpe._vocabulary.steps import Split
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 DEFAULT_CACHE_BYTES = 128 << 20
 

@@ -10,16 +10,8 @@ from fastbpe._encoding.aligned import AlignedText
 from fastbpe._encoding.decoder import DecodeTable
 from fastbpe._encoding.normalizers import replace
 from fastbpe._vocabulary.alphabet import spell, unspell
-from fastbpe._vocabulary.steps import (
-    ByteFallback,
-    ByteLevel,
-    Decoder,
-    Fuse,
-    Metaspace,
-    Replace,
-    Strip,
-    Vocabulary,
-)
+from fastbpe._vocabulary.steps import ByteFallback, ByteLevel, Decoder, Fuse, Metaspace, Replace, Strip
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 _BYTE = re.compile(r"<0x([0-9a-fA-F]{2})>")
 

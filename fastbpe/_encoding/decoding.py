@@ -18,8 +18,8 @@ from fastbpe._vocabulary.steps import (
     Replace,
     Squeeze,
     Strip,
-    Vocabulary,
 )
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     import numpy as np

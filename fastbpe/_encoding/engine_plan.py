@@ -17,8 +17,8 @@ from fastbpe._vocabulary.steps import (
     PreTokenizer,
     Replace,
     Split,
-    Vocabulary,
 )
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
 class EnginePlan(NamedTuple):

@@ -11,7 +11,7 @@ from fastbpe._encoding.router import Router
 from fastbpe._encoding.selection import Selection
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary import stored
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 _KEPT_SELECTIONS = 128
 

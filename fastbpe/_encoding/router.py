@@ -18,7 +18,8 @@ from fastbpe._encoding.engine_plan import make_plan
 from fastbpe._encoding.selection import Selection
 from fastbpe._util.lazy import cached_property
 from fastbpe._util.text import as_str
-from fastbpe._vocabulary.steps import Normalize, Replace, Vocabulary
+from fastbpe._vocabulary.steps import Normalize, Replace
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

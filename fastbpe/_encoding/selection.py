@@ -8,7 +8,8 @@ from fastbpe._core.rules import RefusedToken, Rules
 from fastbpe._encoding.engine_plan import EnginePlan
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary.model import AddedToken
-from fastbpe._vocabulary.steps import Normalize, Vocabulary
+from fastbpe._vocabulary.steps import Normalize
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
 class Selection:

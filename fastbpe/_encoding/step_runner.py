@@ -26,7 +26,8 @@ from fastbpe._regex import compiled
 from fastbpe._util.lazy import cached_property
 from fastbpe._util.text import repaired
 from fastbpe._vocabulary.alphabet import unspell
-from fastbpe._vocabulary.steps import ByteLevel, Metaspace, PreTokenizer, Replace, Vocabulary
+from fastbpe._vocabulary.steps import ByteLevel, Metaspace, PreTokenizer, Replace
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -11,7 +11,7 @@ from fastbpe._formats.document import Document, parse
 from fastbpe._util import transcoding
 from fastbpe._util.atomic import remove_dead_drafts, write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 # Gives the content of the other half of a vocab.json and merges.txt, by role: "vocab" or "merges".
 Partner = Callable[[str], bytes | None]

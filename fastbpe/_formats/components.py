@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args
 
-from fastbpe._formats.document import checked, field
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary import steps
+from fastbpe._vocabulary.fields import checked, field
 
 T = TypeVar("T")
 Fields = dict[str, Any]

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbpe._formats.document import checked, field
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.alphabet import spell, unspell
+from fastbpe._vocabulary.fields import checked, field
 from fastbpe._vocabulary.model import MAX_PARTS, NO_PART, AddedToken, Model, TokenBytes
-from fastbpe._vocabulary.steps import Split, Vocabulary
+from fastbpe._vocabulary.steps import Split
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -7,7 +7,7 @@ import numpy as np
 from fastbpe._formats.rank_parser import parse_ranks
 from fastbpe._util.errors import VocabularyError
 from fastbpe._vocabulary.model import Model, TokenBytes
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
 def read(data: bytes, name: str) -> Vocabulary:

@@ -9,7 +9,8 @@ import numpy as np
 from fastbpe._formats.proto_parser import parse_fields, parse_piece
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
-from fastbpe._vocabulary.steps import Normalizer, Prepend, Replace, Squeeze, Vocabulary
+from fastbpe._vocabulary.steps import Normalizer, Prepend, Replace, Squeeze
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 T = TypeVar("T", int, bytes)
 Message = dict[int, int | bytes]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from fastbpe._formats.document import Document, field
+from fastbpe._formats.document import Document
 from fastbpe._formats.json_parser import parse_tekken_vocab
 from fastbpe._formats.ranks import require_every_byte
 from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary.fields import field
 from fastbpe._vocabulary.model import MAX_ID, AddedToken, Model
-from fastbpe._vocabulary.steps import Split, Vocabulary
+from fastbpe._vocabulary.steps import Split
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 # Files of these versions may leave out their special tokens.
 _EARLY_VERSIONS = ("v1", "v2", "v3", "v7")

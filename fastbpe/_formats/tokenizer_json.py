@@ -9,20 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastbpe._formats import components
-from fastbpe._formats.document import Document, field
+from fastbpe._formats.document import Document
 from fastbpe._formats.json_parser import parse_merges, parse_vocab
 from fastbpe._formats.ranks import missing_bytes
 from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._vocabulary.fields import field
 from fastbpe._vocabulary.model import AddedToken, Model
-from fastbpe._vocabulary.steps import (
-    ByteLevel,
-    Metaspace,
-    Normalize,
-    Normalizer,
-    PreTokenizer,
-    Replace,
-    Vocabulary,
-)
+from fastbpe._vocabulary.steps import ByteLevel, Metaspace, Normalize, Normalizer, PreTokenizer, Replace
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -14,7 +14,7 @@ from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary import patterns, steps
 from fastbpe._vocabulary.alphabet import ALPHABET, spell
 from fastbpe._vocabulary.model import AddedToken, Model
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 Fields = dict[str, Any]
 

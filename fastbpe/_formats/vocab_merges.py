@@ -8,7 +8,8 @@ from fastbpe._formats.json_parser import parse_merges, parse_vocab
 from fastbpe._formats.tokenizer_json import build_model
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.model import AddedToken
-from fastbpe._vocabulary.steps import ByteLevel, Vocabulary
+from fastbpe._vocabulary.steps import ByteLevel
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 # The files mark no token as special. These are the ones that RoBERTa's and GPT-2's tokenizers assume.
 _CUSTOMARY = (("<s>", "<pad>", "</s>", "<unk>", "<mask>"), ("<|endoftext|>",))

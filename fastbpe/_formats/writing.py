@@ -10,7 +10,8 @@ from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._vocabulary.model import AddedToken, Model
-from fastbpe._vocabulary.steps import ByteLevel, Split, Vocabulary
+from fastbpe._vocabulary.steps import ByteLevel, Split
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
 def _one_pattern(vocabulary: Vocabulary) -> bool:

@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from fastbpe._formats import as_utf8
-from fastbpe._formats.document import checked, field, loads
+from fastbpe._formats.document import loads
 from fastbpe._formats.files import read_file
 from fastbpe._formats.tokenizer_json import added_token
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary.fields import checked, field
 from fastbpe._vocabulary.model import MAX_ID, AddedToken
-from fastbpe._vocabulary.steps import ByteLevel, Normalize, Split, Vocabulary
+from fastbpe._vocabulary.steps import ByteLevel, Normalize, Split
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 Config = dict[str, Any]
 

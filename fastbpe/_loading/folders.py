@@ -11,7 +11,7 @@ from fastbpe import _formats
 from fastbpe._formats.files import read_file
 from fastbpe._loading import known
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 Find = Callable[[str], str | None]  # the path of a folder's file by name, if it has one
 

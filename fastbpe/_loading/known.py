@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
-from fastbpe._vocabulary.steps import Split, Vocabulary
+from fastbpe._vocabulary.steps import Split
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 END_OF_TEXT = "<|endoftext|>"
 

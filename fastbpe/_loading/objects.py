@@ -8,7 +8,7 @@ from fastbpe import _formats
 from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._loading import folders
 from fastbpe._util.errors import UnsupportedError
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
 def read(source: Any) -> Vocabulary:

@@ -19,7 +19,7 @@ from fastbpe._loading import download, hub, known, objects
 from fastbpe._loading.models import encoding_name_for_model
 from fastbpe._util.errors import VocabularyError
 from fastbpe._vocabulary.model import TokenBytes
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 HOST = "https://openaipublic.blob.core.windows.net"
 GPT2_ON_THE_HUB = "openai-community/gpt2"

@@ -21,7 +21,7 @@ from fastbpe._vocabulary.steps import Normalize, Normalizer, Prepend, Replace
 if TYPE_CHECKING:
     from fastbpe._encoding.router import Ids, Router
     from fastbpe._encoding.selection import Selection
-    from fastbpe._vocabulary.steps import Vocabulary
+    from fastbpe._vocabulary.vocabulary import Vocabulary
 
 _NEAREST, _FARTHEST = 16, 1024  # the characters from one cut to the next
 _NEVER_COMPOSE = ' \n\t,.!?:;()"，。、；：！？'  # no mark after one of these makes another character of it

@@ -19,7 +19,7 @@ from fastbpe._util.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from fastbpe._encoding.router import Router
-    from fastbpe._vocabulary.steps import Vocabulary
+    from fastbpe._vocabulary.vocabulary import Vocabulary
 
 Segments = Iterable[tuple[str, bool]]
 _EDGE = "\x01"  # ASCII, so that an alias never widens a str

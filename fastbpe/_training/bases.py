@@ -15,13 +15,14 @@ from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._encoding.engine_plan import lacks_bytes
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.native import as_array, make_model
-from fastbpe._loading import named_pattern
+from fastbpe._loading.load import named_pattern
 from fastbpe._training.counting import Words
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.alphabet import ALPHABET
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
-from fastbpe._vocabulary.steps import ByteLevel, PreTokenizer, Split, Vocabulary
+from fastbpe._vocabulary.steps import ByteLevel, PreTokenizer, Split
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 _COVERAGE = 0.9995  # SentencePiece's default share of the text that is spelt in characters
 

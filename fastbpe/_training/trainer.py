@@ -18,7 +18,7 @@ from fastbpe._util.checks import check_integer, thread_count
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._util.progress import step_bar
 from fastbpe._util.threads import default_threads
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 _MAX_WORDS = 4  # in a token, under SuperBPE's second pattern
 _FIRST_STAGE = 0.9  # the share of the merges that stay within words, unless the caller says

@@ -11,7 +11,7 @@ import numpy as np
 from fastbpe._util.pickles import check_format
 from fastbpe._vocabulary import steps
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
-from fastbpe._vocabulary.steps import Vocabulary
+from fastbpe._vocabulary.vocabulary import Vocabulary
 
 FORMAT = 1
 _STEPS = ("normalizer", "pre_tokenizer", "decoder")

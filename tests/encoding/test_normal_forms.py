@@ -7,7 +7,7 @@ import pytest
 from tokenizers import normalizers
 
 from fastbpe._core.texts import Texts
-from fastbpe._encoding.aligned import first_piece
+from fastbpe._encoding.aligned import aligned_text
 from fastbpe._encoding.normal_forms import normal_check
 from fastbpe._encoding.normalizers import normalize, normalize_text
 from fastbpe._vocabulary.steps import Normalize
@@ -40,7 +40,7 @@ def test_random_neighbours_at_every_place_in_a_block(form):
         text += padding * rng.choice((0, 40))
         expected = oracle.normalize_str(text)
         assert normalize_text([Normalize(form)], text) == expected, ascii(text)
-        assert normalize([Normalize(form)], first_piece(text, aligned=True)).text == expected, ascii(text)
+        assert normalize([Normalize(form)], aligned_text(text, aligned=True)).text == expected, ascii(text)
         failing = check.failing(Texts([text, text.encode()]))
         assert failing == [0, 1] or (failing == [] and text == expected), ascii(text)
 

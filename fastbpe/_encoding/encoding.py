@@ -1,0 +1,182 @@
+"""The Encoding class: tiktoken's methods, and ours on top of them."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from fastbpe._encoding.base import DEFAULT_CACHE_BYTES
+from fastbpe._encoding.flat import FlatIds
+from fastbpe._encoding.inputs import as_texts
+from fastbpe._encoding.internals import EncodingInternals, Specials, framed
+from fastbpe._encoding.tiktoken_api import TiktokenApi
+from fastbpe._util.checks import check_choice, check_integer, not_text, thread_count
+from fastbpe._util.lazy import cached_property
+from fastbpe._vocabulary.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from fastbpe._core.texts import Texts
+    from fastbpe._encoding.budget import Budget
+    from fastbpe._encoding.decoding import DecodeStream
+    from fastbpe._encoding.offsets import Locator
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    evictions: int
+    bytes: int
+
+
+CacheInfo.__module__ = "fastbpe._encoding"  # the name that pickles store
+
+
+class Encoding(TiktokenApi):
+    """A vocabulary, ready to turn text into ids and back. Safe across threads, fork and pickle.
+
+    In the methods that tiktoken lacks, special tokens in `allowed_special` (a set, or "all") become their
+    ids, and the others are plain text. `add_special_tokens` adds the vocabulary's template.
+    """
+
+    __module__ = "fastbpe"  # the name that pickles store
+
+    def encode_flat(
+        self,
+        texts: Iterable[str | bytes] | Texts,
+        *,
+        num_threads: int | None = None,
+        bos: int | str | None = None,
+        eos: int | str | None = None,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> FlatIds:
+        """The ids of many texts in one array: the fastest way to encode.
+
+        `texts` holds str or UTF-8 bytes, or is an Arrow array. `bos` and `eos`, ids or special tokens' text,
+        go around each document, unless the template has already put them there.
+        """
+        first = None if bos is None else self._internals.token_id(bos, "bos")
+        last = None if eos is None else self._internals.token_id(eos, "eos")
+        before, after = framed(self._internals.template(add_special_tokens), first, last)
+        selection, threads = self._internals.select(allowed_special), thread_count(num_threads)
+        return FlatIds(
+            *self._internals.router.encode_flat(as_texts(texts), selection, threads, before, after)
+        )
+
+    def count(
+        self,
+        text: str,
+        *,
+        limit: int | None = None,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> int:
+        """The number of ids in a text. With a limit, stops early and returns `limit + 1` once past it."""
+        if not isinstance(text, str):
+            raise not_text(text)
+        selection = self._internals.select(allowed_special)
+        extra = sum(map(len, self._internals.template(True))) if add_special_tokens else 0
+        if limit is None:
+            return self._internals.router.count(text, selection) + extra
+        limit = min(check_integer("limit", limit, 0), sys.maxsize - 1)
+        return (
+            limit + 1
+            if limit < extra
+            else self._internals.router.count(text, selection, limit - extra) + extra
+        )
+
+    def truncate(
+        self,
+        text: str,
+        max_tokens: int,
+        *,
+        side: Literal["left", "right"] = "right",
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> str:
+        """The text with that side cut off, between characters, so that it encodes to at most `max_tokens`."""
+        check_choice("side", side, ("left", "right"))
+        budget = self._budget(text, max_tokens, 0, allowed_special, add_special_tokens)
+        return text[: budget.head(0)[0]] if side == "right" else text[budget.tail() :]
+
+    def split(
+        self,
+        text: str,
+        max_tokens: int,
+        *,
+        overlap: int = 0,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> list[str]:
+        """Chunks that each encode to at most `max_tokens`, and repeat up to `overlap` tokens of the last.
+
+        With no overlap they join to the text. A character that needs more than `max_tokens` is a ValueError.
+        """
+        budget = self._budget(text, max_tokens, 1, allowed_special, add_special_tokens)
+        if check_integer("overlap", overlap, 0) >= budget.tokens:
+            raise ValueError(f"overlap must be less than a chunk's {budget.tokens} tokens, not {overlap}")
+        return list(budget.chunks(overlap))
+
+    def encode_with_offsets(
+        self, text: str, *, allowed_special: Specials = (), add_special_tokens: bool = False
+    ) -> tuple[list[int], NDArray[np.int64]]:
+        """The ids, and the start and end of each in `text`, as the vocabulary's own library has them."""
+        if not isinstance(text, str):
+            raise not_text(text)
+        template = self._internals.template(add_special_tokens)
+        return self._locator.report(text, self._internals.select(allowed_special), *template)
+
+    def decode_stream(self) -> DecodeStream:
+        """A decoder for ids that arrive one by one: `push(id)` gives the new text, `flush()` the rest."""
+        return self._internals.decoding.stream()
+
+    def cache_info(self) -> CacheInfo:
+        """The word cache's hits, misses and evictions so far, and its size in bytes."""
+        return CacheInfo(*self._internals.router.engine.cache_info())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a tokenizer.json, .tiktoken or .fastbpe file, by suffix. Refuses if the ids would change."""
+        from fastbpe._formats import save
+
+        save(self._internals.vocabulary, path)
+
+    @cached_property
+    def _locator(self) -> Locator:
+        from fastbpe._encoding.offsets import Locator
+
+        return Locator(self._internals.router.stages)
+
+    def _budget(self, text: str, max_tokens: int, least: int, allowed: Specials, template: bool) -> Budget:
+        from fastbpe._encoding.budget import Budget
+
+        if not isinstance(text, str):
+            raise not_text(text)
+        extra = sum(map(len, self._internals.template(template)))
+        tokens = min(check_integer("max_tokens", max_tokens, least + extra) - extra, sys.maxsize - 1)
+        return Budget(self._internals.router, self._locator, self._internals.select(allowed), text, tokens)
+
+
+def from_vocabulary(vocabulary: Vocabulary, cache_bytes: int = DEFAULT_CACHE_BYTES) -> Encoding:
+    encoding = Encoding.__new__(Encoding)
+    encoding._set_up(vocabulary, cache_bytes)
+    return encoding
+
+
+def encoding_internals(encoding: Encoding) -> EncodingInternals:
+    """The one way in which other packages reach past an Encoding's public methods."""
+    return encoding._internals
+
+
+def check_encoding(value: object, name: str | None = None) -> Encoding:
+    if not isinstance(value, Encoding):
+        kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix(
+            "builtins."
+        )  # tiktoken has one too
+        wanted = "expected" if name is None else f"{name} must be"
+        raise TypeError(f"{wanted} an Encoding, as fastbpe.load gives, not {kind}")
+    return value
