@@ -1,8 +1,8 @@
 """A model's merges in a form that any two models can be compared by.
 
-Whatever happens inside a stretch of a word, until a merge crosses its ends, also happens when that stretch
-is a word of its own. So a token is only ever made from one pair: the last merge of its own text. A model
-that lists just those pairs, in the same order, gives the same ids.
+The bytes that become a token merge in the same order inside any word as they do alone, since no merge
+crosses their ends before that token is made. So a token only ever comes from one pair: the last merge of its
+own text. A model that lists just those pairs, in the same order, gives the same ids.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ def _merge(parts: list[bytes], rank_of: Ranking) -> Merge | None:
 
 
 def _require_harmless_ties(merges: list[Merge]) -> None:
-    """Of tied merges the leftmost goes first, which a list of merges cannot say."""
+    """Of merges with equal ranks the leftmost goes first, which an ordered list of merges cannot express."""
     for _, group in groupby(merges, lambda merge: merge.rank):
         tied = [(left, right) for _, left, right in group]
         if len(tied) > 1 and not _are_runs_in_order(tied, merges):

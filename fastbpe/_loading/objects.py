@@ -1,4 +1,4 @@
-"""Live tokenizers of other libraries, known by their shape so that none has to be imported."""
+"""Live tokenizers of other libraries, recognised by their attributes so that none has to be imported."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Character classes at the oracles' Unicode version, whatever the running Python's is."""
+"""Character classes at the Unicode version of tiktoken and tokenizers, whatever the running Python's is."""
 
 from __future__ import annotations
 

@@ -33,7 +33,7 @@ DEEPSEEK = (
     rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{_SPACES}",
 )
 
-# SuperBPE's second stage. The stretches between its matches are words too, so tiktoken needs them spelt out.
+# SuperBPE's second stage. The text between its matches is kept, so tiktoken needs a pattern that matches it.
 SUPERBPE = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"
 SUPERBPE_WHOLE = rf"{SUPERBPE}|(?:(?!\p{{N}}| ?[^\s\p{{L}}\p{{N}}]{{2}}| (?!\S))[\s\S])+"
 
@@ -64,7 +64,7 @@ _IN_TIKTOKEN = {R50K: "gpt2", CL100K: "cl100k"}
 
 
 def _escaped(regex: str) -> str:
-    """Files spell a line break in a class either way."""
+    """Files write a line break in a character class either as itself or as an escape."""
     return regex.replace("[^\r\n", r"[^\r\n").replace("[\r\n", r"[\r\n")
 
 
