@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 
 class AlignedText(NamedTuple):
+    """A whole text or one section of it: an added token, or a part between added tokens."""
+
     text: str
-    # Per character, the start and end of its source in the caller's text. None where nobody asked.
+    # Per character, the start and end of its source in the caller's text. None if no offsets are needed.
     spans: Spans | None = None
     # The lengths of the words that make up the text. None: it is one word.
     lengths: list[int] | None = None
@@ -43,9 +45,9 @@ def cut_up(text: str, lengths: list[int]) -> list[str]:
     return [text[end : (end := end + length)] for length in lengths]
 
 
-def edited(piece: AlignedText, edits: Iterable[Edit]) -> AlignedText:
+def edited(section: AlignedText, edits: Iterable[Edit]) -> AlignedText:
     """Applies edits that are in order and do not overlap. Index -1 is the empty span before the text."""
-    text, spans = piece.text, piece.spans
+    text, spans = section.text, section.spans
     parts: list[str] = []
     sources: list[int] = []
     done = 0
@@ -56,7 +58,7 @@ def edited(piece: AlignedText, edits: Iterable[Edit]) -> AlignedText:
             sources += origins
         done = end
     if not parts:
-        return piece
+        return section
     if spans is not None:
         sources += range(done, len(text))
         spans = np.concatenate([spans, spans[:1, [0, 0]]])[np.array(sources, np.int64)]
@@ -64,7 +66,7 @@ def edited(piece: AlignedText, edits: Iterable[Edit]) -> AlignedText:
 
 
 def aligned_text(text: str, aligned: bool) -> AlignedText:
-    """The caller's text without surrogates."""
+    """The caller's text without surrogates, and with spans if `aligned`."""
     clean = repaired(text)
     if not aligned:
         return AlignedText(clean)

@@ -1,4 +1,4 @@
-"""What an Encoding is: its construction, attributes and pickling, and the checks on its arguments."""
+"""The base of Encoding: its construction, its attributes and its pickling."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fastbpe._encoding.selection import Selection
 from fastbpe._util.checks import check_integer
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._util.lazy import cached_property
-from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary import patterns, stored
 from fastbpe._vocabulary.model import MAX_ID, AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Split
 from fastbpe._vocabulary.vocabulary import Vocabulary
@@ -46,31 +46,27 @@ class Base:
         self.max_token_value = _largest_id(vocabulary)
         self.bos_id = vocabulary.bos_id
         self.eos_id = vocabulary.eos_id
-        self._internals = internals = EncodingInternals(
-            vocabulary, check_integer("cache_bytes", cache_bytes, 0)
-        )
+        cache_bytes = check_integer("cache_bytes", cache_bytes, 0)
+        self._internals = internals = EncodingInternals(vocabulary, cache_bytes)
         self._special_tokens = internals.special_tokens  # tiktoken's name, which other libraries read
         router = internals.router
-        # Short calls skip the router where it has nothing to do: `_encode_list` takes a `_handle`.
+        # Short calls go straight to the engine if the router has nothing to do. The second argument is then
+        # the engine's Rules, and otherwise a Selection: `_handle` gives whichever is needed.
         self._encode_list: Callable[[str, Any], list[int]] = (
             router.engine.encode_list if router.direct else router.encode_list
         )
-        self._plain_handle = self._handle(self._internals.plain)
+        self._plain_handle = self._handle(internals.plain)
         self._strict_handle: object = None
 
     def __repr__(self) -> str:
         return f"<Encoding {self.name!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        from fastbpe._vocabulary.stored import to_state
-
         current = self._internals.vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id)
-        return {**to_state(current), "cache_bytes": self._internals.cache_bytes}
+        return {**stored.store(current), "cache_bytes": self._internals.cache_bytes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from fastbpe._vocabulary.stored import from_state
-
-        self._set_up(from_state(state), state["cache_bytes"])
+        self._set_up(stored.restore(state), state["cache_bytes"])
 
     @property
     def path(self) -> Literal["fast", "general"]:
@@ -105,7 +101,7 @@ class Base:
 
     @property
     def _pat_str(self) -> str:
-        splits = [step for step in self._internals.vocabulary.pre_tokenizer if isinstance(step, Split)]
+        splits = self._internals.vocabulary.splits
         scanner = self._internals.router.plan.scanner
         if len(splits) == 1:
             pattern, dialect = splits[0].pattern, splits[0].dialect

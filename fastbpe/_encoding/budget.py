@@ -1,7 +1,7 @@
 """Cuts a text to a number of tokens.
 
-The ids of a part are not a part of the ids, so token boundaries only propose cuts: each is checked by
-counting what it leaves. Only a window near the cut is encoded, however long the text is.
+Part of a text may encode differently alone than within the whole. So token boundaries only propose cuts, and
+each is checked by counting the tokens that remain. Only a window near the cut is encoded.
 """
 
 from __future__ import annotations
@@ -17,16 +17,18 @@ if TYPE_CHECKING:
     from fastbpe._encoding.router import Router
     from fastbpe._encoding.selection import Selection
 
-_MARGIN = 8  # tokens beyond the budget that a window must hold, since those at its edge are not the text's
+_MARGIN = 8  # extra tokens in a window, since those at its edge may differ from the whole text's
 _PART_OF_TOKEN = 256  # bounds the search inside one token, which may have swallowed any amount of space
 
 
 class Budget:
+    """Finds the parts of one text that encode to at most `tokens` ids."""
+
     def __init__(
-        self, pipeline: Router, locator: Locator, selection: Selection, text: str, tokens: int
+        self, router: Router, locator: Locator, selection: Selection, text: str, tokens: int
     ) -> None:
         self.tokens = tokens
-        self._router = pipeline
+        self._router = router
         self._locator = locator
         self._selection = selection
         self._text = text
@@ -89,7 +91,7 @@ class Budget:
             edge -= _splits_pair(text, edge)
             window = text[edge:] if from_end else text[start:edge]
             count = self._router.count(window, self._selection)
-            # The next window, here or for the next chunk, aims a little past enough.
+            # The next window, here or for the next chunk, aims at a quarter more tokens than it needs.
             self._width = min(4 * self._width, self._width * (enough + enough // 4) // max(count, 1) + 2)
             if count >= enough:
                 return window, False
@@ -97,7 +99,7 @@ class Budget:
 
 
 def _cuts_before(spans: Spans) -> Spans:
-    """For each token, the first place that leaves all the tokens before it behind."""
+    """For each token, the first index at which a cut leaves out all the tokens before it."""
     cuts = spans[:, 0].copy()
     cuts[1:] = np.maximum(cuts[1:], spans[:-1, 1])
     return cuts

@@ -7,18 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from fastbpe._encoding.decoder import DecodeTable
+from fastbpe._encoding.decoder_steps import decode_by_steps
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._util.text import CONTINUATIONS, inside_character
-from fastbpe._vocabulary.steps import (
-    ByteFallback,
-    ByteLevel,
-    Fuse,
-    Metaspace,
-    Prepend,
-    Replace,
-    Squeeze,
-    Strip,
-)
+from fastbpe._vocabulary.steps import ByteFallback, Decoder, Fuse, Replace, StripDecoder
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -39,44 +31,36 @@ codecs.register_error(_PER_BYTE, _replace_each_byte)
 
 
 class Decoding:
+    """Decodes by joining each id's bytes if the vocabulary is `tabular`, and by running its steps if not."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         model = vocabulary.model
         self.table = DecodeTable(model.tokens.data, model.tokens.offsets, _overrides(vocabulary))
         self.knows = self.table.knows
         self.tabular = _is_tabular(vocabulary)
-        self._fallback = frozenset(model.byte_fallback or ())
-        # How many spaces the text loses at its start; and whether its first token loses all of its own.
-        self._strips = sum(step.start for step in vocabulary.decoder if isinstance(step, Strip))
-        self._bares_first = any(
-            isinstance(step, Metaspace) and step.prepend_scheme != "never" for step in vocabulary.decoder
-        )
-        self._sentencepiece = vocabulary.family == "sentencepiece"
-        self._literal = self._fallback.union(token.id for token in vocabulary.added if token.special)
-        self._squeezes = self._sentencepiece and any(isinstance(s, Squeeze) for s in vocabulary.normalizer)
-        if self._sentencepiece and any(isinstance(s, (Prepend, Squeeze)) for s in vocabulary.normalizer):
-            self._strips = 1
-        self._trims = self._strips > 0 or self._bares_first
-        self._joins = self.tabular and not self._trims
+        self._has_fallback = bool(model.byte_fallback)
+        self._prefix = _PrefixRule(vocabulary)
+        self._only_joins = self.tabular and not self._prefix.applies
 
     def to_bytes(self, ids: TokenIds) -> bytes:
         data = self.table.join(ids)
         if not self.tabular:
             return self._by_steps(ids).encode()
-        if not self._trims:
+        if not self._prefix.applies:
             return data
-        head, length, lead = [], 0, _Lead(self)
+        head, length, trimmer = [], 0, _PrefixTrimmer(self._prefix)
         for token_id in ids:
             token = self.table.token(token_id)
-            head.append(lead.trim(token_id, token))
+            head.append(trimmer.trim(token_id, token))
             length += len(token)
-            if lead.done:
+            if trimmer.done:
                 break
         return b"".join([*head, memoryview(data)[length:]])
 
     def to_text(self, ids: TokenIds, errors: str) -> str:
-        data = self.table.join(ids) if self._joins else self.to_bytes(ids)
-        if errors != "replace" or not self._fallback:
+        data = self.table.join(ids) if self._only_joins else self.to_bytes(ids)
+        if errors != "replace" or not self._has_fallback:
             return data.decode("utf-8", errors)
         try:
             return data.decode()
@@ -94,65 +78,82 @@ class Decoding:
 
     def stream(self) -> DecodeStream:
         self._need_table("decode_stream")
-        return DecodeStream(self.table, _Lead(self), _PER_BYTE if self._fallback else "replace")
+        return DecodeStream(
+            self.table, _PrefixTrimmer(self._prefix), _PER_BYTE if self._has_fallback else "replace"
+        )
 
     def _trimmed(self, ids: Iterable[int]) -> Iterator[bytes]:
-        lead = _Lead(self)
-        return (lead.trim(token_id, self.table.token(token_id)) for token_id in ids)
+        trimmer = _PrefixTrimmer(self._prefix)
+        return (trimmer.trim(token_id, self.table.token(token_id)) for token_id in ids)
 
     def _by_steps(self, ids: Iterable[int]) -> str:
-        from fastbpe._encoding.decoder_steps import decode_by_steps
-
         return decode_by_steps(self._vocabulary, self.table, ids)
 
     def _need_table(self, method: str) -> None:
         if not self.tabular:
-            steps = ", ".join(type(step).__name__ for step in self._vocabulary.decoder)
+            steps = ", ".join(step.schema.name for step in self._vocabulary.decoder)
             raise UnsupportedError(
                 f"{method} does not support this decoder, which needs the whole text: {steps}"
             )
 
 
-class _Lead:
-    """Takes from the first tokens of a text the space that encoding put there."""
+class _PrefixRule:
+    """How a vocabulary's decoder drops the space that encoding put before a text."""
 
-    def __init__(self, decoding: Decoding) -> None:
-        self._decoding = decoding
-        self._strips = decoding._strips
-        self.done = not decoding._trims
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.spaces = sum(step.stripped_spaces for step in vocabulary.decoder)  # the most that a text loses
+        self.strips_first_token = any(step.strips_first_token for step in vocabulary.decoder)
+        self.sentencepiece = vocabulary.family == "sentencepiece"
+        self.collapses = any(step.collapses_spaces for step in vocabulary.normalizer)
+        if self.sentencepiece and (self.collapses or any(step.adds_prefix for step in vocabulary.normalizer)):
+            self.spaces = 1
+        # SentencePiece takes no space from fallback bytes or special tokens.
+        specials = (token.id for token in vocabulary.added if token.special)
+        self.untouched = frozenset(vocabulary.model.byte_fallback or ()).union(specials)
+        self.applies = self.spaces > 0 or self.strips_first_token
+
+
+class _PrefixTrimmer:
+    """Applies that rule to the first tokens of one text."""
+
+    def __init__(self, rule: _PrefixRule) -> None:
+        self._rule = rule
+        self._spaces = rule.spaces
+        self.done = not rule.applies
 
     def trim(self, token_id: int, token: bytes) -> bytes:
-        decoding = self._decoding
         if self.done:
             return token
-        if decoding._bares_first:
+        rule = self._rule
+        if rule.strips_first_token:
             self.done = True
-            for added in decoding._vocabulary.added:
+            for added in rule.vocabulary.added:
                 if added.id == token_id:  # its plain spaces stay
-                    return added.text.replace(decoding._vocabulary.model.space_mark or "", "").encode()
+                    return added.text.replace(rule.vocabulary.model.space_mark or "", "").encode()
             return token.replace(b" ", b"")
-        if decoding._sentencepiece:
-            kept = token if token_id in decoding._literal else token.removeprefix(b" ")
-            self.done = bool(kept if decoding._squeezes else token)
+        if rule.sentencepiece:
+            kept = token if token_id in rule.untouched else token.removeprefix(b" ")
+            self.done = bool(kept if rule.collapses else token)
             return kept
-        cut = min(self._strips, len(token) - len(token.lstrip(b" ")))
-        self._strips -= cut
-        self.done = cut < len(token) or not self._strips
+        cut = min(self._spaces, len(token) - len(token.lstrip(b" ")))
+        self._spaces -= cut
+        self.done = cut < len(token) or not self._spaces
         return token[cut:]
 
 
 class DecodeStream:
     """Turns ids into text as they arrive. It holds back only an unfinished character: three bytes at most."""
 
-    def __init__(self, table: DecodeTable, lead: _Lead, errors: str) -> None:
+    def __init__(self, table: DecodeTable, trimmer: _PrefixTrimmer, errors: str) -> None:
         self._table = table
-        self._lead = lead
+        self._trimmer = trimmer
         self._errors = errors
         self._held = b""
 
     def push(self, token: int) -> str:
         """The text that this id completes, which may be empty."""
-        data = self._held + self._lead.trim(token, self._table.token(token))
+        data = self._held + self._trimmer.trim(token, self._table.token(token))
         text, used = codecs.utf_8_decode(data, self._errors, False)
         self._held = data[used:]
         return text
@@ -164,7 +165,7 @@ class DecodeStream:
 
 
 def _overrides(vocabulary: Vocabulary) -> dict[int, bytes]:
-    """The bytes of the ids that the model's tokens lack, or have otherwise."""
+    """The bytes of the ids that are gaps in the model's tokens, or that decode to other bytes."""
     model = vocabulary.model
     overrides = {i: bytes([byte]) for byte, i in enumerate(model.byte_fallback or ())}
     for token in reversed(vocabulary.added):  # of two that share an id, the first decodes
@@ -179,23 +180,21 @@ def _is_tabular(vocabulary: Vocabulary) -> bool:
     if not steps:
         return True
 
-    def take(kind: type, *fields: object) -> bool:
-        found = bool(steps) and isinstance(steps[0], kind) and steps[0][: len(fields)] == fields
+    def take(step: Decoder) -> bool:
+        found = steps[:1] == [step]
         del steps[:found]
         return found
 
     if not model.characters:
-        fused = take(ByteLevel)
+        fused = steps.pop(0).reads_byte_alphabet
         if not fused:
             return False
     else:
-        if take(Metaspace, model.space_mark):
-            return not steps and not model.byte_fallback
-        if model.space_mark and not take(Replace, model.space_mark, " ", False):
+        if model.space_mark and steps[0].restored_mark == model.space_mark:
+            return len(steps) == 1 and not model.byte_fallback
+        if model.space_mark and not take(Replace(model.space_mark, " ")):
             return False
-        if not take(ByteFallback) and model.byte_fallback:
+        if not take(ByteFallback()) and model.byte_fallback:
             return False
-        fused = take(Fuse)
-    return not steps or (
-        fused and all(isinstance(s, Strip) and (s.content, s.stop) == (" ", 0) for s in steps)
-    )
+        fused = take(Fuse())
+    return not steps or (fused and all(step == StripDecoder(" ", step.stripped_spaces) for step in steps))

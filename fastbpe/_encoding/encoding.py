@@ -8,10 +8,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fastbpe._encoding.base import DEFAULT_CACHE_BYTES
+from fastbpe._encoding.budget import Budget
 from fastbpe._encoding.flat import FlatIds
 from fastbpe._encoding.inputs import as_texts
 from fastbpe._encoding.internals import EncodingInternals, Specials, framed
+from fastbpe._encoding.offsets import Locator
 from fastbpe._encoding.tiktoken_api import TiktokenApi
+from fastbpe._formats import save
 from fastbpe._util.checks import check_choice, check_integer, not_text, thread_count
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary.vocabulary import Vocabulary
@@ -21,12 +24,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from fastbpe._core.texts import Texts
-    from fastbpe._encoding.budget import Budget
     from fastbpe._encoding.decoding import DecodeStream
-    from fastbpe._encoding.offsets import Locator
 
 
 class CacheInfo(NamedTuple):
+
     hits: int
     misses: int
     evictions: int
@@ -60,13 +62,12 @@ class Encoding(TiktokenApi):
         `texts` holds str or UTF-8 bytes, or is an Arrow array. `bos` and `eos`, ids or special tokens' text,
         go around each document, unless the template has already put them there.
         """
-        first = None if bos is None else self._internals.token_id(bos, "bos")
-        last = None if eos is None else self._internals.token_id(eos, "eos")
-        before, after = framed(self._internals.template(add_special_tokens), first, last)
-        selection, threads = self._internals.select(allowed_special), thread_count(num_threads)
-        return FlatIds(
-            *self._internals.router.encode_flat(as_texts(texts), selection, threads, before, after)
-        )
+        internals = self._internals
+        first = None if bos is None else internals.token_id(bos, "bos")
+        last = None if eos is None else internals.token_id(eos, "eos")
+        before, after = framed(internals.template(add_special_tokens), first, last)
+        selection, threads = internals.select(allowed_special), thread_count(num_threads)
+        return FlatIds(*internals.router.encode_flat(as_texts(texts), selection, threads, before, after))
 
     def count(
         self,
@@ -84,11 +85,9 @@ class Encoding(TiktokenApi):
         if limit is None:
             return self._internals.router.count(text, selection) + extra
         limit = min(check_integer("limit", limit, 0), sys.maxsize - 1)
-        return (
-            limit + 1
-            if limit < extra
-            else self._internals.router.count(text, selection, limit - extra) + extra
-        )
+        if limit < extra:
+            return limit + 1
+        return self._internals.router.count(text, selection, limit - extra) + extra
 
     def truncate(
         self,
@@ -141,19 +140,13 @@ class Encoding(TiktokenApi):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a tokenizer.json, .tiktoken or .fastbpe file, by suffix. Refuses if the ids would change."""
-        from fastbpe._formats import save
-
         save(self._internals.vocabulary, path)
 
     @cached_property
     def _locator(self) -> Locator:
-        from fastbpe._encoding.offsets import Locator
-
-        return Locator(self._internals.router.stages)
+        return Locator(self._internals.router.runner)
 
     def _budget(self, text: str, max_tokens: int, least: int, allowed: Specials, template: bool) -> Budget:
-        from fastbpe._encoding.budget import Budget
-
         if not isinstance(text, str):
             raise not_text(text)
         extra = sum(map(len, self._internals.template(template)))
@@ -174,9 +167,8 @@ def encoding_internals(encoding: Encoding) -> EncodingInternals:
 
 def check_encoding(value: object, name: str | None = None) -> Encoding:
     if not isinstance(value, Encoding):
-        kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix(
-            "builtins."
-        )  # tiktoken has one too
+        # With its module, since tiktoken has a class of the same name.
+        kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
         wanted = "expected" if name is None else f"{name} must be"
         raise TypeError(f"{wanted} an Encoding, as fastbpe.load gives, not {kind}")
     return value

@@ -1,7 +1,7 @@
 """NFC and NFKC at Unicode 9, the version of tokenizers 0.x, whatever the running Python's is.
 
 A character's normalization never changes once it is assigned. So Python's unicodedata is right on any
-stretch without newer characters, and the check, which knows only Unicode 9, hands it no others.
+text without newer characters. NormalCheck knows only Unicode 9, so the ranges that it finds hold none.
 """
 
 from __future__ import annotations
@@ -10,21 +10,17 @@ import functools
 import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Literal
 
+from fastbpe._encoding.aligned import Edit
 from fastbpe._encoding.normal_check import NormalCheck
+from fastbpe._unicode.tables import NORMALIZATION
+from fastbpe._vocabulary.steps.normalizers import Form
 
-if TYPE_CHECKING:
-    from fastbpe._encoding.aligned import Edit
-
-Form = Literal["NFC", "NFKC"]
-_LONG_STRETCH = 256  # unicodedata sorts combining marks in quadratic time
+_LONG_RANGE = 256  # unicodedata sorts combining marks in quadratic time
 
 
 @functools.cache
 def normal_check(form: Form) -> NormalCheck:
-    from fastbpe._unicode.tables import NORMALIZATION
-
     return NormalCheck(NORMALIZATION, compatibility=form == "NFKC")
 
 
@@ -32,7 +28,7 @@ def normal_edits(form: Form, text: str, traced: bool) -> Iterator[Edit]:
     """The edits that normalize a text with no surrogates. Their sources are only given if `traced`."""
     for start, end in normal_check(form).stretches(text):
         old = text[start:end]
-        if traced or end - start > _LONG_STRETCH:
+        if traced or end - start > _LONG_RANGE:
             yield start, end, *_trace(form, old, start)
         else:
             yield start, end, unicodedata.normalize(form, old), ()

@@ -1,59 +1,67 @@
-"""The normalizer steps. Characters are traced to their sources as tokenizers traces them."""
+"""Runs normalizers. Characters are traced to their sources as tokenizers traces them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import repeat
 
-from fastbpe._encoding.aligned import AlignedText, Edit, edited
-from fastbpe._vocabulary.steps import Normalize, Normalizer, Prepend, Replace, Squeeze
+from fastbpe._encoding.aligned import AlignedText, edited
+from fastbpe._encoding.normal_forms import normal_edits
+from fastbpe._regex import compiled
+from fastbpe._vocabulary.steps import Normalizer
+from fastbpe._vocabulary.steps.normalizers import Form
 
 
 def normalize_text(steps: Iterable[Normalizer], text: str) -> str:
     return normalize(steps, AlignedText(text)).text
 
 
-def normalize(steps: Iterable[Normalizer], piece: AlignedText, sentencepiece: bool = False) -> AlignedText:
+def normalize(steps: Iterable[Normalizer], section: AlignedText, sentencepiece: bool = False) -> AlignedText:
     """With `sentencepiece`, a prefix comes from the empty span before the text, not its first character."""
+    text = _Text(section, -1 if sentencepiece else 0)
     for step in steps:
-        if not piece.text:
+        if not text.section.text:
             break
-        if isinstance(step, Normalize):
-            from fastbpe._encoding.normal_forms import normal_edits
-
-            piece = edited(piece, normal_edits(step.form, piece.text, piece.spans is not None))
-        elif isinstance(step, Prepend):
-            piece = edited(piece, [(0, 0, step.text, repeat(-1 if sentencepiece else 0, len(step.text)))])
-        elif isinstance(step, Replace):
-            piece = replace(step, piece)
-        else:
-            piece = _squeeze(step, piece)
-    return piece
+        step.normalize(text)
+    return text.section
 
 
-def replace(step: Replace, piece: AlignedText) -> AlignedText:
-    if (
-        not step.regex
-        and step.pattern
-        and (piece.spans is None or len(step.pattern) == len(step.content) == 1)
-    ):
-        return AlignedText(piece.text.replace(step.pattern, step.content), piece.spans)
-    from fastbpe._regex import compiled
-
-    regex = compiled(step.pattern, "tokenizers" if step.regex else None)
-    matches = regex.spans(regex.subject(piece.text))
-    return edited(piece, ((a, b, step.content, repeat(b - 1, len(step.content))) for a, b in matches))
+def replaced(section: AlignedText, pattern: str, content: str, regex: bool) -> AlignedText:
+    if not regex and pattern and (section.spans is None or len(pattern) == len(content) == 1):
+        return AlignedText(section.text.replace(pattern, content), section.spans)
+    finder = compiled(pattern, "tokenizers" if regex else None)
+    matches = finder.spans(finder.subject(section.text))
+    return edited(section, ((start, end, content, repeat(end - 1, len(content))) for start, end in matches))
 
 
-def _squeeze(step: Squeeze, piece: AlignedText) -> AlignedText:
-    end = len(piece.text.rstrip(" " + step.mark))
-    piece = piece.cut(min(end, len(piece.text) - len(piece.text.lstrip(" "))), end)
-    runs = [match.span() for match in re.finditer("  +", piece.text)]
-    if piece.spans is not None:  # the space that stays stands for its whole run
-        spans = piece.spans.copy()
-        for start, end in runs:
-            spans[start, 1] = spans[end - 1, 1]
-        piece = AlignedText(piece.text, spans)
-    edits: Iterator[Edit] = ((start + 1, end, "", ()) for start, end in runs)
-    return edited(piece, edits)
+class _Text:
+    """The operations of NormalizedText, on one section."""
+
+    def __init__(self, section: AlignedText, prefix_source: int) -> None:
+        self.section = section
+        self._prefix_source = prefix_source
+
+    def to_normal_form(self, form: Form) -> None:
+        section = self.section
+        self.section = edited(section, normal_edits(form, section.text, section.spans is not None))
+
+    def prepend(self, prefix: str) -> None:
+        self.section = edited(self.section, [(0, 0, prefix, repeat(self._prefix_source, len(prefix)))])
+
+    def replace(self, pattern: str, content: str, regex: bool) -> None:
+        self.section = replaced(self.section, pattern, content, regex)
+
+    def strip(self, front: str, back: str) -> None:
+        text = self.section.text
+        end = len(text.rstrip(back))
+        self.section = self.section.cut(min(end, len(text) - len(text.lstrip(front))), end)
+
+    def collapse_spaces(self) -> None:
+        text, spans = self.section.text, self.section.spans
+        runs = [match.span() for match in re.finditer("  +", text)]
+        if spans is not None:  # the space that stays stands for its whole run
+            spans = spans.copy()
+            for start, end in runs:
+                spans[start, 1] = spans[end - 1, 1]
+        self.section = edited(AlignedText(text, spans), ((start + 1, end, "", ()) for start, end in runs))

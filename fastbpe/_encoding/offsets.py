@@ -13,7 +13,7 @@ import numpy as np
 
 from fastbpe._encoding.aligned import AlignedText, character_starts
 from fastbpe._encoding.selection import Selection
-from fastbpe._encoding.step_runner import Encoded, StepRunner
+from fastbpe._encoding.step_runner import EncodedSections, StepRunner
 from fastbpe._unicode import WHITE_SPACE
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary.alphabet import ALPHABET
@@ -34,9 +34,11 @@ class Located(NamedTuple):
 
 
 class Locator:
-    def __init__(self, stages: StepRunner) -> None:
-        self._stages = stages
-        self._vocabulary = vocabulary = stages.vocabulary
+    """Encodes a text, and finds the span of each id in it."""
+
+    def __init__(self, runner: StepRunner) -> None:
+        self._runner = runner
+        self._vocabulary = vocabulary = runner.vocabulary
         self._model = model = vocabulary.model
         # The bytes that each id takes from a word. The unknown token's vary, and count as none.
         size = max(model.tokens.size, (model.unk or 0) + 1, max(model.byte_fallback or [0]) + 1)
@@ -47,26 +49,26 @@ class Locator:
             self._lengths[model.unk] = 0
 
     def locate(self, text: str, selection: Selection) -> Located:
-        pieces = list(self._stages.pieces(text, selection, aligned=True))
-        encoded = self._stages.encode_pieces(pieces)
+        sections = list(self._runner.sections(text, selection, aligned=True))
+        encoded = self._runner.encode_sections(sections)
         ids, spans = encoded.ids, np.empty((len(encoded.ids), 2), np.int64)
         if len(ids):
-            sources = np.concatenate([_spans(piece) for piece in pieces if piece.token is None])
+            sources = np.concatenate([_spans(section) for section in sections if section.token is None])
             starts, ends = self._in_bytes(encoded)
             lasts = ends - 1
             if len(sources) < len(encoded.data):
                 character_of = np.cumsum(np.frombuffer(encoded.data, np.int8) >= -0x40)
                 starts, lasts = character_of[starts] - 1, character_of[lasts] - 1
             spans[:, 0], spans[:, 1] = sources[starts, 0], sources[lasts, 1]
-        added = {i: piece for i, piece in enumerate(pieces) if piece.token is not None}
+        added = {i: section for i, section in enumerate(sections) if section.token is not None}
         if not added:
             return Located(ids, spans, {})
-        places = encoded.places[list(added)]
-        extents = [(_spans(piece)[0, 0], _spans(piece)[-1, 1]) for piece in added.values()]
+        indexes = encoded.starts[list(added)]
+        extents = [(_spans(section)[0, 0], _spans(section)[-1, 1]) for section in added.values()]
         return Located(
-            np.insert(ids, places, [piece.token or 0 for piece in added.values()]),
-            np.insert(spans, places, extents, axis=0),
-            {int(places[i]) + i: piece.text for i, piece in enumerate(added.values())},
+            np.insert(ids, indexes, [section.token or 0 for section in added.values()]),
+            np.insert(spans, indexes, extents, axis=0),
+            {int(indexes[i]) + i: section.text for i, section in enumerate(added.values())},
         )
 
     def report(
@@ -83,7 +85,7 @@ class Locator:
             spans = np.pad(spans, ((len(before), len(after)), (0, 0)))
         return [*before, *located.ids.tolist(), *after], spans
 
-    def _in_bytes(self, encoded: Encoded) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def _in_bytes(self, encoded: EncodedSections) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The start and end of each token in `encoded.data`."""
         lengths = self._lengths[encoded.ids]
         totals = np.concatenate([[0], np.cumsum(lengths)])
@@ -94,8 +96,8 @@ class Locator:
         ends = totals[1:] + np.repeat((encoded.bounds - taken)[:-1], np.diff(encoded.offsets))
         starts = ends - lengths
         for unit in np.flatnonzero(np.diff(taken) != np.diff(encoded.bounds)):
-            words = self._stages.words(encoded, unit)
-            ids, offsets = self._stages.encode_words(words)
+            words = self._runner.words(encoded, unit)
+            ids, offsets = self._runner.encode_words(words)
             position, first = encoded.bounds[unit], encoded.offsets[unit]
             for word, low, high in zip(words, offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
                 for i, (start, end) in enumerate(self._walk(word, ids[low:high].tolist()), first + low):
@@ -165,9 +167,9 @@ class Locator:
         located.spans[inner, 1] = located.spans[inner, 0]
 
 
-def _spans(piece: AlignedText) -> Spans:
-    assert piece.spans is not None
-    return piece.spans
+def _spans(section: AlignedText) -> Spans:
+    assert section.spans is not None
+    return section.spans
 
 
 def _count_blanks(text: str) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""The pre-tokenizer steps, which cut a piece into words."""
+"""Runs pre-tokenizers, which split a section into words."""
 
 from __future__ import annotations
 
@@ -9,109 +9,100 @@ import numpy as np
 
 from fastbpe._encoding.aligned import AlignedText, character_starts, cut_up
 from fastbpe._regex import Regex, compiled
-from fastbpe._unicode import NEWER_NUMBERS
 from fastbpe._vocabulary.alphabet import spell
-from fastbpe._vocabulary.patterns import GPT2
-from fastbpe._vocabulary.steps import Behavior, ByteLevel, Digits, Metaspace, PreTokenizer, Split
-
-_NUMERIC = r"[\p{N}" + "".join(f"{chr(first)}-{chr(last)}" for first, last in NEWER_NUMBERS) + "]"
+from fastbpe._vocabulary.steps import PreTokenizer, Split
+from fastbpe._vocabulary.steps.pre_tokenizers import Behavior
 
 Segment = tuple[int, int, bool]  # start, end, and whether it is a match
 
 
-def as_split(step: PreTokenizer) -> Split | None:
-    """The cutting that a step does, if any."""
-    if isinstance(step, ByteLevel):
-        return Split(GPT2) if step.use_regex else None
-    if isinstance(step, Metaspace):
-        return Split(step.mark, "MergedWithNext", regex=False) if step.split else None
-    if isinstance(step, Digits):
-        return Split(_NUMERIC, "Isolated" if step.individual else "Contiguous")
-    return step
+def gives_spelled_bytes(steps: Sequence[PreTokenizer]) -> bool:
+    """Whether the words come out in GPT-2's byte alphabet. They do only if a later step had to see it."""
+    return any(step.spells_bytes for step in steps[:-1])
 
 
-def regex_of(split: Split) -> Regex:
-    return compiled(split.pattern, split.dialect if split.regex else None)
-
-
-def spells_bytes(steps: Sequence[PreTokenizer]) -> bool:
-    """Whether the words come out in ByteLevel's alphabet, which only steps after it need to see."""
-    return any(isinstance(step, ByteLevel) for step in steps[:-1])
-
-
-def pre_tokenize(steps: Sequence[PreTokenizer], piece: AlignedText) -> AlignedText:
-    for i, step in enumerate(steps):
-        if not piece.text:
+def pre_tokenize(steps: Sequence[PreTokenizer], section: AlignedText) -> AlignedText:
+    text = _Text(section)
+    for number, step in enumerate(steps, 1):
+        if not text.section.text:
             break
-        if isinstance(step, Metaspace):
-            piece = piece._replace(text=piece.text.replace(" ", step.mark))
-            if step.prepend_scheme != "never":
-                piece = _prefix_words(piece, step.mark, only_first=step.prepend_scheme == "first")
-        elif isinstance(step, ByteLevel) and step.add_prefix_space:
-            piece = _prefix_words(piece, " ", only_first=False)
-        if split := as_split(step):
-            piece = _split(piece, split)
-        if isinstance(step, ByteLevel) and i < len(steps) - 1:
-            piece = _spell_bytes(piece)
-    return piece
+        step.pre_tokenize(text)
+        if step.spells_bytes and number < len(steps):
+            text.spell_bytes()
+    return text.section
 
 
 def pre_tokenize_gradually(
-    steps: Sequence[PreTokenizer], piece: AlignedText, batch: int
+    steps: Sequence[PreTokenizer], section: AlignedText, batch: int
 ) -> Iterator[AlignedText]:
-    """The same words, `batch` matches of the first step at a time if it can, for a caller who may stop."""
-    first = steps[0] if steps else None
-    if not (isinstance(first, Split) and first.behavior in ("Isolated", "Removed")):
-        yield pre_tokenize(steps, piece)
+    """The same words in parts, for a caller who may stop early.
+
+    A part has `batch` of the first step's matches. If that step does more than isolate or remove them, there
+    is only one part.
+    """
+    first = steps[0].as_split if steps and not steps[0].rewrites_text else None
+    if first is None or first.behavior not in ("Isolated", "Removed"):
+        yield pre_tokenize(steps, section)
         return
-    regex = regex_of(first)
-    matches = regex.spans(regex.subject(piece.text))
+    regex = _regex_of(first)
+    matches = regex.spans(regex.subject(section.text))
     done = 0
-    while done < len(piece.text):
+    while done < len(section.text):
         found = [(start - done, end - done) for start, end in islice(matches, batch)]
-        length = found[-1][1] if len(found) == batch else len(piece.text) - done
-        cutter = _Cutter(first)
-        cutter.add(found, length)
-        yield pre_tokenize(steps[1:], cutter.cut(piece.cut(done, done + length)))
+        length = found[-1][1] if len(found) == batch else len(section.text) - done
+        words = _WordCollector(first)
+        words.add(found, length)
+        yield pre_tokenize(steps[1:], words.cut(section.cut(done, done + length)))
         done += length
 
 
-def _prefix_words(piece: AlignedText, mark: str, only_first: bool) -> AlignedText:
-    """Puts the mark before each word that lacks it; or only those from the start of the caller's text."""
-    words, spans = piece.words(), piece.spans
-    places = []
-    for i, start in enumerate(list(accumulate(map(len, words), initial=0))[:-1]):
-        if only_first and (spans is None or spans[start, 0] > 0):
-            break
-        if not words[i].startswith(mark):
-            words[i] = mark + words[i]
-            places.append(start)
-    if spans is not None and places:
-        spans = np.insert(spans, places, spans[places], axis=0)
-    return AlignedText("".join(words), spans, list(map(len, words)))
+def _regex_of(split: Split) -> Regex:
+    return compiled(split.pattern, split.dialect if split.regex else None)
 
 
-def _spell_bytes(piece: AlignedText) -> AlignedText:
-    data = piece.text.encode()
-    spans = None if piece.spans is None else np.repeat(piece.spans, np.diff(character_starts(data)), axis=0)
-    return AlignedText(spell(data), spans, [len(word.encode()) for word in piece.words()])
+class _Text:
+    """The operations of SplitText, on one section."""
+
+    def __init__(self, section: AlignedText) -> None:
+        self.section = section
+
+    def split(self, split: Split) -> None:
+        section, regex = self.section, _regex_of(split)
+        subject = regex.subject(section.text)
+        keeps_matches, words = split.keeps_matches, _WordCollector(split)
+        for word in [subject] if section.lengths is None else cut_up(subject, section.lengths):
+            if keeps_matches and (tiles := regex.tiles(word)) is not None:
+                words.lengths += tiles
+                words.position += len(word)
+            else:
+                words.add(regex.spans(word), len(word))
+        self.section = words.cut(section)
+
+    def mark_spaces(self, mark: str) -> None:
+        self.section = self.section._replace(text=self.section.text.replace(" ", mark))
+
+    def prefix_words(self, mark: str, only_first: bool) -> None:
+        words, spans = self.section.words(), self.section.spans
+        starts = []
+        for i, start in enumerate(list(accumulate(map(len, words), initial=0))[:-1]):
+            if only_first and (spans is None or spans[start, 0] > 0):
+                break
+            if not words[i].startswith(mark):
+                words[i] = mark + words[i]
+                starts.append(start)
+        if spans is not None and starts:
+            spans = np.insert(spans, starts, spans[starts], axis=0)
+        self.section = AlignedText("".join(words), spans, list(map(len, words)))
+
+    def spell_bytes(self) -> None:
+        data, spans = self.section.text.encode(), self.section.spans
+        if spans is not None:
+            spans = np.repeat(spans, np.diff(character_starts(data)), axis=0)
+        self.section = AlignedText(spell(data), spans, [len(word.encode()) for word in self.section.words()])
 
 
-def _split(piece: AlignedText, split: Split) -> AlignedText:
-    regex = regex_of(split)
-    subject = regex.subject(piece.text)
-    keeps_matches, cutter = split.keeps_matches, _Cutter(split)
-    for word in [subject] if piece.lengths is None else cut_up(subject, piece.lengths):
-        if keeps_matches and (tiles := regex.tiles(word)) is not None:
-            cutter.lengths += tiles
-            cutter.position += len(word)
-        else:
-            cutter.add(regex.spans(word), len(word))
-    return cutter.cut(piece)
-
-
-class _Cutter:
-    """Gathers the words that a Split makes of a piece, and the parts that it removes."""
+class _WordCollector:
+    """Gathers the words that a Split makes of a section, and the parts that it removes."""
 
     def __init__(self, split: Split) -> None:
         self.lengths: list[int] = []
@@ -129,11 +120,11 @@ class _Cutter:
                 self.lengths.append(end - start)
         self.position += length
 
-    def cut(self, piece: AlignedText) -> AlignedText:
-        bounds = [*self._kept, len(piece.text)]
+    def cut(self, section: AlignedText) -> AlignedText:
+        bounds = [*self._kept, len(section.text)]
         kept = [slice(start, end) for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
-        spans = None if piece.spans is None else np.concatenate([piece.spans[part] for part in kept])
-        return AlignedText("".join([piece.text[part] for part in kept]), spans, self.lengths)
+        spans = None if section.spans is None else np.concatenate([section.spans[part] for part in kept])
+        return AlignedText("".join([section.text[part] for part in kept]), spans, self.lengths)
 
 
 def _segments(matches: Iterable[tuple[int, int]], length: int, invert: bool) -> list[Segment]:

@@ -1,4 +1,4 @@
-"""The added tokens that apply to a call, ready for each stage that looks for them."""
+"""The added tokens that apply to a call, as Rules for each point at which they are looked for."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from fastbpe._core.rules import RefusedToken, Rules
 from fastbpe._encoding.engine_plan import EnginePlan
+from fastbpe._encoding.normalizers import normalize_text
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary.model import AddedToken
-from fastbpe._vocabulary.steps import Normalize
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
@@ -23,17 +23,18 @@ class Selection:
         self.allowed = allowed
         self.refused = sorted(refused)
         self._tokens = [token for token in vocabulary.added if not token.special or token.text in allowed]
-        # tokenizers finds special tokens even where they stay text, so they hide others of their stage.
-        stages = {token.normalized for token in self._tokens} if vocabulary.family == "tokenizers" else ()
+        # tokenizers finds special tokens even where they stay text, and those hide any that they overlap.
+        # It looks in two passes, before and after normalization, and a token hides only those of its pass.
+        passes = {token.normalized for token in self._tokens} if vocabulary.family == "tokenizers" else ()
         self._shadows = [
             token
             for token in vocabulary.added
-            if token.normalized in stages and token.special and token.text not in allowed
+            if token.normalized in passes and token.special and token.text not in allowed
         ]
 
     @cached_property
     def rules(self) -> Rules:
-        """Everything at once, for a text that has had the plan's rewrite."""
+        """Both passes, the refused strings and the prefix: for a text that has had the plan's rewrite."""
         unmark = self._plan.unmarked
         return Rules(
             self._spelled(self._tokens, unmark),
@@ -45,16 +46,16 @@ class Selection:
     @cached_property
     def early(self) -> Rules | None:
         """Finds the tokens that match before normalization."""
-        return self._stage(normalized=False)
+        return self._pass(normalized=False)
 
     @cached_property
     def late(self) -> Rules | None:
         """Finds the tokens that match after it."""
-        return self._stage(normalized=True)
+        return self._pass(normalized=True)
 
     @cached_property
     def guard(self) -> Rules | None:
-        """Finds any text that only means something before normalization."""
+        """Finds the strings that count only before normalization: refused ones, and the early tokens."""
         return _finder([*self.refused, *(token.text for token in self._tokens if not token.normalized)])
 
     @cached_property
@@ -71,7 +72,7 @@ class Selection:
         if self._refuser is not None and (found := self._refuser.find(text.encode())):
             raise RefusedToken(self.refused[found[0][2]])
 
-    def _stage(self, normalized: bool) -> Rules | None:
+    def _pass(self, normalized: bool) -> Rules | None:
         tokens = [token for token in self._tokens if token.normalized == normalized]
         shadows = [token for token in self._shadows if token.normalized == normalized]
         return Rules(self._spelled(tokens), shadows=self._spelled(shadows)) if tokens else None
@@ -79,11 +80,9 @@ class Selection:
     def _spelled(self, tokens: list[AddedToken], unmark: bool = False) -> list[AddedToken]:
         """The tokens as they appear in the text that is searched for them."""
         vocabulary = self._vocabulary
-        keeps_ascii = all(isinstance(step, Normalize) for step in vocabulary.normalizer)
+        keeps_ascii = all(step.normal_form for step in vocabulary.normalizer)
         if all(not token.normalized or (keeps_ascii and token.text.isascii()) for token in tokens):
             return tokens
-        from fastbpe._encoding.normalizers import normalize_text
-
         spelled = []
         for token in tokens:
             text = token.text

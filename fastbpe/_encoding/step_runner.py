@@ -1,4 +1,4 @@
-"""The steps, one by one in Python. The engine still does the merging, so its cache still serves."""
+"""Runs a vocabulary's steps in Python, and gives the engine the resulting sections or words to merge."""
 
 from __future__ import annotations
 
@@ -15,58 +15,50 @@ from fastbpe._encoding.aligned import AlignedText, aligned_text, character_start
 from fastbpe._encoding.engine_plan import EnginePlan, lacks_bytes
 from fastbpe._encoding.normalizers import normalize, normalize_text
 from fastbpe._encoding.pre_tokenizers import (
-    as_split,
+    gives_spelled_bytes,
     pre_tokenize,
     pre_tokenize_gradually,
-    regex_of,
-    spells_bytes,
 )
 from fastbpe._encoding.selection import Selection
-from fastbpe._regex import compiled
 from fastbpe._util.lazy import cached_property
 from fastbpe._util.text import repaired
 from fastbpe._vocabulary.alphabet import unspell
-from fastbpe._vocabulary.steps import ByteLevel, Metaspace, PreTokenizer, Replace
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_GROUP_CHARACTERS = 1 << 20  # bounds the words held as Python objects, and what a Ctrl-C waits for
+_GROUP_CHARACTERS = 1 << 20  # texts are encoded in groups of this size, to bound memory and Ctrl-C's wait
 
 
-class Encoded(NamedTuple):
-    """The pieces of some texts that are not added tokens, laid end to end, and their ids."""
+class EncodedSections(NamedTuple):
+    """The sections of some texts that are not added tokens, laid end to end, and their ids."""
 
     data: bytes
-    bounds: NDArray[np.int64]  # in `data`, of each unit that the engine was given: a word, or a whole piece
+    bounds: NDArray[np.int64]  # in `data`, of each unit that the engine was given: a word, or a whole section
     ids: NDArray[np.uint32]
     offsets: NDArray[np.int64]  # in `ids`, of each unit
-    places: NDArray[np.int64]  # in `ids`, of every piece, added tokens too, and of the end
+    starts: NDArray[np.int64]  # in `ids`, of every section (added tokens too), and then the end
 
 
 class StepRunner:
+    """The engine gets units: whole sections if the plan has a scanner to split them, and words if not."""
+
     def __init__(self, vocabulary: Vocabulary, plan: EnginePlan, engine: Engine) -> None:
         self.vocabulary = vocabulary
-        self.engine = engine
-        self.scans = plan.scanner is not None
+        self._engine = engine
+        self._scans = plan.scanner is not None
         self._rewrite = plan.rewrite
-        self._steps = tuple(_prefixing(vocabulary.pre_tokenizer)) if self.scans else vocabulary.pre_tokenizer
-        self.spelled = spells_bytes(self._steps)
+        self._steps = vocabulary.pre_tokenizer
+        if self._scans:
+            self._steps = tuple(filter(None, (step.without_splitting() for step in self._steps)))
+        self._spelled = gives_spelled_bytes(self._steps)
         self._word_rules = Rules(words=True)
-        self._rules = Rules() if self.scans else self._word_rules
-        self._needs_spans = any(isinstance(s, Metaspace) and s.prepend_scheme == "first" for s in self._steps)
-
-    def compile(self) -> None:
-        """Refuses now any regex that cannot be translated."""
-        for step in self.vocabulary.normalizer:
-            if isinstance(step, Replace) and step.regex:
-                compiled(step.pattern, "tokenizers")
-        for split in filter(None, map(as_split, self._steps)):
-            regex_of(split)
+        self._rules = Rules() if self._scans else self._word_rules
+        self._needs_spans = any(step.prefix == "first" for step in self._steps)
 
     def rewrite(self, text: str, selection: Selection) -> str | None:
-        """The text after the plan's rewrite; None if an added token is there before it, or seems so after."""
+        """The text after the plan's rewrite. None if it holds an early added token before it or after."""
         text = repaired(text)
         rewritten = normalize_text(self._rewrite, text)
         guard = selection.guard
@@ -74,22 +66,24 @@ class StepRunner:
             return None
         return rewritten
 
-    def pieces(self, text: str, selection: Selection, aligned: bool = False) -> Iterator[AlignedText]:
-        """The added tokens of a text, and the stretches between them, ready for the model."""
-        for piece in self._normalized(text, selection, aligned):
-            yield piece if piece.token is not None else pre_tokenize(self._steps, piece)
+    def sections(self, text: str, selection: Selection, aligned: bool = False) -> Iterator[AlignedText]:
+        """The added tokens of a text, and the parts between them, ready for the model."""
+        for section in self._normalized(text, selection, aligned):
+            yield section if section.token is not None else pre_tokenize(self._steps, section)
 
     def count(self, text: str, selection: Selection, limit: int) -> int:
         """The number of ids, or limit + 1 as soon as that is passed."""
         count = 0
-        for piece in self._normalized(text, selection, aligned=False):
-            if piece.token is not None:
+        for section in self._normalized(text, selection, aligned=False):
+            if section.token is not None:
                 count += 1
-            elif self.scans:
-                count += self.engine.count(pre_tokenize(self._steps, piece).text, self._rules, limit - count)
+            elif self._scans:
+                count += self._engine.count(
+                    pre_tokenize(self._steps, section).text, self._rules, limit - count
+                )
             else:
-                for part in pre_tokenize_gradually(self._steps, piece, limit + 1 - count):
-                    count += len(self.encode_pieces([part]).ids)
+                for part in pre_tokenize_gradually(self._steps, section, limit + 1 - count):
+                    count += len(self.encode_sections([part]).ids)
                     if count > limit:
                         break
             if count > limit:
@@ -112,48 +106,48 @@ class StepRunner:
         """The ids of one or more texts, and the offsets of each text's."""
         arrays, counts = [], [np.zeros(1, np.int64)]
         for group in _groups(texts):
-            pieces: list[AlignedText] = []
+            sections: list[AlignedText] = []
             firsts = [0]
             for text in group:
-                pieces += self.pieces(text, selection)
-                firsts.append(len(pieces))
-            encoded = self.encode_pieces(pieces, threads)
-            ids, places = encoded.ids, encoded.places
-            is_token = np.array([False, *(piece.token is not None for piece in pieces)])
+                sections += self.sections(text, selection)
+                firsts.append(len(sections))
+            encoded = self.encode_sections(sections, threads)
+            ids, starts = encoded.ids, encoded.starts
+            is_token = np.array([False, *(section.token is not None for section in sections)])
             if is_token.any():
-                tokens = [piece.token for piece in pieces if piece.token is not None]
-                ids = np.insert(ids, places[is_token], tokens)
-                places = places + np.cumsum(is_token)
+                tokens = [section.token for section in sections if section.token is not None]
+                ids = np.insert(ids, starts[is_token], tokens)
+                starts = starts + np.cumsum(is_token)
             arrays.append(ids)
-            counts.append(np.diff(places[firsts]))
+            counts.append(np.diff(starts[firsts]))
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays), np.cumsum(np.concatenate(counts))
 
-    def units(self, pieces: Iterable[AlignedText]) -> tuple[bytes, NDArray[np.int64], list[int]]:
-        """What the engine is given, end to end; the bounds of each unit; and each piece's first unit."""
+    def units(self, sections: Iterable[AlignedText]) -> tuple[bytes, NDArray[np.int64], list[int]]:
+        """The engine's input: the units' bytes end to end, their bounds, and each section's first unit."""
         parts, lengths, firsts = [], [0], [0]
-        for piece in pieces:
-            if piece.token is None:
-                parts.append(piece.text)
-                lengths += [len(piece.text)] if piece.lengths is None else piece.lengths
+        for section in sections:
+            if section.token is None:
+                parts.append(section.text)
+                lengths += [len(section.text)] if section.lengths is None else section.lengths
             firsts.append(len(lengths) - 1)
         text = self.vocabulary.model.unmarked("".join(parts))
-        data = unspell(text) if self.spelled else text.encode()
+        data = unspell(text) if self._spelled else text.encode()
         bounds = np.fromiter(accumulate(lengths), np.int64, len(lengths))
         if len(data) > len(text):
             bounds = character_starts(data)[bounds]
         return data, bounds, firsts
 
-    def encode_pieces(self, pieces: list[AlignedText], threads: int = 0) -> Encoded:
-        data, bounds, firsts = self.units(pieces)
+    def encode_sections(self, sections: list[AlignedText], threads: int = 0) -> EncodedSections:
+        data, bounds, firsts = self.units(sections)
         ids, offsets = self._encode_units(data, bounds, self._rules, threads)
-        return Encoded(data, bounds, ids, offsets, offsets[firsts])
+        return EncodedSections(data, bounds, ids, offsets, offsets[firsts])
 
-    def words(self, encoded: Encoded, unit: int) -> list[bytes]:
+    def words(self, encoded: EncodedSections, unit: int) -> list[bytes]:
         """The words of one unit."""
         data = encoded.data[encoded.bounds[unit] : encoded.bounds[unit + 1]]
-        if not self.scans:
+        if not self._scans:
             return [data]
-        ends = self.engine.split(data).tolist()
+        ends = self._engine.split(data).tolist()
         return [data[ends[i] : ends[i + 1]] for i in range(len(ends) - 1)]
 
     def encode_words(self, words: list[bytes]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
@@ -168,11 +162,11 @@ class StepRunner:
             _check_bytes(data, bounds, *self._known_bytes)
         units = Texts()
         units.add_buffer(data, bounds)
-        return self.engine.encode_flat(units, rules, threads)
+        return self._engine.encode_flat(units, rules, threads)
 
     @cached_property
     def _known_bytes(self) -> tuple[bytes, frozenset[bytes]] | None:
-        """The bytes that are tokens, and all tokens, of a vocabulary that must not drop the other bytes."""
+        """The one-byte tokens and all tokens, where a byte with no token is an error. Otherwise None."""
         if not lacks_bytes(self.vocabulary):
             return None
         tokens = frozenset(self.vocabulary.model.tokens.to_ids())
@@ -187,29 +181,20 @@ def _check_bytes(data: bytes, bounds: NDArray[np.int64], known: bytes, tokens: f
                 raise ValueError(f"cannot encode {word[:40]!r}: no token for the byte {missing[:1]!r}")
 
 
-def _prefixing(steps: Iterable[PreTokenizer]) -> Iterator[PreTokenizer]:
-    """What is left of the steps when a scanner does the cutting."""
-    for step in steps:
-        if isinstance(step, ByteLevel) and step.add_prefix_space:
-            yield step._replace(use_regex=False)
-        elif isinstance(step, Metaspace):
-            yield step._replace(split=False)
-
-
-def _cut_at_tokens(piece: AlignedText, rules: Rules | None) -> Iterator[AlignedText]:
+def _cut_at_tokens(section: AlignedText, rules: Rules | None) -> Iterator[AlignedText]:
     done = 0
-    if rules is not None and (found := rules.find(data := piece.text.encode())):
-        if len(data) > len(piece.text):
+    if rules is not None and (found := rules.find(data := section.text.encode())):
+        if len(data) > len(section.text):
             rows = np.array(found)
             rows[:, :2] = np.searchsorted(character_starts(data), rows[:, :2])
             found = rows.tolist()
         for start, end, token in found:
             if done < start:
-                yield piece.cut(done, start)
-            yield piece.cut(start, end, token)
+                yield section.cut(done, start)
+            yield section.cut(start, end, token)
             done = end
-    if done < len(piece.text):
-        yield piece.cut(done, len(piece.text))
+    if done < len(section.text):
+        yield section.cut(done, len(section.text))
 
 
 def _groups(texts: Iterable[str]) -> Iterator[list[str]]:

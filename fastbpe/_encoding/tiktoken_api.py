@@ -12,6 +12,7 @@ from fastbpe._core.texts import Texts
 from fastbpe._encoding.base import Base
 from fastbpe._encoding.flat import FlatIds
 from fastbpe._encoding.internals import Specials
+from fastbpe._encoding.unstable import Unstable
 from fastbpe._util.checks import not_text, thread_count
 from fastbpe._util.lazy import cached_property
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from fastbpe._encoding.decoding import TokenIds
-    from fastbpe._encoding.unstable import Unstable
 
 
 class TiktokenApi(Base):
@@ -27,7 +27,7 @@ class TiktokenApi(Base):
         """The ids of a text in which special tokens are plain text."""
         if not isinstance(text, str):
             raise not_text(text)
-        encode = self._encode_list  # called in place, it would be sought as a method, which is slower
+        encode = self._encode_list  # a local skips Python's look-up of methods, which would miss
         return encode(text, self._plain_handle)
 
     def encode(
@@ -55,11 +55,10 @@ class TiktokenApi(Base):
             ids = encode(text, handle)
         except RefusedToken as error:
             raise _disallowed(error) from None
-        return (
-            [*self._internals.vocabulary.before, *ids, *self._internals.vocabulary.after]
-            if add_special_tokens
-            else ids
-        )
+        if not add_special_tokens:
+            return ids
+        before, after = self._internals.template(True)
+        return [*before, *ids, *after]
 
     def encode_to_numpy(
         self,
@@ -72,13 +71,12 @@ class TiktokenApi(Base):
         """As `encode`, into a uint32 array."""
         if not isinstance(text, str):
             raise not_text(text)
-        selection = self._internals.select(allowed_special, disallowed_special)
+        internals = self._internals
+        selection = internals.select(allowed_special, disallowed_special)
         try:
             if add_special_tokens:
-                return self._internals.router.encode_flat(
-                    Texts([text]), selection, 0, *self._internals.template(True)
-                )[0]
-            return self._internals.router.encode_array(text, selection)
+                return internals.router.encode_flat(Texts([text]), selection, 0, *internals.template(True))[0]
+            return internals.router.encode_array(text, selection)
         except RefusedToken as error:
             raise _disallowed(error) from None
 
@@ -170,7 +168,7 @@ class TiktokenApi(Base):
 
     def _encode_single_piece(self, text_or_bytes: str | bytes) -> list[int]:
         """The ids of one word, with no splitting."""
-        ids: list[int] = self._internals.router.stages.encode_words([_as_bytes(text_or_bytes)])[0].tolist()
+        ids: list[int] = self._internals.router.runner.encode_words([_as_bytes(text_or_bytes)])[0].tolist()
         return ids
 
     def _encode_only_native_bpe(self, text: str) -> list[int]:
@@ -183,9 +181,8 @@ class TiktokenApi(Base):
         try:
             valid = text.decode()
         except UnicodeDecodeError as error:
-            return self._unstable.encode_broken(
-                text[: error.start].decode(), text[error.start :], self._internals.plain
-            )
+            valid, broken = text[: error.start].decode(), text[error.start :]
+            return self._unstable.encode_broken(valid, broken, self._internals.plain)
         return self.encode_ordinary(valid)
 
     @cached_property
@@ -197,8 +194,6 @@ class TiktokenApi(Base):
 
     @cached_property
     def _unstable(self) -> Unstable:
-        from fastbpe._encoding.unstable import Unstable
-
         return Unstable(self._internals.router, self._internals.decoding.table)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,12 +19,12 @@ from fastbpe._util.lazy import cached_property
 
 
 class Unstable:
-    def __init__(self, pipeline: Router, table: DecodeTable) -> None:
-        self._router = pipeline
+    def __init__(self, router: Router, table: DecodeTable) -> None:
+        self._router = router
         self._table = table
-        self._model = pipeline.vocabulary.model
-        self._plain = Selection(pipeline.vocabulary, pipeline.plan, frozenset(), frozenset())
-        if self._model.characters or table.join(pipeline.encode_list("a", self._plain)).startswith(b" "):
+        self._model = router.vocabulary.model
+        self._plain = Selection(router.vocabulary, router.plan, frozenset(), frozenset())
+        if self._model.characters or table.join(router.encode_list("a", self._plain)).startswith(b" "):
             raise UnsupportedError("this method needs a byte-level vocabulary that adds no prefix")
 
     def complete(self, text: str, selection: Selection) -> tuple[list[int], list[list[int]]]:
@@ -45,19 +44,19 @@ class Unstable:
         return stable, [list(ids) for ids in sorted(found)]
 
     def encode_broken(self, valid: str, broken: bytes, selection: Selection) -> list[int]:
-        """Everything from the last word of the valid text on is one word."""
+        """The ids of valid text and then broken UTF-8, which tiktoken joins to the text's last word."""
         stable, rest = self._divide(valid, selection)
-        return [*stable, *self._router.stages.encode_words([rest + broken])[0].tolist()]
+        return [*stable, *self._router.runner.encode_words([rest + broken])[0].tolist()]
 
     def _divide(self, text: str, selection: Selection) -> tuple[list[int], bytes]:
         """The stable ids, and the bytes of the last word and of any blank tokens that run into it."""
-        stages, token = self._router.stages, self._table.token
+        runner, token = self._router.runner, self._table.token
         ids = self._router.encode_list(text, selection)
-        encoded = stages.encode_pieces(list(stages.pieces(text, selection))[-1:])
+        encoded = runner.encode_sections(list(runner.sections(text, selection))[-1:])
         if not encoded.data:
             return ids, b""
-        word = stages.words(encoded, len(encoded.bounds) - 2)[-1]
-        cut = len(ids) - len(stages.encode_words([word])[0])
+        word = runner.words(encoded, len(encoded.bounds) - 2)[-1]
+        cut = len(ids) - len(runner.encode_words([word])[0])
         if cut < len(ids) and not token(ids[cut]).strip(b" \n\t"):
             while cut and not token(ids[cut - 1]).strip(b" \n\t"):
                 cut -= 1
@@ -91,7 +90,7 @@ class Unstable:
 
     @cached_property
     def _merger(self) -> Engine:
-        model = replace(self._model, whole_words=False, characters=False, byte_fallback=None, space_mark=None)
+        model = self._model._replace(whole_words=False, characters=False, byte_fallback=None, space_mark=None)
         return Engine(model, "none", 1 << 20)
 
     @cached_property

@@ -1,19 +1,28 @@
-"""Reads a tokenizer.json's steps: normalizer, pre-tokenizer, post-processor and decoder."""
+"""A tokenizer.json's components: sequences of steps, which read and write themselves, and post-processors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar, cast
 
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary import steps
-from fastbpe._vocabulary.fields import checked, field
+from fastbpe._vocabulary.fields import Fields, checked, field
+from fastbpe._vocabulary.steps import Decoder, Normalizer, PreTokenizer, Step
 
 T = TypeVar("T")
-Fields = dict[str, Any]
+S = TypeVar("S", bound=Step)
+
+# Each role's name in errors, and the key of the members in its Sequence.
+_ROLES: dict[type[Step], tuple[str, str]] = {
+    Normalizer: ("normalizer", "normalizers"),
+    PreTokenizer: ("pre-tokenizer", "pretokenizers"),
+    Decoder: ("decoder", "decoders"),
+}
 
 
 class PostProcessor(NamedTuple):
+    """The fields of a Vocabulary that a post-processor sets."""
+
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
     trim_offsets: bool = False
@@ -37,95 +46,21 @@ def _flattened(
         raise UnsupportedError(f"the {role} {kind!r} is not supported; {', '.join(readers)} and Sequence are")
 
 
-def _pattern(fields: Fields, where: str) -> tuple[str, bool]:
-    """A pattern, and whether it is a regex."""
-    pattern = field(fields, "pattern", dict, where)
-    regex = "Regex" in pattern
-    return field(pattern, "Regex" if regex else "String", str, f"the pattern of {where}"), regex
+def read_steps(component: object, role: type[S]) -> tuple[S, ...]:
+    """The steps of the file's "normalizer", "pre_tokenizer" or "decoder"."""
+    readers = {name: kind.from_json for kind in role.kinds() for name in kind.json_types}
+    return tuple(_flattened(component, *_ROLES[role], readers))
 
 
-def _character(fields: Fields, key: str, where: str) -> str:
-    text = field(fields, key, str, where)
-    if len(text) != 1:
-        raise VocabularyError(f"{key!r} of {where} must be one character, not {text!r}")
-    return text
+def write_steps(steps: Iterable[S], role: type[S]) -> Fields | None:
+    return sequence(_ROLES[role][1], [step.to_json() for step in steps])
 
 
-def _count(fields: Fields, key: str, where: str) -> int:
-    count = field(fields, key, int, where)
-    if not 0 <= count < 2**31:
-        raise VocabularyError(f"{key!r} of {where} is out of range: {count}")
-    return count
-
-
-def _replace(fields: Fields, where: str) -> steps.Replace:
-    pattern, regex = _pattern(fields, where)
-    return steps.Replace(pattern, field(fields, "content", str, where), regex)
-
-
-def _split(fields: Fields, where: str) -> steps.Split:
-    pattern, regex = _pattern(fields, where)
-    behavior = field(fields, "behavior", str, where)
-    if behavior not in get_args(steps.Behavior):
-        raise UnsupportedError(f"the behavior {behavior!r} of {where} is not supported")
-    invert = field(fields, "invert", bool, where, False)
-    return steps.Split(pattern, cast(steps.Behavior, behavior), invert, regex)
-
-
-def _byte_level(fields: Fields, where: str) -> steps.ByteLevel:
-    prefix = field(fields, "add_prefix_space", bool, where)
-    return steps.ByteLevel(prefix, field(fields, "use_regex", bool, where, True))
-
-
-def _metaspace(fields: Fields, where: str) -> steps.Metaspace:
-    prefix = field(fields, "add_prefix_space", bool, where, True)  # the older spelling
-    scheme = field(fields, "prepend_scheme", str, where, "always" if prefix else "never")
-    if scheme not in ("always", "first", "never"):
-        raise UnsupportedError(f"the prepend_scheme {scheme!r} of {where} is not supported")
-    if not prefix and scheme != "never":
-        raise VocabularyError(f"{where} has add_prefix_space off, but prepend_scheme {scheme!r}")
-    return steps.Metaspace(
-        _character(fields, "replacement", where),
-        cast(Literal["always", "first", "never"], scheme),
-        field(fields, "split", bool, where, True),
-    )
-
-
-def _strip(fields: Fields, where: str) -> steps.Strip:
-    content = _character(fields, "content", where)
-    return steps.Strip(content, _count(fields, "start", where), _count(fields, "stop", where))
-
-
-def normalizer(component: object) -> tuple[steps.Normalizer, ...]:
-    readers: dict[str, Callable[[Fields, str], steps.Normalizer]] = {
-        "NFC": lambda fields, where: steps.Normalize("NFC"),
-        "NFKC": lambda fields, where: steps.Normalize("NFKC"),
-        "Prepend": lambda fields, where: steps.Prepend(field(fields, "prepend", str, where)),
-        "Replace": _replace,
-    }
-    return tuple(_flattened(component, "normalizer", "normalizers", readers))
-
-
-def pre_tokenizer(component: object) -> tuple[steps.PreTokenizer, ...]:
-    readers: dict[str, Callable[[Fields, str], steps.PreTokenizer]] = {
-        "ByteLevel": _byte_level,
-        "Split": _split,
-        "Digits": lambda fields, where: steps.Digits(field(fields, "individual_digits", bool, where)),
-        "Metaspace": _metaspace,
-    }
-    return tuple(_flattened(component, "pre-tokenizer", "pretokenizers", readers))
-
-
-def decoder(component: object) -> tuple[steps.Decoder, ...]:
-    readers: dict[str, Callable[[Fields, str], steps.Decoder]] = {
-        "ByteLevel": lambda fields, where: steps.ByteLevel(),  # its options do nothing in a decoder
-        "Metaspace": _metaspace,
-        "Replace": _replace,
-        "ByteFallback": lambda fields, where: steps.ByteFallback(),
-        "Fuse": lambda fields, where: steps.Fuse(),
-        "Strip": _strip,
-    }
-    return tuple(_flattened(component, "decoder", "decoders", readers))
+def sequence(list_key: str, members: list[Fields]) -> Fields | None:
+    """The component that stands for any number of members."""
+    if len(members) > 1:
+        return {"type": "Sequence", list_key: members}
+    return members[0] if members else None
 
 
 def _trimming(fields: Fields, where: str) -> PostProcessor:
@@ -150,13 +85,13 @@ def _roberta(fields: Fields, where: str) -> PostProcessor:
 def _template(fields: Fields, where: str) -> PostProcessor:
     specials = field(fields, "special_tokens", dict, where, {})
     sides: list[list[int]] = [[]]
-    for piece in field(fields, "single", list, where):
-        if "Sequence" in checked(piece, dict, f"a piece of {where}"):
-            if field(piece["Sequence"], "id", str, f"a Sequence of {where}") != "A":
+    for part in field(fields, "single", list, where):
+        if "Sequence" in checked(part, dict, f"a piece of {where}"):
+            if field(part["Sequence"], "id", str, f"a Sequence of {where}") != "A":
                 raise VocabularyError(f"{where} names a second text in its template for one")
             sides.append([])
             continue
-        token = field(field(piece, "SpecialToken", dict, f"a piece of {where}"), "id", str, where)
+        token = field(field(part, "SpecialToken", dict, f"a piece of {where}"), "id", str, where)
         entry = field(specials, token, dict, f"'special_tokens' of {where}")
         sides[-1] += [checked(i, int, f"an id of {token!r}") for i in field(entry, "ids", list, repr(token))]
     if len(sides) != 2:

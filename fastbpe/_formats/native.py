@@ -37,7 +37,7 @@ def as_array(rows: Rows) -> NDArray[np.uint32]:
 
 
 def make_model(tokens: TokenBytes, merges: Rows, joins: Rows) -> Model:
-    """The plainest model that has these merges."""
+    """A model with these merges. It uses `sequences` only if one has more than two parts."""
     rows = as_array(merges)
     pairs, sequences = (rows, None) if rows.shape[1] == 3 else (as_array([]), rows)
     words = as_array(joins) if joins else None
@@ -52,10 +52,9 @@ def require_pairs(model: Model) -> None:
 
 
 def write(vocabulary: Vocabulary) -> bytes:
-    model, splits = vocabulary.model, vocabulary.pre_tokenizer
+    model = vocabulary.model
     if vocabulary.family != "tiktoken" or model.merges is None or model.whole_words or vocabulary.before:
         raise UnsupportedError(f"a {SUFFIX} file holds what fastbpe trains from nothing; use .json for this")
-    assert isinstance(splits[0], Split)
 
     def listed(rows: NDArray[np.uint32] | None) -> list[list[int]]:
         return [] if rows is None else [[i for i in row if i != NO_PART] for row in rows.tolist()]
@@ -63,7 +62,7 @@ def write(vocabulary: Vocabulary) -> bytes:
     document = {
         "format": "fastbpe",
         "version": VERSION,
-        "pattern": splits[0].pattern,
+        "pattern": vocabulary.splits[0].pattern,
         "special_tokens": {token.text: token.id for token in vocabulary.added},
         "tokens": [spell(model.tokens.get(i)) for i in range(model.tokens.size)],
         "merges": listed(model.merges) + listed(model.sequences),

@@ -102,9 +102,9 @@ def _byte_ids(pieces: list[ProtoPiece], wanted: bool) -> tuple[int, ...] | None:
     ids = {text: i for i, (text, _, kind) in enumerate(pieces) if kind == BYTE}
     names = [f"<0x{byte:02X}>" for byte in range(256 if wanted else 0)]
     if set(ids) != set(names):
-        state = "on" if wanted else "off"
+        setting = "on" if wanted else "off"
         raise VocabularyError(
-            f"byte_fallback is {state}, which does not fit piece {min(set(ids) ^ set(names))!r}"
+            f"byte_fallback is {setting}, which does not fit piece {min(set(ids) ^ set(names))!r}"
         )
     return tuple(ids[name] for name in names) or None
 
@@ -147,7 +147,7 @@ def read(data: bytes, name: str) -> Vocabulary:
             added.append(AddedToken(text, i))
         elif role == USER_DEFINED and " " not in text:
             added.append(AddedToken(text, i, special=False, normalized=True))
-        elif role == USER_DEFINED and isinstance(normalizer[0], Squeeze):
+        elif role == USER_DEFINED and normalizer[0].collapses_spaces:
             raise UnsupportedError(f"remove_extra_whitespaces is not supported beside the piece {text!r}")
         elif role != BYTE and ids.get(text) != i:
             gaps[i] = text.replace(MARK, " ").encode()

@@ -15,7 +15,7 @@ from fastbpe._formats.ranks import missing_bytes
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.fields import field
 from fastbpe._vocabulary.model import AddedToken, Model
-from fastbpe._vocabulary.steps import ByteLevel, Metaspace, Normalize, Normalizer, PreTokenizer, Replace
+from fastbpe._vocabulary.steps import Decoder, Normalizer, PreTokenizer
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -29,18 +29,18 @@ def read(document: Document, name: str) -> Vocabulary:
     _require_plain_bpe(options)
     if (version := field(fields, "version", str, "the file", "1.0")) != "1.0":
         raise UnsupportedError(f"version {version!r} of tokenizer.json is not supported; 1.0 is")
-    normalizer = components.normalizer(fields.get("normalizer"))
-    pre_tokenizer = components.pre_tokenizer(fields.get("pre_tokenizer"))
+    normalizer = components.read_steps(fields.get("normalizer"), Normalizer)
+    pre_tokenizer = components.read_steps(fields.get("pre_tokenizer"), PreTokenizer)
     post_processor = components.post_processor(fields.get("post_processor"))
-    decoder = components.decoder(fields.get("decoder"))
+    decoder = components.read_steps(fields.get("decoder"), Decoder)
 
     field(options, "vocab", dict, "the model")
     field(options, "merges", list, "the model")
     table = parse_vocab(document.data, document.starts["model.vocab"])
     merges = parse_merges(document.data, document.starts["model.merges"], table)
     added = _added_tokens(field(fields, "added_tokens", list, "the file", []), table)
-    byte_level = any(isinstance(step, ByteLevel) for step in pre_tokenizer)
-    mark = None if byte_level else _space_mark(normalizer, pre_tokenizer, table)
+    byte_level = any(step.spells_bytes for step in pre_tokenizer)
+    mark = None if byte_level else _space_mark(normalizer + pre_tokenizer, table)
     model, gaps = build_model(table, merges, options, added, byte_level=byte_level, mark=mark)
 
     for token in added:
@@ -109,25 +109,11 @@ def _added_tokens(entries: list[object], table: SpelledTokens) -> tuple[AddedTok
     return tuple(added.values())
 
 
-def _makes_spaces(step: Normalizer) -> bool:
-    if isinstance(step, Normalize):
-        return step.form == "NFKC"
-    return " " in (step.content if isinstance(step, Replace) else step[0])
-
-
-def _space_mark(
-    normalizer: Sequence[Normalizer], pre_tokenizer: Sequence[PreTokenizer], table: SpelledTokens
-) -> str | None:
+def _space_mark(steps: Sequence[Normalizer | PreTokenizer], table: SpelledTokens) -> str | None:
     """The token that every space has become by the time the model sees it, if there is one."""
     mark = None
-    for step in normalizer:
-        if isinstance(step, Replace) and step[:2] == (" ", "▁"):
-            mark = "▁"
-        elif _makes_spaces(step):
-            mark = None
-    for splitter in pre_tokenizer:
-        if isinstance(splitter, Metaspace):
-            mark = None if splitter.mark == " " else mark or splitter.mark
+    for step in steps:
+        mark = step.space_mark_after(mark)
     return mark if mark and table.get(mark.encode()) is not None else None
 
 
@@ -137,8 +123,8 @@ def _byte_tokens(table: SpelledTokens) -> tuple[int, ...] | None:
         return None
     ids = []
     for byte, token_id in enumerate(found):
-        # An ASCII character that is a token needs no fallback: Gemma has none for the tab. Its entry,
-        # never used, repeats the last one; an id stands for the last byte that has it.
+        # An ASCII character that is a token needs no fallback: Gemma has none for the tab. Encoding never
+        # uses its entry, so it gets the id of 0xFF. That id still decodes to 0xFF, since the last entry wins.
         if token_id is None and byte < 128 and table.get(bytes([byte])) is not None:
             token_id = found[255]
         if token_id is None:
@@ -165,18 +151,20 @@ def build_model(
     unk_text = field(options, "unk_token", str, "the model", "")
     unk = table.get(unk_text.encode()) if unk_text else None
 
-    # Tokens with a role of their own are gaps, unless plain text can reach them too.
+    # Added, fallback and unknown tokens are gaps, unless plain text can reach them too.
     roles = {token.id: token.text for token in added if table.get(token.text.encode()) == token.id}
     spelled = (f"<0x{byte:02X}>" for byte in range(256 if fallback else 0))
     byte_ids = {i: text for text in spelled if (i := table.get(text.encode())) is not None}
     roles |= byte_ids | ({} if unk is None else {unk: unk_text})
     omitted = set() if whole_words else {i for i, text in roles.items() if len(text) > 1}
     omitted -= _among(omitted, merges[:, 2])
-    tokens, strays = table.lay_out(byte_level=byte_level, space_mark=(mark or "").encode(), omit=omitted)
+    tokens, unspellable = table.lay_out(byte_level=byte_level, space_mark=(mark or "").encode(), omit=omitted)
     if unk in omitted:
-        strays[unk] = unk_text.encode()
+        unspellable[unk] = unk_text.encode()
     added_ids = {token.id for token in added if token.id in roles}
-    gaps = {i: text.replace((mark or " ").encode(), b" ") for i, text in strays.items() if i not in added_ids}
+    gaps = {
+        i: text.replace((mark or " ").encode(), b" ") for i, text in unspellable.items() if i not in added_ids
+    }
 
     if fallback or (byte_level and not missing_bytes(tokens)):
         unk = None  # every symbol has a token

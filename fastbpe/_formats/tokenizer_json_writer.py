@@ -5,18 +5,29 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from typing import Any
 
+from fastbpe._formats.components import sequence, write_steps
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
 from fastbpe._regex.syntax import translate
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary import patterns, steps
+from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.alphabet import ALPHABET, spell
+from fastbpe._vocabulary.fields import Fields
 from fastbpe._vocabulary.model import AddedToken, Model
+from fastbpe._vocabulary.steps import (
+    ByteFallback,
+    ByteLevel,
+    ByteLevelDecoder,
+    Decoder,
+    Fuse,
+    Normalizer,
+    PreTokenizer,
+    Replace,
+    Split,
+    StripDecoder,
+)
 from fastbpe._vocabulary.vocabulary import Vocabulary
-
-Fields = dict[str, Any]
 
 _RESPELLED = {
     patterns.R50K: patterns.GPT2,
@@ -26,6 +37,7 @@ _RESPELLED = {
 
 
 def write(vocabulary: Vocabulary) -> bytes:
+    normalizer = write_steps(vocabulary.normalizer, Normalizer)  # first, since it may refuse
     if vocabulary.family == "tiktoken":
         vocabulary = _from_tiktoken(vocabulary)
     elif vocabulary.family == "sentencepiece":
@@ -37,10 +49,10 @@ def write(vocabulary: Vocabulary) -> bytes:
         "truncation": None,
         "padding": None,
         "added_tokens": [_added(token) for token in sorted(vocabulary.added, key=lambda token: token.id)],
-        "normalizer": _sequence("normalizers", [_step(step) for step in vocabulary.normalizer]),
-        "pre_tokenizer": _sequence("pretokenizers", [_step(step) for step in vocabulary.pre_tokenizer]),
+        "normalizer": normalizer,
+        "pre_tokenizer": write_steps(map(_in_tokenizers_dialect, vocabulary.pre_tokenizer), PreTokenizer),
         "post_processor": _post_processor(vocabulary, names),
-        "decoder": _sequence("decoders", [_step(step) for step in vocabulary.decoder]),
+        "decoder": write_steps(vocabulary.decoder, Decoder),
         "model": model,
     }
     return json.dumps(document, ensure_ascii=False).encode()
@@ -49,23 +61,20 @@ def write(vocabulary: Vocabulary) -> bytes:
 def _from_tiktoken(vocabulary: Vocabulary) -> Vocabulary:
     if missing := missing_bytes(vocabulary.model.tokens):
         raise UnsupportedError(f"byte 0x{missing[0]:02X} has no token, and tokenizers would drop it silently")
-    splitting: tuple[steps.PreTokenizer, ...] = (*vocabulary.pre_tokenizer, steps.ByteLevel(use_regex=False))
-    match vocabulary.pre_tokenizer:
-        case (steps.Split() as split,) if split.scanner == "gpt2":
-            splitting = (steps.ByteLevel(),)
-    return vocabulary._replace(pre_tokenizer=splitting, decoder=(steps.ByteLevel(),))
+    splitting: tuple[PreTokenizer, ...] = (*vocabulary.pre_tokenizer, ByteLevel(use_regex=False))
+    if [split.scanner for split in vocabulary.splits] == ["gpt2"]:
+        splitting = (ByteLevel(),)
+    return vocabulary._replace(pre_tokenizer=splitting, decoder=(ByteLevelDecoder(),))
 
 
 def _from_sentencepiece(vocabulary: Vocabulary) -> Vocabulary:
-    prefix = any(isinstance(step, steps.Prepend) for step in vocabulary.normalizer)
-    if any(isinstance(step, steps.Squeeze) for step in vocabulary.normalizer):
-        raise UnsupportedError("a tokenizer.json has nothing like SentencePiece's remove_extra_whitespaces")
+    prefix = any(step.adds_prefix for step in vocabulary.normalizer)
     for token in vocabulary.added:
         if prefix and token.normalized:
             raise UnsupportedError(
                 f"tokenizers would want the dummy prefix before the piece {token.text!r} too"
             )
-    decoder = (steps.Replace("▁", " "), steps.ByteFallback(), steps.Fuse(), steps.Strip(" ", int(prefix)))
+    decoder = (Replace("▁", " "), ByteFallback(), Fuse(), StripDecoder(" ", int(prefix)))
     return vocabulary._replace(decoder=decoder)
 
 
@@ -114,7 +123,7 @@ def _model(vocabulary: Vocabulary) -> Fields:
 
 
 def _misnumbered(added: tuple[AddedToken, ...], names: dict[int, str]) -> list[AddedToken]:
-    """The added tokens that must be in the vocab too: tokenizers numbers the others on from its size."""
+    """The added tokens that keep their ids only if they are in the vocab: tokenizers renumbers the rest."""
     owners = dict(names)
     for token in added:
         if (owner := owners.setdefault(token.id, token.text)) != token.text:
@@ -136,9 +145,8 @@ def _require_unreachable(token: AddedToken, vocabulary: Vocabulary, whole_words:
         return  # the model sees no space
     if not model.characters and any(char not in ALPHABET for char in token.text):
         return  # nor anything outside the byte alphabet
-    first = vocabulary.pre_tokenizer[0] if vocabulary.pre_tokenizer else None
-    known = isinstance(first, steps.ByteLevel) and first.use_regex
-    known = known or (isinstance(first, steps.Split) and first.scanner not in (None, "superbpe"))
+    first = vocabulary.pre_tokenizer[0].as_split if vocabulary.pre_tokenizer else None
+    known = first is not None and first.scanner not in (None, "superbpe")
     # Every other known pattern ends a word between a letter or digit and these marks.
     never_a_word = known and re.search(r"[A-Za-z0-9][]|>_)}]", token.text)
     if len(token.text) == 1 or (whole_words and not never_a_word):
@@ -150,46 +158,16 @@ def _added(token: AddedToken) -> Fields:
     return {"id": token.id, "content": token.text, **{flag: getattr(token, flag) for flag in flags}}
 
 
-def _sequence(key: str, members: list[Fields]) -> Fields | None:
-    if len(members) > 1:
-        return {"type": "Sequence", key: members}
-    return members[0] if members else None
-
-
-def _in_tokenizers_dialect(split: steps.Split) -> steps.Split:
-    if split.dialect == "tokenizers":
-        return split
+def _in_tokenizers_dialect(step: PreTokenizer) -> PreTokenizer:
+    split = step.as_split
+    if split is None or split.dialect == "tokenizers":
+        return step
     if split.scanner is not None:
-        return steps.Split(_RESPELLED.get(split.pattern, split.pattern))
+        return Split(_RESPELLED.get(split.pattern, split.pattern))
     with contextlib.suppress(VocabularyError):
         if translate(split.pattern, "tiktoken") == translate(split.pattern, "tokenizers"):
             return split
     raise UnsupportedError(f"the regex {split.pattern!r} means something else in a tokenizer.json")
-
-
-def _step(step: steps.Normalizer | steps.PreTokenizer | steps.Decoder) -> Fields:
-    options: Fields = step._asdict()
-    match step:
-        case steps.Normalize(form):
-            return {"type": form}
-        case steps.Prepend(text):
-            options = {"prepend": text}
-        case steps.Replace(pattern, content, regex):
-            options = {"pattern": {"Regex" if regex else "String": pattern}, "content": content}
-        case steps.Split():
-            pattern, behavior, invert, regex, _ = _in_tokenizers_dialect(step)
-            options = {
-                "pattern": {"Regex" if regex else "String": pattern},
-                "behavior": behavior,
-                "invert": invert,
-            }
-        case steps.Digits(individual):
-            options = {"individual_digits": individual}
-        case steps.ByteLevel():
-            options["trim_offsets"] = True
-        case steps.Metaspace():
-            options["replacement"] = options.pop("mark")
-    return {"type": type(step).__name__, **options}
 
 
 def _post_processor(vocabulary: Vocabulary, names: dict[int, str]) -> Fields | None:
@@ -210,4 +188,4 @@ def _post_processor(vocabulary: Vocabulary, names: dict[int, str]) -> Fields | N
         specials = {names[i]: {"id": names[i], "ids": [i], "tokens": [names[i]]} for i in before + after}
         templates = {"single": around("A", 0), "pair": around("A", 0) + around("B", 1)}
         members.append({"type": "TemplateProcessing", **templates, "special_tokens": specials})
-    return _sequence("processors", members)
+    return sequence("processors", members)

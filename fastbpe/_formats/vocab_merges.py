@@ -8,7 +8,7 @@ from fastbpe._formats.json_parser import parse_merges, parse_vocab
 from fastbpe._formats.tokenizer_json import build_model
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.model import AddedToken
-from fastbpe._vocabulary.steps import ByteLevel
+from fastbpe._vocabulary.steps import ByteLevelDecoder
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 # The files mark no token as special. These are the ones that RoBERTa's and GPT-2's tokenizers assume.
@@ -37,7 +37,7 @@ def read(vocab: bytes, merges_text: bytes, name: str) -> Vocabulary:
     if model.merges is not merges or table.get("Ġ".encode()) is None:
         raise UnsupportedError("the vocab is not in GPT-2's byte alphabet: use the model's tokenizer.json")
     _require_every_merge(model.tokens.to_ids(), made)
-    return Vocabulary(name, model, "tokenizers", added, decoder=(ByteLevel(),), gaps=gaps)
+    return Vocabulary(name, model, "tokenizers", added, decoder=(ByteLevelDecoder(),), gaps=gaps)
 
 
 def _require_every_merge(ids: dict[bytes, int], made: set[int]) -> None:

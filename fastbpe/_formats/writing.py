@@ -10,18 +10,17 @@ from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._vocabulary.model import AddedToken, Model
-from fastbpe._vocabulary.steps import ByteLevel, Split
+from fastbpe._vocabulary.steps import ByteLevel
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
 def _one_pattern(vocabulary: Vocabulary) -> bool:
     """Whether a pattern of tiktoken's, given again at loading, can stand for the pre-tokenizers."""
-    match vocabulary.pre_tokenizer:
-        case (ByteLevel(add_prefix_space=False, use_regex=True),):
-            return True
-        case (Split() as split,) | (Split() as split, ByteLevel(add_prefix_space=False, use_regex=False)):
+    steps = vocabulary.pre_tokenizer
+    for split in vocabulary.splits:
+        if steps in ((split,), (split, ByteLevel(use_regex=False))):
             return split.dialect == "tiktoken" or split.scanner is not None
-    return False
+    return steps == (ByteLevel(),)
 
 
 def _require_order_by_id(model: Model) -> None:

@@ -79,8 +79,8 @@ def _with_listed(vocabulary: Vocabulary, config: Config, bare: bool) -> Vocabula
     """Adds the tokens that only the settings list. Those of a `bare` vocabulary take their flags too."""
     listed = _listed(config)
     # A model may have names of its own for a well-known rank file's reserved tokens.
-    renamed = {key for token in listed for key in token[:2]} if vocabulary.family == "tiktoken" else set()
-    added = {token.text: token for token in vocabulary.added if renamed.isdisjoint(token[:2])}
+    renamed = {key for t in listed for key in (t.text, t.id)} if vocabulary.family == "tiktoken" else set()
+    added = {token.text: token for token in vocabulary.added if renamed.isdisjoint((token.text, token.id))}
     owners = {token.id: text for text, token in added.items()}
     for token in listed:
         if token.text in added:

@@ -9,7 +9,8 @@ from functools import partial
 
 from fastbpe import _formats
 from fastbpe._formats.files import read_file
-from fastbpe._loading import known
+from fastbpe._loading import config, known
+from fastbpe._loading.hub import Repository
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
@@ -65,8 +66,6 @@ def from_folder(folder: str, pattern: str | None) -> Vocabulary:
 
 
 def from_hub(model: str, revision: str | None, pattern: str | None) -> Vocabulary:
-    from fastbpe._loading.hub import Repository
-
     hub = Repository(model, revision)
     path = next(filter(None, map(hub.find, _USUAL_FILES)), None)
     if path is None and hub.unknown:
@@ -105,8 +104,6 @@ def _read(path: str, name: str, find: Find, pattern: str | None, *, with_setting
     try:
         vocabulary = completed(_formats.read(data, name, partner))
         if with_settings or paired:
-            from fastbpe._loading import config
-
             complete = vocabulary.family == "tokenizers" and not paired
             settings = config.read(find, complete=complete) if with_settings else {}
             vocabulary = config.apply(vocabulary, settings, bare=bool(paired), pattern=pattern)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -85,7 +86,7 @@ _LLAMA4 = (1412646, "c96ba3a06dd267fc7b4bf939dbc3b4fc2c113daf2a4ab1ec115cfcd9b39
 _QWEN = (975969, "be82c2906b7650669fe7adb961666d9041a5b4bdd73bda0016825d9ecfa1ac57")
 _LLAMA_ENDS = ("<|begin_of_text|>", "<|end_of_text|>")
 
-# Where several share their tokens, a file is the first.
+# Where several have the same tokens, a file with those tokens is taken for the first.
 KNOWN = {
     "r50k_base": Known(*_R50K, patterns.R50K, _r50k),
     "gpt2": Known(*_R50K, patterns.R50K, _r50k, bos=END_OF_TEXT),
@@ -102,10 +103,7 @@ KNOWN = {
 
 def digest(tokens: TokenBytes) -> str:
     """The SHA-256 of the tokens and their ids, without the gaps after the last."""
-    import hashlib
-
-    last = int(tokens.offsets.searchsorted(tokens.offsets[-1]))
-    hashed = hashlib.sha256(tokens.offsets[: last + 1].astype("<u4", copy=False).data)
+    hashed = hashlib.sha256(tokens.used_offsets().astype("<u4", copy=False).data)
     hashed.update(tokens.data)
     return hashed.hexdigest()
 

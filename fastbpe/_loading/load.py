@@ -1,4 +1,4 @@
-"""From whatever names a vocabulary to an Encoding."""
+"""`load`: finds the vocabulary that a source names, applies the caller's options and makes an Encoding."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import re
 from collections.abc import Mapping
 
 from fastbpe._encoding import DEFAULT_CACHE_BYTES, Encoding, from_vocabulary
-from fastbpe._loading import folders
+from fastbpe._loading import folders, hub, objects, registry
 from fastbpe._util.errors import VocabularyError
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.model import AddedToken
-from fastbpe._vocabulary.steps import ByteLevel, Split
+from fastbpe._vocabulary.steps import Split
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
@@ -71,14 +71,10 @@ def _find(source: object, pattern: str | None, revision: str | None) -> Vocabula
         raise ValueError("revision= is for Hub models, not for files, folders or objects")
     if isinstance(source, str | os.PathLike):
         return (folders.from_folder if os.path.isdir(path) else folders.from_file)(path, pattern)
-    from fastbpe._loading import objects
-
     return objects.read(source)
 
 
 def _by_name(name: str, pattern: str | None, revision: str | None, is_text: bool) -> Vocabulary:
-    from fastbpe._loading import hub, registry
-
     if is_text and name in registry.list_encoding_names():
         if revision is None:
             return registry.vocabulary(name)
@@ -94,11 +90,8 @@ def _with_pattern(vocabulary: Vocabulary, regex: str) -> Vocabulary:
     if vocabulary.family == "tiktoken":
         return vocabulary._replace(pre_tokenizer=(Split.tiktoken(regex),))
     own = [
-        patterns.scanner_for(step.pattern, step.dialect, step.behavior == "Isolated") or step.pattern
-        if isinstance(step, Split)
-        else "gpt2"
-        for step in vocabulary.pre_tokenizer
-        if isinstance(step, Split) or (isinstance(step, ByteLevel) and step.use_regex)
+        patterns.scanner_for(split.pattern, split.dialect, split.behavior == "Isolated") or split.pattern
+        for split in vocabulary.patterns
     ]
     if own != [patterns.scanner_for(regex, "tiktoken") or regex]:
         raise ValueError(f"{vocabulary.name} splits text in its own way: pattern= is for rank files")

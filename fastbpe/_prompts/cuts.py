@@ -1,4 +1,4 @@
-"""Finds places where a text's ids are provably those of its left part and then of the rest.
+"""Finds safe cuts: positions where a text's ids are provably those of its left part and then of the rest.
 
 Cuts are dense at the end of a text, where the next prompt is likely to differ, and thin out before it.
 """
@@ -16,31 +16,34 @@ from fastbpe._core.texts import Texts
 from fastbpe._encoding.aligned import character_starts
 from fastbpe._encoding.normal_forms import normal_check
 from fastbpe._encoding.normalizers import normalize_text
-from fastbpe._vocabulary.steps import Normalize, Normalizer, Prepend, Replace
 
 if TYPE_CHECKING:
     from fastbpe._encoding.router import Ids, Router
     from fastbpe._encoding.selection import Selection
     from fastbpe._vocabulary.vocabulary import Vocabulary
 
-_NEAREST, _FARTHEST = 16, 1024  # the characters from one cut to the next
-_NEVER_COMPOSE = ' \n\t,.!?:;()"，。、；：！？'  # no mark after one of these makes another character of it
+_NEAREST, _FARTHEST = 16, 1024  # the least and the most characters from one cut to the next
+_NEVER_COMPOSE = ' \n\t,.!?:;()"，。、；：！？'  # none of these composes with a combining mark after it
 
 
 class Cutter:
-    """This base finds no cuts, which is right for any vocabulary."""
+    """Encodes a text in parts, between safe cuts. This base finds none, which suits any vocabulary."""
 
     reach = 1  # how many characters after a cut decide that it is safe
     # Whether the start of a text is special, as where a space is put there. A part is then encoded with the
     # character before it, and that character's own ids, which include the prefix, are dropped.
     overlaps = False
 
-    def __init__(self, pipeline: Router, selection: Selection) -> None:
-        self.pipeline = pipeline
+    def __init__(self, router: Router, selection: Selection) -> None:
+        self.router = router
         self.selection = selection
 
     def encode(self, text: str, known: int, count: int) -> tuple[Ids, list[tuple[int, int]]]:
-        """The ids of a text after the mark (known, count), and the marks among them."""
+        """Encodes what follows a known prefix. Returns those ids, and a mark for each safe cut among them.
+
+        A mark `(known, count)` says that every text with the same first `known` characters has the same
+        first `count` ids. Its cut lies `reach` characters before `known`.
+        """
         start = known - self.reach if known else 0
         overlap = int(self.overlaps and start > 0)
         start -= overlap
@@ -54,7 +57,7 @@ class Cutter:
         return ids, [(start + bounds[i], count + ends[i]) for i in range(1, len(bounds) - 1)]
 
     def _encode(self, parts: list[str]) -> tuple[Ids, list[int]]:
-        ids, offsets = self.pipeline.encode_flat(Texts(parts), self.selection, 0, (), ())
+        ids, offsets = self.router.encode_flat(Texts(parts), self.selection, 0, (), ())
         return ids, offsets.tolist()
 
     def _encode_overlapping(self, text: str, bounds: list[int]) -> tuple[Ids, list[int]]:
@@ -69,7 +72,7 @@ class Cutter:
         return np.concatenate(runs), ends
 
     def _cuts(self, text: str) -> Iterator[int]:
-        """From the last to the first."""
+        """The chosen cuts, from the last to the first."""
         cut_before, size = self._finder(text), len(text)
         position = size - self.reach
         while position > 0 and (cut := cut_before(position)):
@@ -78,34 +81,36 @@ class Cutter:
             position = cut - (_NEAREST if step < _NEAREST else step if step < _FARTHEST else _FARTHEST)
 
     def _finder(self, text: str) -> Callable[[int], int]:
-        """Gives the last cut at or before a position, or 0."""
+        """A function that gives the last safe cut at or before a position, or 0."""
         return lambda position: 0
 
 
 class WordCutter(Cutter):
-    """The scanner's safe cuts, where the engine sees the text as it is."""
+    """Uses the scanner's safe cuts, for a vocabulary whose texts reach the engine unchanged."""
 
-    def __init__(self, pipeline: Router, selection: Selection) -> None:
-        super().__init__(pipeline, selection)
-        plan = pipeline.plan
-        self.overlaps = plan.prefix != "never" or not all(isinstance(s, Normalize) for s in plan.rewrite)
+    def __init__(self, router: Router, selection: Selection) -> None:
+        super().__init__(router, selection)
+        plan = router.plan
+        self.overlaps = plan.prefix != "never" or not all(step.normal_form for step in plan.rewrite)
 
     def _finder(self, text: str) -> Callable[[int], int]:
-        cut_before, rules = self.pipeline.engine.cut_before, self.selection.rules
+        cut_before, rules = self.router.engine.cut_before, self.selection.rules
         return lambda position: cut_before(text, position, rules)
 
 
 class NormalizedWordCutter(WordCutter):
-    """Those of the scanner's cuts whose two characters are the same, and neighbours, once normalized."""
+    """Uses a scanner's cut only if normalizing leaves the characters on both sides unchanged and adjacent."""
 
-    def __init__(self, pipeline: Router, selection: Selection, vocabulary: Vocabulary) -> None:
-        super().__init__(pipeline, selection)
-        self._checks = [normal_check(s.form) for s in pipeline.plan.rewrite if isinstance(s, Normalize)]
-        self._rights = frozenset(filter(self._is_stable, _NEVER_COMPOSE))
+    def __init__(self, router: Router, selection: Selection, vocabulary: Vocabulary) -> None:
+        super().__init__(router, selection)
+        self._checks = [normal_check(step.normal_form) for step in router.plan.rewrite if step.normal_form]
+        self._safe_after_cut = frozenset(filter(self._is_stable, _NEVER_COMPOSE))
         texts = {token.text for token in vocabulary.added}
         texts |= {normalize_text(vocabulary.normalizer, t.text) for t in vocabulary.added if t.normalized}
         spaced = [vocabulary.model.unmarked(text) for text in texts]
-        self._glued = {a + b for text in spaced for a, b in pairwise(text) if b in self._rights}
+        self._pairs_in_tokens = {
+            a + b for text in spaced for a, b in pairwise(text) if b in self._safe_after_cut
+        }
         # Normalizers start afresh after an added token, which one character of overlap cannot show.
         self._token_ends = {text[-1:] for text in spaced} if self.overlaps else set()
 
@@ -122,9 +127,9 @@ class NormalizedWordCutter(WordCutter):
             while cut := candidate(position):
                 left, right = text[cut - 1], text[cut]
                 if (
-                    right in self._rights
+                    right in self._safe_after_cut
                     and left not in self._token_ends
-                    and left + right not in self._glued
+                    and left + right not in self._pairs_in_tokens
                     and self._is_stable(left)
                 ):
                     break
@@ -135,10 +140,10 @@ class NormalizedWordCutter(WordCutter):
 
 
 class TokenCutter(Cutter):
-    """Cuts before the added tokens that are found first of all: no step of any vocabulary crosses them."""
+    """Cuts before added tokens that are matched ahead of normalization, since no step looks across one."""
 
-    def __init__(self, pipeline: Router, selection: Selection, vocabulary: Vocabulary) -> None:
-        super().__init__(pipeline, selection)
+    def __init__(self, router: Router, selection: Selection, vocabulary: Vocabulary) -> None:
+        super().__init__(router, selection)
         self.reach = max(len(token.text) for token in vocabulary.added)
 
     def _finder(self, text: str) -> Callable[[int], int]:
@@ -159,22 +164,15 @@ class TokenCutter(Cutter):
         return cut_before
 
 
-def cutter_for(pipeline: Router, selection: Selection, vocabulary: Vocabulary) -> Cutter:
-    """`vocabulary` is the one that the selection was made from."""
-    plan = pipeline.plan
+def cutter_for(router: Router, selection: Selection, vocabulary: Vocabulary) -> Cutter:
+    """The Cutter that finds the most cuts. `vocabulary` is the one that the selection was made from."""
+    plan, mark = router.plan, vocabulary.model.space_mark
     if plan.scanner is not None and not plan.rewrite:
-        return WordCutter(pipeline, selection)
-    if plan.scanner is not None and all(_is_local(s, vocabulary.model.space_mark) for s in plan.rewrite):
-        return NormalizedWordCutter(pipeline, selection, vocabulary)
+        return WordCutter(router, selection)
+    if plan.scanner is not None and all(s.normal_form or s.changes_only_spaces(mark) for s in plan.rewrite):
+        return NormalizedWordCutter(router, selection, vocabulary)
     early = [token for token in vocabulary.added if not token.normalized]
     swallows_tokens = any(t.rstrip for t in early) and any(t.text[0].isspace() for t in early)
     if selection.early is None or swallows_tokens or any(token.single_word for token in early):
-        return Cutter(pipeline, selection)
-    return TokenCutter(pipeline, selection, vocabulary)
-
-
-def _is_local(step: Normalizer, mark: str | None) -> bool:
-    """Whether a step is a normal form, or only adds, drops or respells spaces."""
-    if isinstance(step, Replace):
-        return not step.regex and {step.pattern, step.content} == {" ", mark}
-    return not isinstance(step, Prepend) or step.text in (" ", mark)
+        return Cutter(router, selection)
+    return TokenCutter(router, selection, vocabulary)

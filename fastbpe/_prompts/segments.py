@@ -26,25 +26,30 @@ _EDGE = "\x01"  # ASCII, so that an alias never widens a str
 
 
 class Aliases:
-    def __init__(self, pipeline: Router, selection: Selection, allowed: frozenset[str], secret: str) -> None:
-        self._router = pipeline
+    """The aliases of the allowed special tokens, and a vocabulary and selection that match only those."""
+
+    def __init__(self, router: Router, selection: Selection, allowed: frozenset[str], secret: str) -> None:
+        self._router = router
         self._original = selection
-        vocabulary = pipeline.vocabulary
+        vocabulary = router.vocabulary
         self._tokens = tokens = [t for t in vocabulary.added if t.special and t.text in allowed]
         self._aliases = {token.text: f"{_EDGE}{secret}{i}{_EDGE}" for i, token in enumerate(tokens)}
         self._pattern = re.compile("|".join(map(re.escape, sorted(self._aliases, key=len, reverse=True))))
-        self._literal = _match_literally(vocabulary, frozenset(self._aliases))
+        self._literal = literal = _match_literally(vocabulary, frozenset(self._aliases))
         renamed = [
-            t._replace(text=self._aliases[t.text], single_word=False, normalized=t.normalized > self._literal)
+            t._replace(text=self._aliases[t.text], single_word=False, normalized=t.normalized and not literal)
             for t in tokens
         ]
         self.vocabulary = vocabulary._replace(added=(*vocabulary.added, *renamed))
         self.selection = Selection(
-            self.vocabulary, pipeline.plan, frozenset(self._aliases.values()), frozenset()
+            self.vocabulary, router.plan, frozenset(self._aliases.values()), frozenset()
         )
 
     def respell(self, runs: list[str]) -> str | None:
-        """The text for `self.selection`. None if the runs may be joined, and encoded as any text is."""
+        """The text for `self.selection`. None if the runs may be joined, and encoded as any text is.
+
+        `runs` are the segments' texts, trusted and untrusted by turns, starting with a trusted one.
+        """
         if not self._tokens:
             return None
         if not self._literal:
@@ -83,9 +88,9 @@ class Aliases:
         """Where each allowed token matches, without the white space that it swallows, and its text."""
         texts = {token.id: token.text for token in self._tokens}
         found = []
-        for piece in self._router.stages.pieces(text, selection, aligned=True):
-            if piece.token in texts and piece.spans is not None:
-                token, start, end = texts[piece.token], int(piece.spans[0, 0]), int(piece.spans[-1, 1])
+        for section in self._router.runner.sections(text, selection, aligned=True):
+            if section.token in texts and section.spans is not None:
+                token, start, end = texts[section.token], int(section.spans[0, 0]), int(section.spans[-1, 1])
                 source = text[start:end]
                 core = token if token in source else source.strip() or source
                 start += source.index(core)
@@ -108,7 +113,7 @@ def _match_literally(vocabulary: Vocabulary, allowed: frozenset[str]) -> bool:
         return False
     if any(t.lstrip or t.rstrip for t in tokens) and any(text != text.strip() for text in others):
         return False
-    early, late = ([t.text for t in tokens if t.normalized == stage] for stage in (False, True))
+    early, late = ([t.text for t in tokens if t.normalized == flag] for flag in (False, True))
     if _overlap(early, late):
         return False
     return not _overlap(list(allowed), others)

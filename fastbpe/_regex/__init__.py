@@ -7,21 +7,28 @@ each test a look-up in a small bitmap where \\p{L} would be hundreds of ranges.
 
 from __future__ import annotations
 
+import codecs
 import functools
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastbpe._regex.charsets import EVERYTHING, SIZE, as_mask
+from fastbpe._regex.syntax import translate
 from fastbpe._util.errors import UnsupportedError
-from fastbpe._vocabulary.steps import Dialect
+from fastbpe._vocabulary.steps.base import Dialect
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _BULK = 200  # from this many characters on, NumPy translates faster than str does
 _LONG = 1 << 20  # findall would hold too many strings, and put off a Ctrl-C for too long
 
 
 class Regex:
-    """With no dialect, the pattern is a plain string."""
+    """A compiled pattern. With no dialect, the pattern is a plain string."""
 
     def __init__(self, pattern: str, dialect: Dialect | None) -> None:
         self._classes = ""  # the class of each code point
@@ -33,12 +40,12 @@ class Regex:
             raise UnsupportedError(f"the regex {pattern!r} is not supported: {error.msg}") from None
 
     def subject(self, text: str) -> str:
-        """What the other methods search: as long as the text, so it can be sliced in the same way."""
+        """The class of each character, which the other methods search. Its indexes are the text's."""
         if not self._classes:
             return text
         if len(text) < _BULK or text.isascii():
             return text.translate(self._classes)
-        return str(self._table.take(np.frombuffer(text.encode("utf-32-le"), "<u4")).data, self._codec)
+        return _as_text(self._table.take(np.frombuffer(codecs.utf_32_le_encode(text)[0], "<u4")))
 
     def spans(self, subject: str) -> Iterator[tuple[int, int]]:
         """The start and end of each match."""
@@ -49,7 +56,7 @@ class Regex:
         )
 
     def tiles(self, subject: str) -> list[int] | None:
-        """The lengths of the matches, if that quick way shows that they cover the subject."""
+        """The lengths of the matches if they leave no gaps, or None. It is quicker than `spans`."""
         if self._nullable:
             return None
         regex = self._regex
@@ -60,7 +67,7 @@ class Regex:
         return lengths if sum(lengths) == len(subject) else None
 
     def _spans_with_empty(self, subject: str) -> Iterator[tuple[int, int]]:
-        """Unlike `re`, the oracles move on after an empty match, and skip one that touches the last match."""
+        """Unlike `re`, both dialects move on after an empty match, and skip one that ends the last match."""
         position, last = 0, -1
         while position <= len(subject) and (match := self._regex.search(subject, position)):
             start, end = match.span()
@@ -69,9 +76,7 @@ class Regex:
             position, last = end + (start == end), end
 
     def _translate(self, pattern: str, dialect: Dialect) -> str:
-        from fastbpe._regex.charsets import EVERYTHING, SIZE, as_mask
-        from fastbpe._regex.syntax import translate
-
+        """Builds the table of classes, and returns the pattern for `re` over their numbers."""
         parts, self._nullable = translate(pattern, dialect)
         sets = list(dict.fromkeys(part for part in parts if isinstance(part, int)))
         classes = [EVERYTHING]
@@ -79,16 +84,21 @@ class Regex:
             classes = [part for old in classes for part in (old & members, old ^ (old & members)) if part]
             if len(classes) > 1024:
                 raise UnsupportedError(f"the regex {pattern!r} tells over 1024 kinds of character apart")
-        self._codec, dtype = ("latin-1", "u1") if len(classes) <= 256 else ("utf-16-le", "<u2")
-        self._table = np.zeros(SIZE, dtype)
+        self._table = np.zeros(SIZE, "u1" if len(classes) <= 256 else "<u2")
         for number, members in enumerate(classes):
             self._table[as_mask(members)] = number
-        self._classes = str(self._table.data, self._codec)
+        self._classes = _as_text(self._table)
         spelled = {}
         for members in sets:
             inside = "".join(f"\\u{number:04x}" for number, part in enumerate(classes) if part & members)
             spelled[members] = f"[{inside}]" if inside else r"[^\s\S]"
         return "".join(part if isinstance(part, str) else spelled[part] for part in parts)
+
+
+def _as_text(numbers: NDArray[Any]) -> str:
+    # Naming a codec such as "utf-16-le" would import its module in the middle of a call.
+    decode = codecs.latin_1_decode if numbers.itemsize == 1 else codecs.utf_16_le_decode
+    return decode(numbers.data)[0]
 
 
 @functools.lru_cache(maxsize=32)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from string import ascii_lowercase
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastbpe._unicode import ranges
+from fastbpe._unicode.tables import SCRIPTS
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -60,8 +60,6 @@ def _categories(*names: str) -> CharSet:
 
 def named(name: str) -> CharSet | None:
     """The set of \\p{name}: a general category or a script. None if we have no table for it."""
-    from fastbpe._unicode.tables import SCRIPTS
-
     if name in SCRIPTS:
         spans = (span.split("-") for span in SCRIPTS[name].split())
         return _from_ranges((int(first, 16), int(last, 16)) for first, last in spans)
@@ -91,7 +89,7 @@ def has_case(members: CharSet) -> bool:
 
 def fold_ascii(members: CharSet) -> CharSet:
     """The set with every other case of its ASCII letters, the long s and the Kelvin sign included."""
-    for letter in ascii_lowercase:
+    for letter in "abcdefghijklmnopqrstuvwxyz":
         cases = sum(map(single, letter + letter.upper() + {"s": "\u017f", "k": "\u212a"}.get(letter, "")))
         if members & cases:
             members |= cases

@@ -13,7 +13,7 @@ from typing import NamedTuple, NoReturn
 from fastbpe._regex import charsets
 from fastbpe._regex.charsets import EVERYTHING, CharSet
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-from fastbpe._vocabulary.steps import Dialect
+from fastbpe._vocabulary.steps.base import Dialect
 
 NATIVE_ATOMIC = sys.version_info >= (3, 11, 5)  # earlier releases lack atomic groups, or get them wrong
 _NEWLINE = charsets.single("\n")

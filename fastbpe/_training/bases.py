@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -28,7 +28,7 @@ _COVERAGE = 0.9995  # SentencePiece's default share of the text that is spelt in
 
 
 def starting_point(base: Encoding | None, pattern: str) -> tuple[Vocabulary, set[bytes]]:
-    """A vocabulary with a list of merges, after which new ones can go; and the tokens not to add to it."""
+    """A vocabulary with a list of merges that new ones can follow, and the tokens that must not be added."""
     return (_from_bytes(pattern), set()) if base is None else _from_encoding(base)
 
 
@@ -41,9 +41,8 @@ def _from_bytes(pattern: str) -> Vocabulary:
 
 
 def _from_encoding(base: Encoding) -> tuple[Vocabulary, set[bytes]]:
-    vocabulary = encoding_internals(base).vocabulary._replace(
-        name=f"{base.name}_extended", bos_id=base.bos_id, eos_id=base.eos_id
-    )
+    vocabulary = encoding_internals(base).vocabulary
+    vocabulary = vocabulary._replace(name=f"{base.name}_extended", bos_id=base.bos_id, eos_id=base.eos_id)
     model = vocabulary.model
     if model.sequences is not None or model.joins is not None:
         raise UnsupportedError(
@@ -55,22 +54,24 @@ def _from_encoding(base: Encoding) -> tuple[Vocabulary, set[bytes]]:
     if model.merges is not None:
         return vocabulary, set()
     ids = model.tokens.to_ids()
-    pairs, strays = canonical_merges(model)
+    pairs, unreachable = canonical_merges(model)
     rows = as_array([(ids[left], ids[right], ids[left + right]) for left, right in pairs])
-    model = replace(model, merges=rows, ranks=None, whole_words=model.whole_words and bool(strays))
-    return vocabulary._replace(model=model), set(_steps_towards(strays, model))
+    model = model._replace(merges=rows, ranks=None, whole_words=model.whole_words and bool(unreachable))
+    return vocabulary._replace(model=model), set(_shortcuts_to(unreachable, model))
 
 
-def _steps_towards(strays: list[bytes], model: Model) -> Iterator[bytes]:
-    """In a rank file any two tokens merge, so these would let merges reach an old token that none does."""
-    if strays and not model.characters:
-        engine = Engine(replace(model, whole_words=False), "none", 0)
-        for stray in strays:
-            ends = [
-                *accumulate(len(model.tokens.get(i)) for i in engine.encode_list(stray, Rules(words=True)))
-            ]
-            yield stray[ends[0] :]
-            yield from (stray[:end] for end in ends[1:])
+def _shortcuts_to(unreachable: list[bytes], model: Model) -> Iterator[bytes]:
+    """The tokens that must not be learned, because they would change the ids of a saved rank file.
+
+    There any two tokens merge if they join to a token, so these would lead on to an unreachable one.
+    """
+    if unreachable and not model.characters:
+        engine = Engine(model._replace(whole_words=False), "none", 0)
+        for token in unreachable:
+            parts = engine.encode_list(token, Rules(words=True))
+            ends = list(accumulate(len(model.tokens.get(i)) for i in parts))
+            yield token[ends[0] :]
+            yield from (token[:end] for end in ends[1:])
 
 
 def with_specials(vocabulary: Vocabulary, texts: Sequence[str], first_id: int) -> Vocabulary:
@@ -79,11 +80,11 @@ def with_specials(vocabulary: Vocabulary, texts: Sequence[str], first_id: int) -
 
 
 def across_words(vocabulary: Vocabulary) -> Vocabulary:
-    """With SuperBPE's second pattern in place of its own."""
+    """The vocabulary with SuperBPE's second pattern in place of its own."""
     steps: tuple[PreTokenizer, ...] = (Split.tiktoken(patterns.SUPERBPE_WHOLE),)
     if vocabulary.family != "tiktoken":
-        spelling = [step for step in vocabulary.pre_tokenizer if isinstance(step, ByteLevel)]
-        if not spelling or spelling[0].add_prefix_space:
+        spelling = [step for step in vocabulary.pre_tokenizer if step.spells_bytes]
+        if not spelling or spelling[0].prefix != "never":
             raise UnsupportedError("superbpe needs a byte-level base that puts no space before the text")
         steps = Split(patterns.SUPERBPE), ByteLevel(use_regex=False)
     return vocabulary._replace(pre_tokenizer=steps)
@@ -94,7 +95,7 @@ def missing_characters(words: Words, known: dict[bytes, int], least: int) -> lis
     text = words.data.tobytes().decode(errors="replace")
     starts = np.flatnonzero(words.data.view(np.int8) >= -0x40)
     weights = words.counts[np.searchsorted(words.offsets, starts, "right") - 1]
-    totals = np.bincount(np.frombuffer(text.encode("utf-32-le"), "<u4"), weights.astype(np.float64))
+    totals = np.bincount(np.frombuffer(codecs.utf_32_le_encode(text)[0], "<u4"), weights.astype(np.float64))
     counts = Counter({chr(point).encode(): int(totals[point]) for point in np.flatnonzero(totals).tolist()})
     missing = [(token, count) for token, count in counts.most_common() if token not in known]
     excess = sum(count for _, count in missing) - (1 - _COVERAGE) * totals.sum()

@@ -71,9 +71,11 @@ class Census:
 
     def _staged(self, texts: Texts, first: int) -> Texts:
         """The sections or words that are left after the steps that run in Python."""
-        stages = self._router.stages
+        runner = self._router.runner
         documents = (as_str(texts[i], first + i) for i in range(len(texts)))
-        data, bounds, _ = stages.units(p for text in documents for p in stages.pieces(text, self._selection))
+        data, bounds, _ = runner.units(
+            s for text in documents for s in runner.sections(text, self._selection)
+        )
         units = Texts()
         units.add_buffer(data, bounds)
         return units

@@ -8,7 +8,6 @@ gives what the merges give when they are applied in turn.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._formats.native import as_array, make_model
@@ -80,7 +79,7 @@ class Ledger:
         assert old.merges is not None
         if self._joins or self._widest > 2:
             return make_model(tokens, self.rows(), self.joins())
-        return replace(old, tokens=tokens, merges=as_array([*old.merges.tolist(), *self.rows()]))
+        return old._replace(tokens=tokens, merges=as_array([*old.merges.tolist(), *self.rows()]))
 
     def extend(self, merges: Iterable[Sequence[bytes]], widest: int, words: bool) -> None:
         """Records a caller's merges, or none if one is wrong. With `words`, they may join whole words."""
@@ -129,7 +128,7 @@ class Ledger:
 
     def _encode(self, word: bytes) -> Parts:
         """Slow, and only for a token that two merges claim."""
-        ids = tuple(encoding_internals(self._base).router.stages.encode_words([word])[0].tolist())
+        ids = tuple(encoding_internals(self._base).router.runner.encode_words([word])[0].tolist())
         while found := [
             (*self._merges[ids[start:end]], start, end)
             for start in range(len(ids))

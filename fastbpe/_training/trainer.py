@@ -36,7 +36,17 @@ def train(
     transition_size: int | None = None,
     **others: Any,
 ) -> Encoding:
-    """Learns a vocabulary of `vocab_size` ids, special tokens included. It takes all of Trainer's options."""
+    """Learns a vocabulary from a corpus.
+
+    Args:
+        texts: Documents as str or UTF-8 bytes, an Arrow array of strings, or a Corpus.
+        vocab_size: The number of ids, special tokens included.
+        method, pattern, special_tokens, base, transition_size, others: As for Trainer.
+
+    >>> trained = fastbpe.train(["low lower lowest"], 259, special_tokens=["<end>"])
+    >>> trained.decode_tokens_bytes(trained.encode("lowly"))
+    [b'low', b'l', b'y']
+    """
     first = options.first_free_id(base)
     specials = options.new_specials(special_tokens, base)
     options.goal(vocab_size, first, len(specials), options.transition(method, transition_size, first))
@@ -118,10 +128,10 @@ class Trainer:
         if not len(self._words.counts):
             raise ValueError("the corpus is empty: it holds no text to learn from")
         self._order = Order(trails, censuses[0].counter.number_of) if trails else None
-        # The pieces of SuperBPE's second stage, until it starts and they take the place of the words.
-        self._stretches: Words | None = censuses[1].finish()[0] if method == "superbpe" else None
-        self._pieces = TokenRuns.encoded(self._words, start.model, self._threads)
-        self._applied = 0  # the ledger's mark when the pieces were last brought up to date
+        # The corpus as SuperBPE's second pattern splits it. Its second stage learns from these, not words.
+        self._phrases: Words | None = censuses[1].finish()[0] if method == "superbpe" else None
+        self._runs = TokenRuns.encoded(self._words, start.model, self._threads)
+        self._applied = 0  # the ledger's mark when `_runs` was last brought up to date
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Trainer cannot be pickled or copied: give its merges to a new one's apply_merges")
@@ -151,11 +161,11 @@ class Trainer:
         goal = options.goal(vocab_size, len(ledger.tokens), len(self._specials), self._transition)
         if self._vocabulary.model.characters:
             self._add_characters(goal)
-        if self._stretches is not None:
+        if self._phrases is not None:
             within = min(self._transition or 256 + int(_FIRST_STAGE * (goal - 256)), goal)
             self._learn(within, "merging within words")
-            self._pieces = TokenRuns.encoded(self._stretches, ledger.model(), self._threads, text=True)
-            self._applied, self._stretches = ledger.mark, None
+            self._runs = TokenRuns.encoded(self._phrases, ledger.model(), self._threads, text=True)
+            self._applied, self._phrases = ledger.mark, None
             self._limits = self._limits._replace(words=_MAX_WORDS)
         self._learn(goal, "merging")
         if len(ledger.tokens) < goal:
@@ -168,7 +178,7 @@ class Trainer:
         return self._with_specials(self._vocabulary._replace(model=ledger.model()), len(ledger.tokens))
 
     def _learn(self, goal: int, title: str) -> None:
-        """The learner's copy of the corpus goes with it, so an interrupted call leaves nothing half done."""
+        """The learner works on a copy of the corpus, so an interrupted call leaves nothing half done."""
         ledger = self._ledger
         if len(ledger.tokens) < goal:
             with step_bar(self._progress, title, goal - len(ledger.tokens), " merges") as advance:
@@ -178,9 +188,10 @@ class Trainer:
                     learn_boundless(ledger, self._current(), self._order, goal, self._limits, advance)
 
     def _current(self) -> TokenRuns:
+        """The corpus as ids, after all the merges so far."""
         ledger = self._ledger
-        self._pieces, self._applied = self._pieces.replayed(ledger.rows(self._applied)), ledger.mark
-        return self._pieces
+        self._runs, self._applied = self._runs.replayed(ledger.rows(self._applied)), ledger.mark
+        return self._runs
 
     def _add_characters(self, goal: int) -> None:
         """A character that is spelt in fallback bytes can take no part in merges until it has a token."""
@@ -189,10 +200,8 @@ class Trainer:
         allowed = [token for token in missing if len(token) <= limits.longest and token not in limits.banned]
         for token in allowed[: goal - len(ledger.tokens)]:
             ledger.add((), token)
-        self._pieces, self._applied = (
-            TokenRuns.encoded(self._words, ledger.model(), self._threads),
-            ledger.mark,
-        )
+        runs = TokenRuns.encoded(self._words, ledger.model(), self._threads)
+        self._runs, self._applied = runs, ledger.mark
 
     def _with_specials(self, vocabulary: Vocabulary, first_id: int) -> Encoding:
         return from_vocabulary(bases.with_specials(vocabulary, self._specials, first_id))

@@ -1,9 +1,8 @@
-"""A tokenizer as plain data: what the file formats produce, and an Encoding runs."""
+"""The tokens and merges of a vocabulary, and its added tokens: the data that the engine is built from."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 MAX_ID = 2**22 - 1  # a pair of ids must fit the pair table's key
 MAX_PARTS = 16  # the tokens that one merge may join
-NO_PART = 2**32 - 1
+NO_PART = 2**32 - 1  # pads a row of `Model.sequences` or `Model.joins`
 
 
 class TokenBytes(NamedTuple):
@@ -52,13 +51,16 @@ class TokenBytes(NamedTuple):
             return b""
         return self.data[self.offsets[token_id] : self.offsets[token_id + 1]]
 
+    def used_offsets(self) -> NDArray[np.uint32]:
+        """The offsets without the gaps after the last token, which some files leave for added tokens."""
+        return self.offsets[: int(self.offsets.searchsorted(self.offsets[-1])) + 1]
+
     def to_ids(self) -> dict[bytes, int]:
         ends = self.offsets.tolist()
         return {self.data[ends[i] : ends[i + 1]]: i for i in range(self.size) if ends[i] < ends[i + 1]}
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
+class Model(NamedTuple):
     """How one word becomes ids: its symbols merge in pairs, lowest rank first, leftmost on ties."""
 
     # The text that each token stands for. Byte-fallback, control and unknown tokens are gaps.
@@ -81,18 +83,18 @@ class Model:
     # The character that the file writes for a space (SentencePiece's U+2581). `tokens` holds a plain
     # space in its place, and in a text it reads as a space once added tokens are found.
     space_mark: str | None = None
-    # In place of `merges`, which is then empty: rows of two or more tokens, NO_PART to fill the row, and the
-    # result. Each makes a token of its own, out of earlier ones.
+    # Merges of more than two tokens, in place of `merges`, which is then empty. A row is the parts, padded
+    # with NO_PART, and then the result. No two rows have the same result, and each uses only earlier ones.
     sequences: NDArray[np.uint32] | None = None
-    # Rows like those, which then merge neighbouring words that are each one token.
+    # Merges of neighbouring words that are each one token, applied last. Rows are as in `sequences`.
     joins: NDArray[np.uint32] | None = None
 
     def marked(self, text: str) -> str:
-        """With its spaces as the file writes them."""
+        """The text with its spaces as the file writes them."""
         return text.replace(" ", self.space_mark) if self.space_mark else text
 
     def unmarked(self, text: str) -> str:
-        """With its spaces as `tokens` holds them."""
+        """The text with its spaces as `tokens` holds them."""
         return text.replace(self.space_mark, " ") if self.space_mark else text
 
 
@@ -108,6 +110,6 @@ class AddedToken(NamedTuple):
     normalized: bool = False  # found after normalization, in what the other tokens leave
 
 
-# When a stretch of text between added tokens gets a space in front: never; always; unless it starts
-# with one; or unless it starts with one, and only at the start of the document.
+# When a section (a part of a text between added tokens) gets a space in front. "missing": unless it starts
+# with one. "first": likewise, but only at the start of the document.
 Prefix = Literal["never", "always", "missing", "first"]

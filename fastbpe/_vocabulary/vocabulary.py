@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from fastbpe._vocabulary.model import AddedToken, Model
-from fastbpe._vocabulary.steps import Decoder, Normalizer, PreTokenizer
+from fastbpe._vocabulary.steps import Decoder, Normalizer, PreTokenizer, Split
 
 
 class Vocabulary(NamedTuple):
@@ -26,7 +26,7 @@ class Vocabulary(NamedTuple):
     added: tuple[AddedToken, ...] = ()
     normalizer: tuple[Normalizer, ...] = ()
     pre_tokenizer: tuple[PreTokenizer, ...] = ()
-    # With no steps, the tokens' bytes are joined. Family "sentencepiece" needs none: its normalizer says all.
+    # With no steps, the tokens' bytes are joined. For "sentencepiece" the normalizer implies the rest.
     decoder: tuple[Decoder, ...] = ()
     # The bytes, in the style of `model.tokens`, of ids that are gaps there: unknown and unused pieces, say.
     # Byte-fallback ids and added tokens need no entry, but an entry overrules an added token's text.
@@ -39,3 +39,14 @@ class Vocabulary(NamedTuple):
     trim_keeps_prefix: bool = False
     bos_id: int | None = None
     eos_id: int | None = None
+
+    @property
+    def splits(self) -> list[Split]:
+        """The pre-tokenizers that have a pattern of their own."""
+        return [step for step in self.pre_tokenizer if isinstance(step, Split)]
+
+    @property
+    def patterns(self) -> list[Split]:
+        """Those, and GPT-2's pattern where a ByteLevel step uses it."""
+        built_in = [split for step in self.pre_tokenizer if step.spells_bytes and (split := step.as_split)]
+        return self.splits + built_in

@@ -28,6 +28,7 @@ def check_tokenizer_json(seed):
     rng = random.Random(seed)
     document = generated.tokenizer_json(rng)
     oracle, ours = Tokenizer.from_str(document), encodings.from_bytes(document.encode())
+    internals = encoding_internals(ours)
     for allowed in ((), "all"):
         oracle.encode_special_tokens = not allowed
         template = rng.random() < 0.5
@@ -42,9 +43,7 @@ def check_tokenizer_json(seed):
             assert row.tolist() == ids == expected.ids, where
             assert ours.count(text, **options) == len(ids), where
             limit = rng.randint(0, len(ids) + 1)
-            count = encoding_internals(ours).router.stages.count(
-                text, encoding_internals(ours).select(allowed), limit
-            )
+            count = internals.router.runner.count(text, internals.select(allowed), limit)
             assert count == min(ours.count(text, allowed_special=allowed), limit + 1), where
             assert list(map(tuple, spans.tolist())) == expected.offsets, where
         for ids in (flat[0].tolist(), flat.ids.tolist(), rng.choices(range(ours.n_vocab), k=6)):

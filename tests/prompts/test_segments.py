@@ -57,7 +57,7 @@ def check_generated(seed):
             ids = encode(prompts, [(first, True), (second, False), (third, True)])
         except fastbpe.UnsupportedError:
             continue
-        pieces = encoding_internals(enc).router.stages.pieces(
+        pieces = encoding_internals(enc).router.runner.sections(
             whole, encoding_internals(enc).select("all"), aligned=True
         )
         spans = [piece.spans for piece in pieces if piece.token in specials]

@@ -21,10 +21,8 @@ def encoding(name):
             "smollm2", pre_tokenizer=(steps.Split(r"\w+(?=!)|\s+"), steps.ByteLevel(False, False))
         )
     if name == "squeezed_sp":
-        return _changed(
-            "mistral_sp",
-            normalizer=(steps.Squeeze(), *encoding_internals(encoding("mistral_sp")).vocabulary.normalizer),
-        )
+        normalizer = encoding_internals(encoding("mistral_sp")).vocabulary.normalizer
+        return _changed("mistral_sp", normalizer=(steps.Squeeze(), *normalizer))
     return encodings.real(name)
 
 
@@ -83,8 +81,8 @@ def next_prompt(rng, enc, history):
 
 @functools.lru_cache(len(REAL))
 def _tokens(enc):
-    model = encoding_internals(enc).vocabulary.model
-    added = {token.id for token in encoding_internals(enc).vocabulary.added}
+    vocabulary = encoding_internals(enc).vocabulary
+    model, added = vocabulary.model, {token.id for token in vocabulary.added}
     fallback = {bytes([byte]): i for byte, i in enumerate(model.byte_fallback or ())}
     return fallback | {token: i for token, i in model.tokens.to_ids().items() if i not in added}
 

@@ -91,7 +91,7 @@ def test_batch_replay_equals_one_merge_at_a_time(method):
         batch.apply_merges(iter(given))
         for merge in given:
             stepwise.apply_merges([merge])
-        assert [a.tolist() for a in batch._pieces] == [a.tolist() for a in stepwise._pieces]
+        assert [a.tolist() for a in batch._runs] == [a.tolist() for a in stepwise._runs]
         merges, scanner = training_reference.train(texts, 290, merges=given, **options)
         for trainer in batch, stepwise:
             encoding = trainer.train(290)
