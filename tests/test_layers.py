@@ -63,6 +63,24 @@ def test_no_module_imports_itself_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(graph()).static_order())) == len(MODULES)
 
 
+def imports_in_functions(text, suffix):
+    """Their line numbers. Cython has no parser to call, so there every indented import counts."""
+    if suffix != ".py":
+        statement = re.compile(r"\s+(from [\w.]+ import [\w(]|import [\w.]+( as \w+)?\s*(#|$))")
+        return [number for number, line in enumerate(text.splitlines(), 1) if statement.match(line)]
+    functions = [
+        n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)
+    ]
+    return [n.lineno for f in functions for n in ast.walk(f) if isinstance(n, ast.Import | ast.ImportFrom)]
+
+
+def test_no_function_has_an_import():
+    sample = "import os\ndef f():\n    import re\n    if re:\n        from os import path\n"
+    assert imports_in_functions(sample, ".py") == imports_in_functions(sample, ".pyx") == [3, 5]
+    found = {path: imports_in_functions(path.read_text("utf-8"), path.suffix) for path in SOURCES}
+    assert {path: lines for path, lines in found.items() if lines} == {}
+
+
 def test_only_torch_is_a_public_module():
     assert {module for module in MODULES if not module.startswith("_")} == {"torch"}
 

@@ -85,7 +85,7 @@ def test_the_cache_stays_within_its_budget_on_endless_unique_words():
 def test_importing_the_package_imports_nothing_else():
     script = "import sys, fastbpe; print([m for m in sys.modules if m.startswith(('fastbpe.', 'numpy'))])"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "['fastbpe._util', 'fastbpe._util.forks']\n"
+    assert done.stdout == "[]\n"
 
 
 def test_every_public_name_can_be_imported():
