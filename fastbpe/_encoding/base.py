@@ -29,7 +29,19 @@ class Base:
         special_tokens: Mapping[str, int],
         explicit_n_vocab: int | None = None,
     ) -> None:
-        """Makes an encoding as tiktoken does: from a regex, and the ids of byte strings in merge order."""
+        """Makes an encoding as tiktoken does. `fastbpe.load` makes one from a file or a name.
+
+        Args:
+            name: Any name for it.
+            pat_str: The regex that splits a text into words, in tiktoken's dialect.
+            mergeable_ranks: The id of each token. Tokens with lower ids are merged first.
+            special_tokens: The id of each special token.
+            explicit_n_vocab: If given, the number of tokens, which must have the ids below it.
+
+        >>> ranks = {bytes([byte]): byte for byte in range(256)} | {b"ab": 256}
+        >>> fastbpe.Encoding("tiny", pat_str=".+", mergeable_ranks=ranks, special_tokens={}).encode("abc")
+        [256, 99]
+        """
         vocabulary = _from_ranks(name, pat_str, mergeable_ranks, special_tokens)
         if explicit_n_vocab:
             count = len(mergeable_ranks) + len(special_tokens)
@@ -70,7 +82,7 @@ class Base:
 
     @property
     def path(self) -> Literal["fast", "general"]:
-        """ "fast" if a SIMD scanner splits the text, or "general" if a regex engine does."""
+        """What splits the text: "fast" for a SIMD scanner, or "general" for a regex engine."""
         return "general" if self._internals.router.plan.scanner is None else "fast"
 
     @property
@@ -85,6 +97,7 @@ class Base:
 
     @cached_property
     def special_tokens_set(self) -> set[str]:
+        """The text of each special token."""
         return set(self._special_tokens)
 
     @property

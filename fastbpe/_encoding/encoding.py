@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 
 class CacheInfo(NamedTuple):
+    """The result of `Encoding.cache_info`."""
 
     hits: int
     misses: int
@@ -42,7 +43,10 @@ class Encoding(TiktokenApi):
     """A vocabulary, ready to turn text into ids and back. Safe across threads, fork and pickle.
 
     In the methods that tiktoken lacks, special tokens in `allowed_special` (a set, or "all") become their
-    ids, and the others are plain text. `add_special_tokens` adds the vocabulary's template.
+    ids, and the others are plain text. `add_special_tokens` adds the vocabulary's template, such as BOS and
+    EOS, which then counts towards any limit. The methods' examples use this encoding:
+
+    >>> enc = fastbpe.load("gpt2")
     """
 
     __module__ = "fastbpe"  # the name that pickles store
@@ -59,8 +63,18 @@ class Encoding(TiktokenApi):
     ) -> FlatIds:
         """The ids of many texts in one array: the fastest way to encode.
 
-        `texts` holds str or UTF-8 bytes, or is an Arrow array. `bos` and `eos`, ids or special tokens' text,
-        go around each document, unless the template has already put them there.
+        Args:
+            texts: Documents as str or UTF-8 bytes, or an Arrow array of strings.
+            num_threads: The most threads to use. By default, the CPUs that the process may use.
+            bos, eos: An id, or a special token's text, to put before and after each document. It is not
+                repeated if the template has put it there.
+            allowed_special, add_special_tokens: As for `encode`.
+
+        >>> flat = enc.encode_flat(["hello world", "hello"], eos="<|endoftext|>")
+        >>> flat.ids.tolist(), flat.offsets.tolist()
+        ([31373, 995, 50256, 31373, 50256], [0, 3, 5])
+        >>> flat[1].tolist()
+        [31373, 50256]
         """
         internals = self._internals
         first = None if bos is None else internals.token_id(bos, "bos")
@@ -77,7 +91,16 @@ class Encoding(TiktokenApi):
         allowed_special: Specials = (),
         add_special_tokens: bool = False,
     ) -> int:
-        """The number of ids in a text. With a limit, stops early and returns `limit + 1` once past it."""
+        """The number of ids in a text, without making a list of them.
+
+        Args:
+            text: Any str.
+            limit: If given, counting stops early, and the result is at most `limit + 1`.
+            allowed_special, add_special_tokens: As for `encode`.
+
+        >>> enc.count("one two three four"), enc.count("one two three four", limit=2)
+        (4, 3)
+        """
         if not isinstance(text, str):
             raise not_text(text)
         selection = self._internals.select(allowed_special)
@@ -98,7 +121,17 @@ class Encoding(TiktokenApi):
         allowed_special: Specials = (),
         add_special_tokens: bool = False,
     ) -> str:
-        """The text with that side cut off, between characters, so that it encodes to at most `max_tokens`."""
+        """The text, cut between characters so that it encodes to at most `max_tokens` ids.
+
+        Args:
+            text: Any str.
+            max_tokens: The most ids that the result may have.
+            side: The end that is cut off.
+            allowed_special, add_special_tokens: As for `encode`.
+
+        >>> enc.truncate("one two three four", 2), enc.truncate("one two three four", 2, side="left")
+        ('one two', ' three four')
+        """
         check_choice("side", side, ("left", "right"))
         budget = self._budget(text, max_tokens, 0, allowed_special, add_special_tokens)
         return text[: budget.head(0)[0]] if side == "right" else text[budget.tail() :]
@@ -112,9 +145,16 @@ class Encoding(TiktokenApi):
         allowed_special: Specials = (),
         add_special_tokens: bool = False,
     ) -> list[str]:
-        """Chunks that each encode to at most `max_tokens`, and repeat up to `overlap` tokens of the last.
+        """The text in chunks that each encode to at most `max_tokens` ids.
 
-        With no overlap they join to the text. A character that needs more than `max_tokens` is a ValueError.
+        Args:
+            text: Any str.
+            max_tokens: The most ids that a chunk may have. A character that needs more is a ValueError.
+            overlap: The most tokens that a chunk repeats of the one before. With 0 they join to the text.
+            allowed_special, add_special_tokens: As for `encode`.
+
+        >>> enc.split("one two three four five", 3, overlap=1)
+        ['one two three', ' three four five']
         """
         budget = self._budget(text, max_tokens, 1, allowed_special, add_special_tokens)
         if check_integer("overlap", overlap, 0) >= budget.tokens:
@@ -124,14 +164,28 @@ class Encoding(TiktokenApi):
     def encode_with_offsets(
         self, text: str, *, allowed_special: Specials = (), add_special_tokens: bool = False
     ) -> tuple[list[int], NDArray[np.int64]]:
-        """The ids, and the start and end of each in `text`, as the vocabulary's own library has them."""
+        """The ids, and the start and end of each in `text`, as the vocabulary's own library has them.
+
+        Args:
+            text: Any str. Offsets count its characters.
+            allowed_special, add_special_tokens: As for `encode`. The template's ids have the span (0, 0).
+
+        >>> ids, offsets = enc.encode_with_offsets("hello world")
+        >>> ids, offsets.tolist()
+        ([31373, 995], [[0, 5], [5, 11]])
+        """
         if not isinstance(text, str):
             raise not_text(text)
         template = self._internals.template(add_special_tokens)
         return self._locator.report(text, self._internals.select(allowed_special), *template)
 
     def decode_stream(self) -> DecodeStream:
-        """A decoder for ids that arrive one by one: `push(id)` gives the new text, `flush()` the rest."""
+        """A decoder for ids that arrive one by one: `push(id)` gives the new text, `flush()` the rest.
+
+        >>> stream = enc.decode_stream()
+        >>> [stream.push(token) for token in enc.encode("a 😀")]
+        ['a', ' ', '😀']
+        """
         return self._internals.decoding.stream()
 
     def cache_info(self) -> CacheInfo:
@@ -139,7 +193,15 @@ class Encoding(TiktokenApi):
         return CacheInfo(*self._internals.router.engine.cache_info())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a tokenizer.json, .tiktoken or .fastbpe file, by suffix. Refuses if the ids would change."""
+        """Writes the vocabulary to a file. Raises UnsupportedError if that format would change the ids.
+
+        Args:
+            path: Its suffix names the format: .json for a tokenizer.json, .tiktoken or .fastbpe.
+
+        >>> fastbpe.train(["ab ab"], 257).save("tokenizer.json")
+        >>> fastbpe.load("tokenizer.json").encode("ab")
+        [256]
+        """
         save(self._internals.vocabulary, path)
 
     @cached_property

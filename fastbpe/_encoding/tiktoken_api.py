@@ -24,7 +24,11 @@ if TYPE_CHECKING:
 
 class TiktokenApi(Base):
     def encode_ordinary(self, text: str) -> list[int]:
-        """The ids of a text in which special tokens are plain text."""
+        """The ids of a text in which special tokens are plain text.
+
+        >>> enc.encode_ordinary("hello world")
+        [31373, 995]
+        """
         if not isinstance(text, str):
             raise not_text(text)
         encode = self._encode_list  # a local skips Python's look-up of methods, which would miss
@@ -40,9 +44,22 @@ class TiktokenApi(Base):
     ) -> list[int]:
         """The ids of a text.
 
-        Special tokens in `allowed_special` (a set, or "all") become their ids. Those in `disallowed_special`,
-        by default all the others, raise ValueError; pass `()` to encode them as plain text.
-        `add_special_tokens` puts the vocabulary's template, such as BOS and EOS, around the ids.
+        Special tokens steer a model, so by default a text that holds one is refused: it may come from a
+        user who is not meant to steer it.
+
+        Args:
+            text: Any str. A lone surrogate is read as U+FFFD.
+            allowed_special: The special tokens that become their ids: a set, or "all".
+            disallowed_special: Those that raise ValueError. "all" is all that are not allowed. A special
+                token that is in neither set is plain text.
+            add_special_tokens: Whether to put the vocabulary's template, such as BOS and EOS, around the ids.
+
+        >>> enc.encode("hello world")
+        [31373, 995]
+        >>> enc.encode("hello<|endoftext|>", allowed_special="all")
+        [31373, 50256]
+        >>> enc.encode("<|endoftext|>", disallowed_special=())
+        [27, 91, 437, 1659, 5239, 91, 29]
         """
         if not isinstance(text, str):
             raise not_text(text)
@@ -95,7 +112,16 @@ class TiktokenApi(Base):
         disallowed_special: Specials = "all",
         add_special_tokens: bool = False,
     ) -> list[list[int]]:
-        """As `encode`, for each of many texts. `encode_flat` is faster still."""
+        """As `encode`, for each of many texts. `encode_flat` is faster still.
+
+        Args:
+            text: The texts.
+            num_threads: The most threads to use. By default, the CPUs that the process may use.
+            allowed_special, disallowed_special, add_special_tokens: As for `encode`.
+
+        >>> enc.encode_batch(["hello world", "hello"])
+        [[31373, 995], [31373]]
+        """
         texts = list(text)
         for index, one in enumerate(texts):
             if not isinstance(one, str):
@@ -130,7 +156,15 @@ class TiktokenApi(Base):
         return self._internals.decoding.to_bytes(tokens)
 
     def decode(self, tokens: TokenIds, errors: str = "replace") -> str:
-        """The text that the ids stand for. `errors` says what becomes of bytes that are not UTF-8."""
+        """The text that the ids stand for. An unknown id is a KeyError.
+
+        Args:
+            tokens: The ids, as a sequence or a NumPy array.
+            errors: What becomes of bytes that are not UTF-8, as for `bytes.decode`.
+
+        >>> enc.decode([31373, 995])
+        'hello world'
+        """
         return self._internals.decoding.to_text(tokens, errors)
 
     def decode_single_token_bytes(self, token: int) -> bytes:
@@ -142,7 +176,11 @@ class TiktokenApi(Base):
         return list(map(self._internals.decoding.table.token, tokens))
 
     def decode_with_offsets(self, tokens: TokenIds) -> tuple[str, list[int]]:
-        """The text, which must be valid UTF-8, and the index of the first character of each token."""
+        """The text, which must be valid UTF-8, and the index of the first character of each token.
+
+        >>> enc.decode_with_offsets([31373, 995])
+        ('hello world', [0, 5])
+        """
         return self._internals.decoding.with_offsets(tokens)
 
     def decode_batch(
@@ -162,6 +200,7 @@ class TiktokenApi(Base):
         return sorted(self._mergeable_ranks)
 
     def is_special_token(self, token: int) -> bool:
+        """Whether this is the id of a special token."""
         if not hasattr(token, "__index__"):
             raise AssertionError(f"expected an id, not {type(token).__name__}")  # as in tiktoken
         return token in self._internals.special_ids

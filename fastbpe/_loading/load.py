@@ -27,13 +27,24 @@ def load(
 ) -> Encoding:
     """Loads a vocabulary.
 
-    `source` is tried as a file or folder, the name of a tiktoken encoding, then a Hub model id; or it is a
-    tiktoken, tokenizers, transformers or sentencepiece object.
+    Args:
+        source: A file or folder, the name of a tiktoken encoding, or a Hub model id, tried in that order. Or
+            a tokenizer object of tiktoken, tokenizers, transformers or sentencepiece.
+        pattern: What splits text for a rank file or a vocab.json: a regex in tiktoken's dialect, or one of
+            "gpt2", "cl100k", "llama3", "qwen2", "o200k" and "superbpe". Well-known files need none.
+        special_tokens: The id of each special token. For a rank file these are all that it has. For any
+            other vocabulary they are added to its own.
+        revision: A branch, tag or commit of a model on the Hub.
+        cache_bytes: The most memory for the word cache.
 
-    `pattern` splits text for a rank file or a vocab.json: a regex in tiktoken's dialect, or one of "gpt2",
-    "cl100k", "llama3", "qwen2", "o200k" and "superbpe". `special_tokens` are all those of a rank file, and
-    are added to those of any other. `revision` is a branch, tag or commit on the Hub. `cache_bytes` bounds
-    the word cache.
+    Raises:
+        VocabularyError: The file is damaged.
+        UnsupportedError: It uses something whose ids fastbpe cannot reproduce exactly.
+
+    >>> fastbpe.load("gpt2").encode("hello world")
+    [31373, 995]
+    >>> fastbpe.load("gpt2", special_tokens={"<|pad|>": 50257}).encode("<|pad|>", allowed_special="all")
+    [50257]
     """
     regex = None if pattern is None else named_pattern(pattern)
     vocabulary = _find(source, regex, revision)
@@ -50,6 +61,7 @@ def load(
 
 
 def named_pattern(pattern: str) -> str:
+    """The regex that a `pattern` argument stands for."""
     if not isinstance(pattern, str):
         raise TypeError(f"pattern must be a str, not {type(pattern).__name__}")
     if pattern in patterns.NAMED:

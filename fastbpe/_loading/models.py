@@ -26,7 +26,15 @@ BY_PREFIX = {prefix: encoding for encoding, prefixes in _PREFIXES.items() for pr
 
 
 def encoding_name_for_model(model_name: str) -> str:
-    """The name of the encoding that an OpenAI model uses. An unknown model is a KeyError."""
+    """The name of the encoding that an OpenAI model uses.
+
+    Args:
+        model_name: The model's name in OpenAI's API. An unknown one is a KeyError.
+
+    Example:
+        >>> fastbpe.encoding_name_for_model("gpt-4o")
+        'o200k_base'
+    """
     if model_name in BY_MODEL:
         return BY_MODEL[model_name]
     if prefixes := [prefix for prefix in BY_PREFIX if model_name.startswith(prefix)]:

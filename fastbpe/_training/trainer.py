@@ -79,6 +79,10 @@ class Trainer:
         max_parts: For bne, the most tokens that one merge joins. By default 4.
         num_threads: By default, the CPUs that the process may use. The result does not depend on it.
         progress: Whether to draw bars on standard error. By default, if that is a terminal.
+
+    >>> trainer = fastbpe.Trainer(["low lower lowest"])
+    >>> trainer.train(258).n_vocab, trainer.merges
+    (258, [(b'l', b'o'), (b'lo', b'w')])
     """
 
     def __init__(
