@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from fastbpe._util.ranks import loader_worker
 
@@ -23,13 +24,23 @@ def _quotas(membership: str, root: str) -> Iterator[int]:
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
+        # v1 may list "cpuacct,cpu" for what is mounted as "cpu,cpuacct". v2 lists no controllers.
+        mount = _cpu_mount(root) if controllers else root
         parts = group.rstrip("/").split("/")
         for depth in range(len(parts)):
-            folder = f"{root}/{controllers}{'/'.join(parts[: depth + 1])}"
+            folder = mount + "/".join(parts[: depth + 1])
             names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
             fields = " ".join(_read(f"{folder}/{name}") for name in names).split()
             if len(fields) == 2 and all(field.isdigit() and int(field) for field in fields):
                 yield math.ceil(int(fields[0]) / int(fields[1]))
+
+
+def _cpu_mount(root: str) -> str:
+    with suppress(OSError):
+        for name in os.listdir(root):
+            if "cpu" in name.split(","):
+                return f"{root}/{name}"
+    return root
 
 
 def _read(path: str) -> str:

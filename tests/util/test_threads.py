@@ -24,6 +24,15 @@ def test_default_threads_follow_the_affinity_and_are_one_in_a_loaders_worker(mon
         ("0::/pod/job", {"pod/cpu.max": "250000 100000", "pod/job/cpu.max": "max 100000"}, [3]),
         ("2:cpu:/\n1:memory:/", {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, [1]),
         ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+        (
+            "3:cpuset:/job\n2:cpuacct,cpu:/job",
+            {
+                "cpuset/job/cpuset.cpus": "0-63",
+                "cpu,cpuacct/job/cpu.cfs_quota_us": "400000",
+                "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
+            },
+            [4],
+        ),
     ],
 )
 def test_control_group_quotas(tmp_path, membership, files, quotas):
