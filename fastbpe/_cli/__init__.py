@@ -8,7 +8,6 @@ is run is imported, so that `fastbpe --help` is quick.
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 import warnings
 from collections.abc import Container, Sequence
@@ -17,6 +16,7 @@ from typing import NoReturn
 
 import fastbpe
 from fastbpe._cli.shared import printable
+from fastbpe._cli.streams import STDOUT, checked_stdout, report
 
 # Each command, and its line in `fastbpe --help`.
 COMMANDS = {
@@ -61,25 +61,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. A user's mistake is one line on standard error."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        args = _parser([word for word in arguments if word in COMMANDS][:1]).parse_args(arguments)
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = _show_warning
-            status: int = args.run(args) or 0
-        sys.stdout.flush()
-    except BrokenPipeError:  # the reader has seen enough; keep Python from flushing to it again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        with checked_stdout():
+            args = _parser([word for word in arguments if word in COMMANDS][:1]).parse_args(arguments)
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", UserWarning)
+                warnings.showwarning = lambda message, *_, **__: report(message)
+                return int(args.run(args) or 0)
     except KeyboardInterrupt:
         return 130
     except (ValueError, KeyError, OverflowError, OSError, ImportError, MemoryError) as error:
-        print(f"fastbpe: {printable(_describe(error))}", file=sys.stderr)
+        if isinstance(error, BrokenPipeError) and error.filename == STDOUT:
+            return 141  # the reader has seen enough, as `head` does
+        report(_describe(error))
         return 1
-    return status
-
-
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"fastbpe: {printable(str(message))}", file=sys.stderr)
 
 
 def _describe(error: Exception) -> str:

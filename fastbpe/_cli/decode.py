@@ -23,6 +23,6 @@ def run(args: argparse.Namespace) -> None:
         ids.append(int(word))
     if sys.stdout.isatty():  # a terminal would obey control characters
         text = encoding.decode(ids).replace("\r\n", "\n")
-        sys.stdout.write(shared.carried(shared.printable_lines(text)))
+        sys.stdout.write(shared.printable_lines(text))
     else:
         sys.stdout.buffer.write(encoding.decode_bytes(ids))

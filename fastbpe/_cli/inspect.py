@@ -47,8 +47,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _shown(token: bytes) -> str:
-    """Parts of characters, and characters that the output cannot carry, appear as escapes."""
-    return shared.carried(shared.printable(token.decode("utf-8", "backslashreplace")))
+    """Parts of characters appear as escapes."""
+    return shared.printable(token.decode("utf-8", "backslashreplace"))
 
 
 def _coloured(texts: list[str]) -> str:

@@ -11,6 +11,7 @@ from fastbpe._corpus.listing import readers_for
 from fastbpe._documents.files import File
 from fastbpe._documents.reader import Options
 from fastbpe._encoding import Encoding, encoding_internals
+from fastbpe._loading.hub import is_model_id
 from fastbpe._loading.registry import list_encoding_names
 from fastbpe._shards import manifest, summary
 from fastbpe._shards.finding import Shards
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     if args.document is not None:
         ids = summary.document(readers, options, args.document)
         text = _encoding(args, listing).decode(ids.tolist())
-        print(shared.carried(shared.printable_lines(text)))
+        print(shared.printable_lines(text))
         return
     whole, rows = summary.summarise(readers, options), {}
     if listing:
@@ -88,7 +89,7 @@ def _encoding(args: argparse.Namespace, listing: dict[str, Any] | None) -> Encod
         return shared.load_encoding(args)
     name = listing["vocabulary"]["name"]
     advice = f"the shards were made with the vocabulary {name!r}: give its file or name with -e"
-    if args.encoding is None and not _can_be_found(name):
+    if args.encoding is None and not _is_public(name):
         raise ValueError(advice)
     try:
         chosen = name if args.encoding is None else args.encoding
@@ -102,9 +103,13 @@ def _encoding(args: argparse.Namespace, listing: dict[str, Any] | None) -> Encod
     return encoding
 
 
-def _can_be_found(name: str) -> bool:
-    """A vocabulary from a file is named after the file or its folder, and that name is not for the Hub."""
-    return "/" in name or os.path.exists(name) or name in list_encoding_names()
+def _is_public(name: str) -> bool:
+    """Whether `load` would take the name for one of tiktoken's or a Hub model's, and not for a path.
+
+    A manifest may come from anyone, and must not choose a file to open. A name with no owner is that of a
+    local file or folder, which the Hub should not be told.
+    """
+    return (name in list_encoding_names() or ("/" in name and is_model_id(name))) and not os.path.exists(name)
 
 
 def _histogram(whole: Summary) -> list[str]:

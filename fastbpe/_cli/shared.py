@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import re
 import sys
 from typing import Any, Literal
@@ -65,6 +66,8 @@ def label(path: str) -> str:
 def read_text(path: str) -> str:
     """A text file, or standard input for "-". Line ends stay as they are; a byte order mark is not text."""
     if path == "-":
+        if sys.stdin is None:
+            raise OSError(errno.EBADF, "it is closed", label(path))
         data = sys.stdin.buffer.read()
     else:
         with open(path, "rb") as file:
@@ -82,12 +85,6 @@ def printable_lines(text: str) -> str:
     pieces = re.split(r"([\n\t])", text)
     pieces[::2] = map(printable, pieces[::2])
     return "".join(pieces)
-
-
-def carried(text: str) -> str:
-    """The text with what standard output cannot encode written as an escape."""
-    codec = sys.stdout.encoding or "utf-8"
-    return text.encode(codec, "backslashreplace").decode(codec)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,4 +1,4 @@
-"""The commands tokenize, verify and inspect DIR."""
+"""The commands tokenize and verify."""
 
 import json
 import re
@@ -7,28 +7,7 @@ import sys
 
 import pytest
 
-from fastbpe._cli import main, shared
-from tests.support import encodings, vocabularies
-from tests.support.shards import EOS, content, documents, expected, read_back, tokenize, write_lines
-
-
-@pytest.fixture
-def run(capsys, monkeypatch):
-    def load(args):
-        if args.encoding not in vocabularies.NAMES:
-            raise ValueError("no such vocabulary")
-        return encodings.real(args.encoding)
-
-    monkeypatch.setattr(shared, "load_encoding", load)
-
-    def call(*arguments):
-        try:
-            status = main(list(map(str, arguments)))
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return call
+from tests.support.shards import EOS, content, documents, read_back, tokenize
 
 
 def test_the_command_is_the_function(run, text, out, tmp_path):
@@ -130,39 +109,3 @@ def test_a_damaged_manifest(run, text, out, change, message):
         for command in ("verify", "inspect"):
             status, _, errors = run(command, out)
             assert (status, complaint in errors) == (1, True)
-
-
-def test_inspect_prints_totals_and_a_histogram(run, text, out):
-    tokenize(text, out, shard_size=50_000, validation=0.1)
-    lengths = [len(ids) + 1 for ids in expected()]
-    status, printed, _ = run("inspect", out)
-    assert status == 0
-    assert f"documents   {len(lengths)}\ntokens      {sum(lengths):,}\n" in printed
-    assert f"lengths     1 to {max(lengths):,}," in printed
-    rows = re.findall(r"^ +(\d+)(?: - (\d+))? +(\d+) ?#*$", printed.replace(",", ""), re.MULTILINE)
-    assert sum(int(count) for *_, count in rows) == len(lengths)
-    for low, high, count in rows:
-        assert int(count) == sum(int(low) <= length <= int(high or low) for length in lengths)
-    assert f"documents   {len(read_back(out / 'val*'))}\n" in run("inspect", out, "--split", "val")[1]
-
-
-def test_inspect_does_not_look_for_a_local_name_on_the_hub(run, tmp_path, out, monkeypatch):
-    tokenize(write_lines(tmp_path / "text.jsonl", ["a"]), out)
-    listing = json.loads((out / "manifest.json").read_text())
-    listing["vocabulary"]["name"] = "secret-project"
-    (out / "manifest.json").write_text(json.dumps(listing))
-    assert run("inspect", out, "--document", 0, "-e", "gpt2")[1] == "a<|endoftext|>\n"
-    monkeypatch.setattr(shared, "load_encoding", lambda args: pytest.fail(f"looked for {args.encoding}"))
-    assert "'secret-project': give its file or name with -e" in run("inspect", out, "--document", 0)[2]
-
-
-def test_inspect_prints_any_document_as_harmless_text(run, tmp_path, out):
-    tokenize(write_lines(tmp_path / "text.jsonl", ["a", "b", "龘\tred\x1b[31m\r\nend"]), out, shard_size=4)
-    assert run("inspect", out, "--document", 2)[1] == "龘\tred\\x1b[31m\\r\nend<|endoftext|>\n"
-    assert "no document 3: the shards hold 3" in run("inspect", out, "--document", 3)[2]
-    assert "no document -1" in run("inspect", out, "--document", -1)[2]
-    assert "another fingerprint" in run("inspect", out, "--document", 0, "-e", "roberta")[2]
-    (out / "manifest.json").unlink()
-    assert "give it with -e" in run("inspect", out, "--document", 1)[2]
-    assert run("inspect", out, "--document", 1, "-e", "gpt2")[1] == "b<|endoftext|>\n"
-    assert "documents   3\n" in run("inspect", out)[1]

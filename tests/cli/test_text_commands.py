@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -113,3 +114,39 @@ def test_the_module_runs_and_stops_quietly_when_its_reader_leaves():
         assert child.stdout.read(9) == b"31373 995"
         child.stdout.close()
         assert (child.stderr.read(), child.wait()) == (b"", 141)
+
+
+def in_shell(line, folder, **environment):
+    """Runs a shell line in which `fastbpe` is the command with a small vocabulary."""
+    small().save(folder / "v.json")
+    function = f'fastbpe() {{ "{sys.executable}" -m fastbpe "$@" -e v.json; }}'
+    environment = os.environ | environment
+    done = subprocess.run(
+        ["sh", "-c", f"{function}; {line}"], cwd=folder, env=environment, capture_output=True
+    )
+    return done.returncode, done.stdout, done.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("line", "unbuffered", "reason"),
+    [
+        ("ulimit -f 1; fastbpe decode ids >out", "1", "File too large"),  # the first write is short
+        ("ulimit -f 1; fastbpe encode ids >out", "1", "File too large"),
+        ("fastbpe count ids >/dev/full", "", "No space left on device"),
+        ("fastbpe --help >/dev/full", "1", "No space left on device"),
+        ("fastbpe decode ids >&-", "", "it is closed"),
+    ],
+)
+def test_output_that_cannot_be_written_is_one_line_and_a_failure(tmp_path, line, unbuffered, reason):
+    if "/dev/full" in line and not os.path.exists("/dev/full"):
+        pytest.skip("this system has no /dev/full")
+    (tmp_path / "ids").write_text("97 " * 20_000)
+    status, _, errors = in_shell(line, tmp_path, PYTHONUNBUFFERED=unbuffered)
+    assert (status, errors) == (1, f"fastbpe: standard output: {reason}\n")
+
+
+def test_other_closed_streams_and_a_narrow_output_encoding(tmp_path):
+    assert in_shell("fastbpe encode <&-", tmp_path) == (1, b"", "fastbpe: standard input: it is closed\n")
+    assert in_shell("fastbpe encode absent 2>&-", tmp_path) == (1, b"", "")
+    (tmp_path / "é").write_text("a")
+    assert in_shell("fastbpe count é", tmp_path, PYTHONIOENCODING="ascii") == (0, b"1 \\xe9\n", "")
