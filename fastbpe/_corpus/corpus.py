@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple
-from itertools import starmap
 from typing import Any, Literal
 
 from fastbpe._corpus.internals import CorpusInternals
@@ -14,6 +12,7 @@ from fastbpe._corpus.listing import FORMATS, readers_for, readers_of
 from fastbpe._documents.block import Block
 from fastbpe._documents.files import File
 from fastbpe._documents.reader import Options
+from fastbpe._documents.storage import DEFAULT_STORAGE
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
 from fastbpe._util.pickles import added_attributes, check_format
 from fastbpe._util.ranks import group_ranks
@@ -99,7 +98,7 @@ class Corpus:
         """It holds the files as they were listed, so that every copy reads the same ones."""
         return {
             "format": _FORMAT,
-            "files": [[astuple(reader.file) for reader in source] for source in self._internals.sources],
+            "files": [[reader.file.record() for reader in source] for source in self._internals.sources],
             "file_format": self._internals.format,
             "options": {name: getattr(self._internals.options, name) for name in _STORED_OPTIONS},
             "shuffle": self._internals.shuffle,
@@ -118,7 +117,10 @@ class Corpus:
         vars(self).update(state["attributes"])
         self.skipped = state["skipped"]
         self._internals = CorpusInternals(
-            [readers_of(starmap(File, files), state["file_format"]) for files in state["files"]],
+            [
+                readers_of((File.restored(record, DEFAULT_STORAGE) for record in files), state["file_format"])
+                for files in state["files"]
+            ],
             Options(**state["options"]),
             state["file_format"],
             *(state[key] for key in ("shuffle", "seed", "weights", "ranks", "inherited_ranks", "epoch")),

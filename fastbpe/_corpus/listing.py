@@ -8,10 +8,13 @@ from functools import partial
 
 from fastbpe._documents.arrow import ArrowReader, ParquetReader
 from fastbpe._documents.csv import CsvReader
-from fastbpe._documents.files import File, find
+from fastbpe._documents.files import File
+from fastbpe._documents.finding import Finder
 from fastbpe._documents.jsonl import JsonLinesReader
 from fastbpe._documents.reader import Reader
+from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
 from fastbpe._documents.text import TextReader
+from fastbpe._documents.urls import name_of, shown
 from fastbpe._shards import manifest
 from fastbpe._shards.finding import Shards, is_companion, is_shard, meant_by
 from fastbpe._shards.shard_formats import SHARD_FORMATS
@@ -33,14 +36,16 @@ _NOT_DATA = {
 }
 
 
-def readers_for(patterns: Iterable[str], format: str | None) -> list[Reader]:
+def readers_for(
+    patterns: Iterable[str], format: str | None, storage: Storage = DEFAULT_STORAGE
+) -> list[Reader]:
     """A reader for each file that the paths and globs name. A file that is named twice is read once."""
     shards = Shards(format)
     files: dict[str, File] = {}
     for pattern in patterns:
-        found = _files_at(pattern, format, shards)
+        found = _files_at(pattern, format, shards, storage)
         if not found:
-            raise FileNotFoundError(f"found no files to read at {pattern!r}")
+            raise FileNotFoundError(f"found no files to read at {shown(pattern)!r}")
         for file in found:
             files.setdefault(file.path, file)
     return readers_of(files.values(), format, shards)
@@ -85,11 +90,13 @@ def _belongs(format: str | None, in_folders: set[str], file: File) -> bool:
     return wanted and file.name.lower() not in _NOT_DATA
 
 
-def _files_at(pattern: str, format: str | None, shards: Shards) -> list[File]:
+def _files_at(
+    pattern: str, format: str | None, shards: Shards, storage: Storage = DEFAULT_STORAGE
+) -> list[File]:
     walked: set[str] = set()
     if format not in _TEXT:
         shards.refuse_unfinished(pattern)
-    listed = shards.apart(find(meant_by(pattern), partial(_belongs, format, walked)))
+    listed = shards.apart(_find(meant_by(pattern), partial(_belongs, format, walked), storage))
     if format in _TEXT:
         return listed
     in_folders = [file for file in listed if _bare(file.path) in walked]
@@ -102,3 +109,15 @@ def _files_at(pattern: str, format: str | None, shards: Shards) -> list[File]:
     if any(map(is_shard, named)):
         named = {file for file in named if not is_companion(file)}
     return sorted([*named, *chosen], key=lambda file: file.path)
+
+
+def _find(pattern: str, belongs: Callable[[File], bool], storage: Storage) -> list[File]:
+    finder, found = Finder(storage), []
+    for match in finder.matches(pattern):
+        if not match.is_folder:
+            found.append(match)
+            continue
+        for _, entries in finder.walk(match.path):
+            entries[:] = [entry for entry in entries if not name_of(entry.path).startswith(".")]
+            found += [entry for entry in entries if not entry.is_folder and belongs(File(entry.path, 0))]
+    return sorted(finder.files(found), key=lambda file: file.path)

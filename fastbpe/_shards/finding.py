@@ -6,7 +6,7 @@ import glob
 import os
 from collections.abc import Sequence
 
-from fastbpe._documents.files import File, find
+from fastbpe._documents.files import File, stat
 from fastbpe._shards import manifest
 from fastbpe._shards.reader import DelimitedReader, EndsReader, MegatronReader, ShardReader, open_arrays
 from fastbpe._shards.shard_formats import LLMC_HEADER, LLMC_KINDS, SHARD_FORMATS
@@ -34,21 +34,12 @@ def meant_by(pattern: str) -> str:
     return f"{prefix}.bin" if has_both and not os.path.lexists(prefix) else pattern
 
 
-def _existing(path: str) -> File | None:
-    if "://" not in path:
-        return File(path, os.path.getsize(path)) if os.path.isfile(path) else None
-    try:
-        return find(path, lambda file: False)[0]
-    except FileNotFoundError:
-        return None
-
-
 def _folder_of(file: File) -> str:
     return file.path.rpartition("/")[0]
 
 
 def _megatron_index(file: File) -> File | None:
-    return _existing(file.path.removesuffix(".bin") + ".idx")
+    return stat(file.path.removesuffix(".bin") + ".idx")
 
 
 class Shards:
@@ -84,7 +75,7 @@ class Shards:
         """The manifest in this file's folder, if fastbpe wrote one."""
         folder = _folder_of(file)
         if folder not in self._manifests:
-            source = None if self._is_output(folder) else _existing(f"{folder}/{manifest.NAME}")
+            source = None if self._is_output(folder) else stat(f"{folder}/{manifest.NAME}")
             found = self._manifests[folder] = manifest.read(source) if source else None
             for shard in found["shards"] if found else ():
                 self._records[f"{folder}/{shard['files'][0]['name']}"] = shard
@@ -135,7 +126,7 @@ class Shards:
             return MegatronReader(file, index)
         if format == "megatron":
             raise FileNotFoundError(f"{file} has no .idx file beside it")
-        index = _existing(f"{file.path}.index")
+        index = stat(f"{file.path}.index")
         dtype, header_bytes, delimiter = "uint16", 0, None
         if format == "datatrove":
             dtype = _datatrove_dtype(file, index)
@@ -159,7 +150,7 @@ class Shards:
 
 def _manifest_file(folder: str, entry: manifest.Record) -> File:
     """The file that a manifest's entry names, checked against the size given there."""
-    file = _existing(f"{folder}/{entry['name']}")
+    file = stat(f"{folder}/{entry['name']}")
     if file is None:
         raise FileNotFoundError(f"{entry['name']} is in the manifest of {folder}, but it is missing")
     if file.size != entry["bytes"]:
@@ -190,7 +181,7 @@ def _ends_as_gpt2(file: File) -> bool:
 def _datatrove_dtype(file: File, index: File | None) -> str:
     """The dtype from the `.metadata` file, or else from the file's size and the index's last entry."""
     width = b""
-    if metadata := _existing(f"{file.path}.metadata"):
+    if metadata := stat(f"{file.path}.metadata"):
         with metadata.open() as stream:
             width = stream.readline(1 << 16).strip().rpartition(b"|")[2]
     if width in (b"2", b"4"):
