@@ -1,20 +1,25 @@
-"""Which reader a file gets."""
+"""From paths, globs and URLs to a reader for each file that counts."""
 
 from __future__ import annotations
 
 import os
+import re
+import warnings
 from collections.abc import Callable, Iterable
-from functools import partial
+from contextlib import suppress
 
+from fastbpe._corpus import file_rule
+from fastbpe._corpus.saved_datasets import superseded
 from fastbpe._documents.arrow import ArrowReader, ParquetReader
+from fastbpe._documents.backends import Entry
 from fastbpe._documents.csv import CsvReader
-from fastbpe._documents.files import File
-from fastbpe._documents.finding import Finder
+from fastbpe._documents.files import File, entry_at
+from fastbpe._documents.finding import Finder, root_of
 from fastbpe._documents.jsonl import JsonLinesReader
 from fastbpe._documents.reader import Reader
 from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
 from fastbpe._documents.text import TextReader
-from fastbpe._documents.urls import name_of, shown
+from fastbpe._documents.urls import is_remote, is_web, join, name_of, shown, sort_key, split
 from fastbpe._shards import manifest
 from fastbpe._shards.finding import Shards, is_companion, is_shard, meant_by
 from fastbpe._shards.shard_formats import SHARD_FORMATS
@@ -29,11 +34,7 @@ _TEXT: dict[str, tuple[Callable[[File], Reader], tuple[str, ...]]] = {
 }
 FORMATS = (*_TEXT, *SHARD_FORMATS)
 _BY_SUFFIX = {suffix: name for name, (_, suffixes) in _TEXT.items() for suffix in suffixes}
-# What lies beside the data in a dataset's folder, in lower case.
-_NOT_DATA = {
-    *("readme", "readme.md", "readme.rst", "readme.txt", "license", "license.md", "license.txt", "_success"),
-    *("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"),
-}
+_ENDS_IN_A_SUFFIX = re.compile(r"\.[^*?\]/]+$")
 
 
 def readers_for(
@@ -43,10 +44,7 @@ def readers_for(
     shards = Shards(format)
     files: dict[str, File] = {}
     for pattern in patterns:
-        found = _files_at(pattern, format, shards, storage)
-        if not found:
-            raise FileNotFoundError(f"found no files to read at {shown(pattern)!r}")
-        for file in found:
+        for file in _files_at(pattern, format, shards, storage):
             files.setdefault(file.path, file)
     return readers_of(files.values(), format, shards)
 
@@ -61,63 +59,145 @@ def readers_of(files: Iterable[File], format: str | None, shards: Shards | None 
     ]
 
 
-def inputs_apart(patterns: list[str], format: str | None, output: str) -> list[str]:
+def inputs_apart(
+    patterns: list[str], format: str | None, output: str, storage: Storage = DEFAULT_STORAGE
+) -> list[str]:
     """The same inputs, without what an earlier run wrote to an output folder that lies among them."""
-    if not os.path.isdir(output):
-        return patterns
     paths = []
     for pattern in patterns:
-        found = [] if "://" in pattern else _files_at(pattern, format, Shards(format, output))
-        if not found and "://" not in pattern:
-            raise FileNotFoundError(f"found no files to read at {pattern!r}, but for the output")
-        paths += [file.path for file in found] or [pattern]
+        if is_remote(pattern) or is_remote(output):
+            may_overlap = join(output, "").startswith(join(root_of(pattern), ""))
+        else:
+            may_overlap = os.path.isdir(output)  # a link may lead to it
+        if may_overlap:
+            shards = Shards(format, output)
+            paths += [
+                file.path for file in _files_at(pattern, format, shards, storage, ", but for the output")
+            ]
+        else:
+            paths.append(pattern)
     return paths
 
 
-def _bare(path: str) -> str:
-    """A remote file is listed without its protocol, and without the rest of a chain of URLs."""
-    return (path.partition("://")[2].partition("::")[0] if "://" in path else path).lstrip("/")
-
-
-def _belongs(format: str | None, in_folders: set[str], file: File) -> bool:
-    in_folders.add(_bare(file.path))
-    if format not in _TEXT and file.name == manifest.NAME:
-        return True
-    if format in SHARD_FORMATS:
-        return file.name.endswith(SHARD_FORMATS[format].suffix)
-    known = _BY_SUFFIX.get(file.suffix)
-    wanted = known is not None or is_shard(file) if format is None else known in (format, None, "text")
-    return wanted and file.name.lower() not in _NOT_DATA
-
-
 def _files_at(
-    pattern: str, format: str | None, shards: Shards, storage: Storage = DEFAULT_STORAGE
+    pattern: str, format: str | None, shards: Shards, storage: Storage, note: str = ""
 ) -> list[File]:
-    walked: set[str] = set()
+    """Applies the rule to one path or glob, and tells the user what it did."""
     if format not in _TEXT:
         shards.refuse_unfinished(pattern)
-    listed = shards.apart(_find(meant_by(pattern), partial(_belongs, format, walked), storage))
-    if format in _TEXT:
-        return listed
-    in_folders = [file for file in listed if _bare(file.path) in walked]
-    named = set(listed) - set(in_folders)
-    chosen = shards.for_training(in_folders)
-    texts = [file for file in chosen if not is_shard(file)]
-    # Among text, .bin files that show no sign of being shards are something else.
-    if texts and not any(map(shards.recognises, filter(is_shard, chosen))):
-        chosen = texts
-    if any(map(is_shard, named)):
-        named = {file for file in named if not is_companion(file)}
-    return sorted([*named, *chosen], key=lambda file: file.path)
+        pattern = meant_by(pattern)
+    found = _Found(pattern, storage, shards)
+    files = found.choose(format)
+    taken = [found.name(file.path) for file in files]
+    left = found.missed(files)
+    if not files:
+        others = f": it has only {file_rule.some(left)}. Name them, or give their format=" if left else ""
+        if not left and is_web(pattern):
+            others = ". On a web server, a folder or glob needs an index page that links to its files"
+        raise FileNotFoundError(f"found no files to read at {shown(pattern)!r}{note}{others}")
+    if len(found.entries) > 1 and (doubts := " ".join(file_rule.doubts(taken, left, format))):
+        advice = "To choose, name the files, or narrow them by a glob or by format=."
+        warnings.warn(f"{shown(pattern)!r} reads {file_rule.some(taken)}. {doubts} {advice}", stacklevel=4)
+    return files
 
 
-def _find(pattern: str, belongs: Callable[[File], bool], storage: Storage) -> list[File]:
-    finder, found = Finder(storage), []
-    for match in finder.matches(pattern):
-        if not match.is_folder:
-            found.append(match)
-            continue
-        for _, entries in finder.walk(match.path):
-            entries[:] = [entry for entry in entries if not name_of(entry.path).startswith(".")]
-            found += [entry for entry in entries if not entry.is_folder and belongs(File(entry.path, 0))]
-    return sorted(finder.files(found), key=lambda file: file.path)
+class _Found:
+    """Every file that a path or glob reaches, hidden ones aside."""
+
+    def __init__(self, pattern: str, storage: Storage, shards: Shards) -> None:
+        self._pattern, self._storage, self._shards = pattern, storage, shards
+        self._finder, self._root = Finder(storage), join(split(root_of(pattern))[1], "")
+        matches = self._matches()
+        self._matched = {match.path for match in matches if not match.is_folder}
+        self._walked: set[str] = set()  # folders
+        entries = {match.path: match for match in matches if not match.is_folder}
+        for match in matches:
+            if match.is_folder and match.path not in self._walked:
+                entries |= {entry.path: entry for entry in self._walk(match.path)}
+        # The rule goes by names, so only the files that count are asked for their sizes.
+        self._unsized = shards.apart([File(path, 0) for path in entries])
+        self.entries = {file.path: entries[file.path] for file in self._unsized}
+        self._superseded: set[str] = set()
+
+    def name(self, path: str) -> str:
+        return split(path)[1].removeprefix(self._root)
+
+    def _matches(self) -> list[Entry]:
+        """A web server need not list its folders, but a folder of shards is still known by its manifest."""
+        pattern = self._pattern
+        if not is_web(pattern) or root_of(pattern) != pattern:
+            return self._finder.matches(pattern)
+        refusal = None
+        try:
+            if matches := self._finder.matches(pattern):
+                if matches[0].is_folder:
+                    self._finder.children(matches[0].path)
+                return matches
+        except FileNotFoundError:
+            pass
+        except PermissionError as error:
+            refusal = error
+        with suppress(PermissionError, FileNotFoundError):
+            return [entry_at(join(pattern, manifest.NAME), self._storage)]
+        if refusal:
+            raise refusal
+        return []
+
+    def _walk(self, top: str) -> Iterable[Entry]:
+        for folder, entries in self._finder.walk(top):
+            self._walked.add(folder)
+            entries[:] = [
+                entry
+                for entry in entries
+                if not name_of(entry.path).startswith(".")
+                and not (entry.is_folder and file_rule.WORK_FOLDER.match(f"{name_of(entry.path)}/"))
+            ]
+            yield from (entry for entry in entries if not entry.is_folder)
+
+    def choose(self, format: str | None) -> list[File]:
+        """The files that count, sorted."""
+        if format in (None, "arrow") and (self._walked or len(self.entries) > 1):
+            self._superseded = superseded(list(self.entries), self._walked, self._storage)
+        paths = {self.name(path): path for path in self.entries if path not in self._superseded}
+        by_suffix = _ENDS_IN_A_SUFFIX.search(split(self._pattern)[1])
+        asked = {name for name, path in paths.items() if by_suffix and path in self._matched}
+        chosen = [paths[name] for name in file_rule.counted(paths, format, asked)]
+        if format not in _TEXT:
+            chosen += [path for path in self.entries if name_of(path) == manifest.NAME]
+        # A glob that matches nothing else is taken at its word, as the name of one file is.
+        chosen = chosen or [path for path in self.entries if path in self._matched]
+        files = self._finder.files([self.entries[path] for path in chosen])
+        if format not in _TEXT:
+            files = self._resolve_shards(files)
+        return sorted(files, key=lambda file: sort_key(file.path))
+
+    def _resolve_shards(self, files: list[File]) -> list[File]:
+        """A folder or a manifest stands for its training shards. A glob gives the shards that it matches."""
+        named = [file for file in files if file.path in self._matched]
+        if any(map(is_shard, named)):
+            named = [file for file in named if not is_companion(file)]
+        manifests = [file for file in named if file.name == manifest.NAME and self._shards.listing(file)]
+        if len(files) > 1:
+            named = [file for file in named if file.name != manifest.NAME]
+        in_folders = [file for file in files if file.folder in self._walked]
+        chosen = {*self._shards.for_training(manifests + in_folders), *named}.difference(manifests)
+        texts = [file for file in chosen if not is_shard(file)]
+        # Among text, .bin files that show no sign of being shards are something else.
+        if texts and not any(map(self._shards.recognises, filter(is_shard, chosen))):
+            return texts
+        return list(chosen)
+
+    def missed(self, files: list[File]) -> list[str]:
+        """The names of the files that were left out, unless it is plain that they hold no documents."""
+        taken = {file.path for file in files} | self._superseded
+        with_shards = {file.folder for file in files if is_shard(file)}
+        return sorted(
+            self.name(file.path)
+            for file in self._unsized
+            if file.path not in taken
+            and not file_rule.is_clutter(self.name(file.path))
+            and not (file.folder in with_shards and (is_companion(file) or self._is_held_out(file)))
+        )
+
+    def _is_held_out(self, file: File) -> bool:
+        return manifest.SHARD_NAME.fullmatch(file.name) is not None and self._shards.listing(file) is not None

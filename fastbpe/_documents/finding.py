@@ -11,6 +11,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import takewhile
 
 from fastbpe._documents.backends import Backend, Entry
 from fastbpe._documents.files import File, entry_at, file_of
@@ -24,6 +25,14 @@ _MAX_DEPTH = 64
 def names_in(folder: str, storage: Storage = DEFAULT_STORAGE) -> list[str]:
     """The sorted names of everything directly in a folder."""
     return [name_of(entry.path) for entry in Finder(storage).children(folder)]
+
+
+def root_of(pattern: str) -> str:
+    """A path, or the folder that a glob starts from. A local one is made absolute."""
+    protocol, path, rest = split(os.path.expanduser(pattern))
+    fixed = list(takewhile(lambda part: not glob.has_magic(part), path.split("/")))
+    root = protocol + ("/".join(fixed) or "/" * bool(fixed)) + rest
+    return root if protocol else os.path.abspath(root)
 
 
 class Finder:
@@ -44,7 +53,7 @@ class Finder:
         parts = path.split("/")
         fixed = next((index for index, part in enumerate(parts) if glob.has_magic(part)), len(parts))
         if fixed < len(parts):
-            root = protocol + ("/".join(parts[:fixed]) or "/" * min(fixed, 1)) + rest
+            root = root_of(pattern)
             with suppress(FileNotFoundError):
                 self.children(root)
             if root in self._listings and (found := list(self._glob(Entry(root, True), parts[fixed:]))):

@@ -51,6 +51,7 @@ class Store:
         sent: The bytes of files that the server has sent.
         requests: What it was asked.
         ranges, validators: Whether a web server honours Range, and sends an ETag and a date.
+        listing: The status that a web server gives for a folder. With 200 it sends an index page.
         signature: A query that a web server demands, on GET alone.
     """
 
@@ -63,7 +64,7 @@ class Store:
             "hf": (f"hf://datasets/tests/{self.name}", {"endpoint": self.endpoint, "token": SECRET}),
         }[kind]
         self.ranges = self.validators = True
-        self.signature = None
+        self.listing, self.signature = 200, None
         self.files, self.faults = {}, []
         self.lock, self.closed = threading.Lock(), threading.Event()
         self.reset()
@@ -202,6 +203,8 @@ class _Web(_Handler):
         names = {"".join(name.partition("/")[:2]) for name in store.below(self.within.rstrip("/"))}
         if self.within and not names:
             return 404, {}, b""
+        if store.listing != 200:
+            return store.listing, {}, b""
         if not urlsplit(self.path).path.endswith("/"):
             return 301, {"Location": urlsplit(self.path).path + "/"}, b""
         links = ["?C=N;O=D", "../", "/", *map(quote, sorted(names))]  # as Apache's pages have
