@@ -1,69 +1,118 @@
-"""A fork while another thread is in the middle of an import."""
+"""fastbpe does not make a fork hang, and leaves the forks of its host program alone.
 
+A child inherits the lock of a module that another thread is importing, but not that thread. So objects import
+what they need when they are made, and nothing while they are used.
+"""
+
+import bz2
 import gzip
+import lzma
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-# The import of one module stalls until `resume` is set or the time is up; meanwhile, a fork.
-SCRIPT = """
-import os, signal, sys, threading, warnings
-from importlib.machinery import PathFinder
+from tests.support import vocabularies
+
+# Prints every module that any thread imports between the making of the objects and the end of their use.
+USE = """
+import pickle, sys, threading
 import fastbpe
 
-warnings.simplefilter("ignore", DeprecationWarning)
-stalled, resume, resumed = threading.Event(), threading.Event(), threading.Event()
+{make}
 
-class Stall:
-    def find_spec(self, name, *rest):
-        if name == {module!r} and not stalled.is_set():
-            spec = PathFinder.find_spec(name, *rest)
-            run = spec.loader.exec_module
-            spec.loader.exec_module = lambda m: (stalled.set(), resume.wait({seconds}), resumed.set(), run(m))
-            return spec
+def use():
+    {use}
 
-def small():
-    ranks = {{bytes([b]): b for b in range(256)}}
-    return fastbpe.Encoding("", pat_str=".", mergeable_ranks=ranks, special_tokens={{}})
+imported = []
+sys.addaudithook(lambda event, arguments: event == "import" and imported.append(arguments[0]))
+before = set(sys.modules)
+thread = threading.Thread(target=use)
+thread.start()
+thread.join()
+print(*sorted({{*imported, *sys.modules.keys() - before}}))
+"""
 
-def work():
-    {work}
-
-sys.modules.pop({module!r}, None)
-sys.meta_path.insert(0, Stall())
-threading.Thread(target=work).start()
-assert stalled.wait(60)
-if (child := os.fork()) == 0:
-    signal.alarm(30)
-    {in_child}
-    os._exit(0)
-print("waited" if resumed.is_set() else "went ahead", os.waitpid(child, 0)[1])
-resume.set()
+USE_AN_ENCODING = r"""
+    text = "Héllo  wörld, e\u0301 ﬁ 龘 <|endoftext|> 123\n"
+    ids = enc.encode(text, allowed_special="all")
+    enc.encode_ordinary(text * 20_000), enc.encode_ordinary(text + "\ud800")
+    enc.encode_flat([text] * 5000), enc.encode_ordinary_batch([text] * 3), enc.count(text)
+    enc.encode_with_offsets(text, allowed_special="all"), enc.truncate(text, 3)
+    enc.decode(ids), enc.decode_bytes(ids), enc.decode_batch([ids]), enc.decode_tokens_bytes(ids)
+    enc.decode_stream().push(ids[0])
+    pickle.loads(pickle.dumps(enc)).encode_ordinary(text)
 """
 
 
-def run(folder, **fields):
-    done = subprocess.run([sys.executable, "-c", SCRIPT.format(**fields)], cwd=folder, capture_output=True)
-    assert done.stderr == b""
-    return done.stdout.decode().strip()
+def run(script, folder=None):
+    done = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.split()
 
 
-@pytest.mark.parametrize(
-    ("module", "work"),
-    [
-        ("fastbpe._encoding", "small()"),
-        ("fastbpe._encoding.decoder", "assert small().decode([97]) == 'a'"),
-        ("gzip", "assert list(fastbpe.Corpus('a.txt.gz')) == ['a']"),
-        ("encodings.utf_16", "assert list(fastbpe.Corpus('a.csv')) == ['a']"),
-    ],
-)
-def test_the_child_can_use_what_was_being_imported(tmp_path, module, work):
-    (tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"a"))
-    (tmp_path / "a.csv").write_text("text\na\n", "utf-16")
-    assert run(tmp_path, module=module, work=work, seconds=0.3, in_child="work()") == "waited 0"
+def test_importing_registers_no_fork_hook():
+    script = """
+import os, sys
+os.register_at_fork = lambda **hooks: print(sys._getframe(1).f_globals["__name__"])
+import fastbpe
+print("imported")
+fastbpe.load, fastbpe.get_encoding, fastbpe.Encoding
+"""
+    first, *later = run(script)
+    assert (first, [name for name in later if name.startswith("fastbpe")]) == ("imported", [])
 
 
-def test_a_fork_does_not_wait_for_the_imports_of_others(tmp_path):
-    fields = {"module": "colorsys", "work": "import colorsys", "seconds": 20, "in_child": "small()"}
-    assert run(tmp_path, **fields) == "went ahead 0"
+@pytest.mark.parametrize("name", ["gpt2", "pythia", "deepseek", "mistral_sp"])
+def test_using_an_encoding_imports_nothing(name):
+    make = f"enc = fastbpe.load({str(vocabularies.path(name))!r})"
+    assert " ".join(run(USE.format(make=make, use=USE_AN_ENCODING))) == ""
+
+
+@pytest.mark.parametrize("names", ["a.jsonl a.txt.gz a.txt.bz2 a.jsonl.xz a.csv wide.txt", "a.parquet"])
+def test_iterating_a_corpus_or_a_packer_imports_nothing(tmp_path, names):
+    line = b'{"text": "one two three"}\n'
+    (tmp_path / "a.jsonl").write_bytes(line * 50)
+    (tmp_path / "a.jsonl.xz").write_bytes(lzma.compress(line))
+    (tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"one"))
+    (tmp_path / "a.txt.bz2").write_bytes(bz2.compress(b"one"))
+    (tmp_path / "a.csv").write_text("text\none\n", "utf-16")
+    (tmp_path / "wide.txt").write_text("one", "utf-32-be")
+    pq.write_table(pa.table({"text": ["one two three"] * 50}), tmp_path / "a.parquet")
+    make = f"""
+corpus = fastbpe.Corpus({names.split()}, shuffle=True)
+encoding = fastbpe.load({str(vocabularies.path("gpt2"))!r})
+packer = fastbpe.Packer(corpus, encoding=encoding, batch_size=2, seq_len=8)
+"""
+    use = "assert list(corpus) and list(packer) and packer.state_dict()"
+    assert " ".join(run(USE.format(make=make, use=use), tmp_path)) == ""
+
+
+def test_a_child_gets_an_encoding_that_another_thread_was_loading():
+    script = f"""
+import os, signal, threading, warnings
+import fastbpe
+from fastbpe._loading import registry
+
+warnings.simplefilter("ignore", DeprecationWarning)
+parent, loading, forked = os.getpid(), threading.Event(), threading.Event()
+
+def ranks(url, sha256, parse):
+    if os.getpid() == parent:
+        loading.set(), forked.wait(60)
+    with open({str(vocabularies.path("p50k_base"))!r}, "rb") as file:
+        return parse(file.read())
+
+registry.download.fetch = ranks
+threading.Thread(target=fastbpe.get_encoding, args=["p50k_base"]).start()
+loading.wait(60)
+if (child := os.fork()) == 0:
+    signal.alarm(30)
+    print(*fastbpe.get_encoding("p50k_base").encode("hello"), flush=True)
+    os._exit(0)
+forked.set()
+os.waitpid(child, 0)
+"""
+    assert run(script) == ["31373"]
