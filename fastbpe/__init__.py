@@ -10,6 +10,7 @@ _EXPORTS = {
     "ArrowEncoder": "_tokenizing.arrow_encoder",
     "Corpus": "_corpus.corpus",
     "Encoding": "_encoding",
+    "Mix": "_packing.mix",
     "Packer": "_packing.packer",
     "KeepsIds": "_prompts.kept",
     "KeptPrompt": "_prompts.packed",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from fastbpe._loading.registry import get_encoding as get_encoding
     from fastbpe._loading.registry import list_encoding_names as list_encoding_names
     from fastbpe._loading.registry import load_tiktoken_bpe as load_tiktoken_bpe
+    from fastbpe._packing.mix import Mix as Mix
     from fastbpe._packing.packer import Packer as Packer
     from fastbpe._prompts.encoder import PromptEncoder as PromptEncoder
     from fastbpe._prompts.kept import KeepsIds as KeepsIds
