@@ -21,7 +21,7 @@ from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
 from fastbpe._documents.text import TextReader
 from fastbpe._documents.urls import is_remote, is_web, join, name_of, shown, sort_key, split
 from fastbpe._shards import manifest
-from fastbpe._shards.finding import Shards, is_companion, is_shard, meant_by
+from fastbpe._shards.finding import Shards, at_prefix, is_companion, is_shard, meant_by
 from fastbpe._shards.shard_formats import SHARD_FORMATS
 
 # Each text format's reader, and the suffixes that choose it.
@@ -84,7 +84,8 @@ def _files_at(
 ) -> list[File]:
     """Applies the rule to one path or glob, and tells the user what it did."""
     if format not in _TEXT:
-        shards.refuse_unfinished(pattern)
+        if not is_remote(pattern):  # a remote folder is asked only once it shows shards
+            shards.refuse_unfinished(pattern)
         pattern = meant_by(pattern)
     found = _Found(pattern, storage, shards)
     files = found.choose(format)
@@ -107,7 +108,7 @@ class _Found:
     def __init__(self, pattern: str, storage: Storage, shards: Shards) -> None:
         self._pattern, self._storage, self._shards = pattern, storage, shards
         self._finder, self._root = Finder(storage), join(split(root_of(pattern))[1], "")
-        matches = self._matches()
+        matches = self._matches() or at_prefix(pattern, storage)
         self._matched = {match.path for match in matches if not match.is_folder}
         self._walked: set[str] = set()  # folders
         entries = {match.path: match for match in matches if not match.is_folder}

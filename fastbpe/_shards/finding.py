@@ -1,19 +1,25 @@
-"""Recognises shards, and detects their format from a manifest, an index or the content."""
+"""Tells which files are shards, and which shards a folder stands for. It opens only manifests."""
 
 from __future__ import annotations
 
 import glob
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
-from fastbpe._documents.files import File, stat
+from fastbpe._documents.backends import Entry
+from fastbpe._documents.files import File, entry_at, stat
+from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
+from fastbpe._documents.urls import is_remote, join, shown, split
 from fastbpe._shards import manifest
-from fastbpe._shards.reader import DelimitedReader, EndsReader, MegatronReader, ShardReader, open_arrays
-from fastbpe._shards.shard_formats import LLMC_HEADER, LLMC_KINDS, SHARD_FORMATS
+from fastbpe._shards.arrays import map_reads
+from fastbpe._shards.detection import looks_like_a_shard, optional_sibling
+from fastbpe._shards.reader import DetectingReader, ListedReader, ShardReader, as_listed
 
-_COMPANIONS = (".idx", ".bin.index", ".ds.index", ".ds.metadata", ".ds.loss")
-# The id that llm.c puts before each document: GPT-2's in uint16 shards, and Llama 3's in uint32 shards.
-_LLMC_DELIMITERS = {"uint16": 50256, "uint32": 128000}
+_COMPANIONS = (
+    *(".idx", ".bin.index", ".ds.index", ".ds.metadata", ".ds.loss"),
+    *(".origins", ".origins.index"),
+)
 
 
 def is_shard(file: File) -> bool:
@@ -26,168 +32,111 @@ def is_companion(file: File) -> bool:
 
 
 def meant_by(pattern: str) -> str:
-    """The `.bin` path for a Megatron prefix or `.idx` path. Any other pattern is returned as it is."""
-    prefix = pattern.removesuffix(".idx")
-    has_both = os.path.isfile(f"{prefix}.bin") and os.path.isfile(f"{prefix}.idx")
-    if prefix != pattern and (has_both or glob.has_magic(prefix) or "://" in prefix):
-        return f"{prefix}.bin"
-    return f"{prefix}.bin" if has_both and not os.path.lexists(prefix) else pattern
+    """The `.bin` path for the path of a Megatron `.idx`. Any other pattern is returned as it is."""
+    protocol, path, rest = split(pattern)
+    data = f"{protocol}{path.removesuffix('.idx')}.bin{rest}"
+    may_exist = protocol or glob.has_magic(path) or os.path.isfile(data)
+    return data if path.endswith(".idx") and may_exist else pattern
 
 
-def _folder_of(file: File) -> str:
-    return file.path.rpartition("/")[0]
-
-
-def _megatron_index(file: File) -> File | None:
-    return stat(file.path.removesuffix(".bin") + ".idx")
+def at_prefix(pattern: str, storage: Storage) -> list[Entry]:
+    """The `.bin` file, if a path that matches nothing is a Megatron prefix."""
+    protocol, path, rest = split(pattern)
+    if not protocol:
+        path = os.path.abspath(os.path.expanduser(path))
+    elif "*" in path:
+        return []
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+        return [entry_at(f"{protocol}{path}{suffix}{rest}", storage) for suffix in (".bin", ".idx")][:1]
+    return []
 
 
 class Shards:
-    """Opens shards. Each folder's manifest is read once.
+    """Makes the readers of shards. Each folder's manifest is read once.
 
     Args:
         output: A folder that shards are being written to. They are not input.
     """
 
     def __init__(self, format: str | None, output: str | None = None) -> None:
-        self._format, self._output = format, output and os.path.realpath(output)
+        self._format, self._output = format, output and _canonical(output)
         self._manifests: dict[str, manifest.Manifest | None] = {}
-        self._records: dict[str, manifest.Record] = {}
+        self._records: dict[tuple[str, str], manifest.Record] = {}  # by folder and name
+        self._first_readers: dict[tuple[str, str], DetectingReader] = {}  # by folder and suffix
 
     def _is_output(self, folder: str) -> bool:
-        return self._output is not None and os.path.realpath(folder) == self._output
+        return self._output is not None and _canonical(folder) == self._output
 
     def apart(self, files: list[File]) -> list[File]:
         """The files, without the shards and the manifest in the output folder."""
         ours = (
             file for file in files if file.name == manifest.NAME or manifest.SHARD_NAME.fullmatch(file.name)
         )
-        written = {file for file in ours if self._is_output(_folder_of(file))}
+        written = {file for file in ours if self._is_output(file.folder)}
         return [file for file in files if file not in written]
 
-    def refuse_unfinished(self, folder: str) -> None:
+    def refuse_unfinished(self, folder: str, storage: Storage = DEFAULT_STORAGE) -> None:
         """Raises if a `tokenize` job has started in this folder and has not written its manifest."""
-        working, listed = (os.path.exists(f"{folder}/{name}") for name in (manifest.WORK, manifest.NAME))
-        if working and not listed and not self._is_output(folder):
-            raise manifest.unfinished(folder)
+        if self._manifests.get(folder) or self._is_output(folder):
+            return
+        # Web servers often forbid any name that starts with a dot.
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            entry_at(join(folder, manifest.WORK), storage)
+            if stat(join(folder, manifest.NAME), storage) is None:
+                raise manifest.unfinished(shown(folder))
 
     def listing(self, file: File) -> manifest.Manifest | None:
         """The manifest in this file's folder, if fastbpe wrote one."""
-        folder = _folder_of(file)
+        folder = file.folder
         if folder not in self._manifests:
-            source = None if self._is_output(folder) else stat(f"{folder}/{manifest.NAME}")
+            source = None
+            if not self._is_output(folder):
+                source = file if file.name == manifest.NAME else optional_sibling(file, manifest.NAME)
             found = self._manifests[folder] = manifest.read(source) if source else None
-            for shard in found["shards"] if found else ():
-                self._records[f"{folder}/{shard['files'][0]['name']}"] = shard
+            for record in found["shards"] if found else ():
+                self._records[folder, record["files"][0]["name"]] = record
         return self._manifests[folder]
 
     def for_training(self, files: Sequence[File]) -> list[File]:
         """The files to read. In a folder with a manifest, these are only its training shards."""
+        manifests = {file.folder: file for file in files if file.name == manifest.NAME}
+        samples = {file.folder: file for file in files if is_shard(file)} | manifests
+        listings = {folder: self.listing(file) for folder, file in samples.items()}
+        for folder, file in samples.items():
+            self.refuse_unfinished(folder, file.storage)
+        at_hand = {file.path: file for file in files}
         chosen = []
-        with_shards = {_folder_of(file) for file in files if is_shard(file) or file.name == manifest.NAME}
-        for folder in with_shards:
-            self.refuse_unfinished(folder)
         for file in files:
-            folder = _folder_of(file)
-            listing = self.listing(file) if folder in with_shards else None
-            if listing is None:
-                chosen += [file] if file.name != manifest.NAME else []
-            elif file.name == manifest.NAME:
-                shards = [shard for shard in listing["shards"] if shard["split"] == "train"]
-                chosen += [_manifest_file(folder, shard["files"][0]) for shard in shards]
+            listing = listings.get(file.folder)
+            if listing is None and file.name != manifest.NAME:
+                chosen.append(file)
+            elif listing is not None and file is samples[file.folder]:
+                chosen += _training_shards(listing, file, at_hand)
         return chosen
 
     def recognises(self, file: File) -> bool:
-        """Whether anything besides the `.bin` suffix shows that the file is a shard."""
-        if file.suffix == ".ds" or self.listing(file) or _megatron_index(file):
-            return True
-        return bool(_llmc_header(file) or _ends_as_gpt2(file))
+        """Whether anything besides the `.bin` suffix shows that the file is a shard. It may open the file."""
+        return bool(file.suffix == ".ds" or self.listing(file) or looks_like_a_shard(file))
 
     def open(self, file: File) -> ShardReader:
-        listing, record = self.listing(file), self._records.get(file.path)
+        listing, record = self.listing(file), self._records.get((file.folder, file.name))
         if listing is None or record is None:
-            return self._open_without_manifest(file)
-        format, dtype = listing["settings"]["format"], listing["settings"]["dtype"]
-        if self._format not in (None, format):
+            reader = DetectingReader(file, self._format, self._first_readers.get((file.folder, file.suffix)))
+            self._first_readers.setdefault((file.folder, file.suffix), reader)
+            return reader
+        if self._format not in (None, format := listing["settings"]["format"]):
             raise ValueError(f"{file} is a {format} shard, not a {self._format} one")
-        file, index = (_manifest_file(_folder_of(file), entry) for entry in record["files"][:2])
-        reader: ShardReader
-        if format == "megatron":
-            reader = MegatronReader(file, index)
-        else:
-            reader = EndsReader(file, index, dtype, SHARD_FORMATS[format].header_bytes)
-        reader.vocabulary, reader.split = listing["vocabulary"]["fingerprint"], record["split"]
-        return reader
-
-    def _open_without_manifest(self, file: File) -> ShardReader:
-        """Opens a shard that no manifest describes."""
-        format = self._format or ("datatrove" if file.suffix == ".ds" else None)
-        if format in (None, "megatron") and (index := _megatron_index(file)):
-            return MegatronReader(file, index)
-        if format == "megatron":
-            raise FileNotFoundError(f"{file} has no .idx file beside it")
-        index = stat(f"{file.path}.index")
-        dtype, header_bytes, delimiter = "uint16", 0, None
-        if format == "datatrove":
-            dtype = _datatrove_dtype(file, index)
-        elif format != "nanogpt" and (header := _llmc_header(file)):
-            (dtype, tokens), header_bytes = header, LLMC_HEADER.size
-            if file.size != header_bytes + tokens * (2 if dtype == "uint16" else 4):
-                raise ValueError(f"{file} is damaged: its {file.size:,} bytes are not {tokens:,} ids")
-            with open_arrays(file) as data:
-                expected = _LLMC_DELIMITERS[dtype]
-                delimiter = (
-                    expected if expected in data.array(dtype, header_bytes, 0, min(tokens, 1 << 21)) else None
-                )
-        elif format == "llmc":
-            raise ValueError(f"{file} does not start with llm.c's header")
-        if index:
-            return EndsReader(file, index, dtype, header_bytes)
-        if not header_bytes and _ends_as_gpt2(file):
-            delimiter = _LLMC_DELIMITERS["uint16"]
-        return DelimitedReader(file, dtype, header_bytes, bool(header_bytes), delimiter)
+        return ListedReader(file, listing, record)
 
 
-def _manifest_file(folder: str, entry: manifest.Record) -> File:
-    """The file that a manifest's entry names, checked against the size given there."""
-    file = stat(f"{folder}/{entry['name']}")
-    if file is None:
-        raise FileNotFoundError(f"{entry['name']} is in the manifest of {folder}, but it is missing")
-    if file.size != entry["bytes"]:
-        raise ValueError(f"{file} is damaged: {file.size:,} bytes instead of {entry['bytes']:,}")
-    return file
+def _canonical(folder: str) -> str:
+    return folder.rstrip("/") if is_remote(folder) else os.path.realpath(folder)
 
 
-def _llmc_header(file: File) -> tuple[str, int] | None:
-    """The dtype and the number of ids in llm.c's header, or None if the file has no such header."""
-    with file.open() as stream:
-        head = stream.read(LLMC_HEADER.size).ljust(LLMC_HEADER.size, b"\0")
-    magic, version, tokens = LLMC_HEADER.unpack(head)
-    for dtype, kind in LLMC_KINDS.items():
-        if magic == kind[0]:
-            if version != kind[1]:
-                raise ValueError(f"{file} has version {version} of llm.c's header; we read version {kind[1]}")
-            return dtype, tokens
-    return None
+def _training_shards(listing: manifest.Manifest, beside: File, at_hand: dict[str, File]) -> list[File]:
+    def find(entry: manifest.Record) -> File:
+        file = at_hand.get(join(beside.folder, entry["name"])) or beside.sibling(entry["name"])
+        return as_listed(file, beside.folder, entry)
 
-
-def _ends_as_gpt2(file: File) -> bool:
-    """Whether the last uint16 is GPT-2's end of text, as in nanoGPT's own data."""
-    with file.open() as stream:
-        stream.seek(max(file.size - 2, 0))
-        return stream.read(2) == _LLMC_DELIMITERS["uint16"].to_bytes(2, "little")
-
-
-def _datatrove_dtype(file: File, index: File | None) -> str:
-    """The dtype from the `.metadata` file, or else from the file's size and the index's last entry."""
-    width = b""
-    if metadata := stat(f"{file.path}.metadata"):
-        with metadata.open() as stream:
-            width = stream.readline(1 << 16).strip().rpartition(b"|")[2]
-    if width in (b"2", b"4"):
-        return "uint16" if width == b"2" else "uint32"
-    if index is None:
-        raise FileNotFoundError(f"{file} has no .index or .metadata file to tell the width of its ids")
-    with index.open() as stream:
-        stream.seek(max(index.size - 8, 0))
-        return "uint32" if file.size == 4 * int.from_bytes(stream.read(8), "little") else "uint16"
+    entries = [record["files"][0] for record in listing["shards"] if record["split"] == "train"]
+    return map_reads(find, entries, beside.remote)

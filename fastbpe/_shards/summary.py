@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastbpe._documents.reader import Options
-from fastbpe._shards.reader import ShardReader, open_arrays
+from fastbpe._shards.arrays import ArrayFile
+from fastbpe._shards.reader import ShardReader
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -24,6 +25,7 @@ class Summary(NamedTuple):
 
 def _bounds(readers: Sequence[ShardReader], options: Options) -> Iterator[tuple[ShardReader, Any]]:
     for reader in readers:
+        reader.prepare(options)
         for bounds in reader.bounds(0, reader.tokens + 1, options):
             yield reader, bounds
 
@@ -42,9 +44,14 @@ def summarise(readers: Sequence[ShardReader], options: Options) -> Summary:
 def document(readers: Sequence[ShardReader], options: Options, number: int) -> NDArray[Any]:
     """The ids of a document, counted from 0 across the shards."""
     before = 0
-    for reader, bounds in _bounds(readers, options):
-        if 0 <= (index := number - before) < len(bounds) - 1:
-            with open_arrays(reader.file) as data:
-                return reader.ids(data, int(bounds[index]), int(bounds[index + 1]))
-        before += len(bounds) - 1
+    for reader in readers:
+        reader.prepare(options)
+        if reader.documents is not None and not 0 <= number - before < reader.documents:
+            before += reader.documents
+            continue
+        for _, bounds in _bounds([reader], options):
+            if 0 <= (index := number - before) < len(bounds) - 1:
+                with ArrayFile(reader.file) as data:
+                    return reader.shard.ids(data, int(bounds[index]), int(bounds[index + 1]))
+            before += len(bounds) - 1
     raise ValueError(f"there is no document {number}: the shards hold {before:,}, counted from 0")

@@ -119,7 +119,7 @@ def test_the_count_for_people_is_datatroves():
     import humanize
 
     for tokens in (1, 12, 999, 1000, 12_345, 123_456, 1_234_567, 10**9, 5 * 10**12):
-        assert shard_formats._for_people(tokens) == humanize.metric(tokens, unit="T")
+        assert shard_formats._abbreviated(tokens) == humanize.metric(tokens, unit="T")
 
 
 def test_llmc_and_nanogpt_shards_of_others(tmp_path):
@@ -145,7 +145,9 @@ def test_a_delimiter_that_does_not_show_must_be_given(tmp_path):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_ranges_give_each_document_once(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(reader, "_STEP", rng.choice([1, 2, 5, 100]))
+    run = rng.choice([1, 2, 5, 100])
+    for name in ("shard.RUN", "indexed.RUN", "shard._FIRST_SCAN", "arrays._PROBE"):
+        monkeypatch.setattr(f"fastbpe._shards.{name}", run)
     monkeypatch.setattr(reader, "BLOCK_BYTES", rng.choice([2, 16, 1000]))
     bare = [[rng.randrange(9)] * rng.choice([0, 0, 1, rng.randrange(20)]) for _ in range(rng.randint(1, 30))]
     wanted = {"m.bin": bare, "d.ds": bare, "l.bin": as_stored(bare, "llmc"), "n.bin": as_stored(bare, "")}
