@@ -52,9 +52,10 @@ class Mix:
         max_epochs: How many times a source may be read: one number for all, or numbers by name.
 
     Example:
-        >>> sources = {"web": "shards/web", "code": "shards/code"}
-        >>> mix = Mix(sources, weights={"web": 0.7, "code": 0.3}, max_epochs=4)
-        >>> staged = Mix(sources, weights=[(0, {"web": 1}), (10**9, {"web": 1, "code": 1})])
+        >>> sources = {"web": fastbpe.Corpus("data", field="content"), "code": ["x = 1", "print(x)"]}
+        >>> fastbpe.Mix(sources, weights={"web": 7, "code": 3}, max_epochs=4)
+        <Mix of 'code' 30.0%, 'web' 70.0%>
+        >>> staged = fastbpe.Mix(sources, weights=[(0, {"web": 1}), (10**9, {"web": 1, "code": 1})])
     """
 
     __module__ = "fastbpe"  # the name that pickles store
