@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from fastbpe._corpus.ordering import Cursor
@@ -37,9 +38,21 @@ class PackerPosition(NamedTuple):
 
 
 def save(position: PackerPosition, settings: dict[str, Any]) -> dict[str, Any]:
+    """A state that torch.distributed.checkpoint can store.
+
+    That loads only the keys of a fresh state, at any depth, so the cursor is one string. Of a key that
+    several ranks have it stores one rank's value, so each rank adds a copy under a key of its own.
+    """
     text = json.dumps(position._asdict(), sort_keys=True)
     state = {"version": VERSION, "settings": json.loads(json.dumps(settings)), **json.loads(text)}
-    return {**state, "checksum": zlib.crc32(text.encode())}
+    state.update(cursor=json.dumps(position.cursor, sort_keys=True), checksum=zlib.crc32(text.encode()))
+    if settings["world_size"] > 1:
+        state[_own_key(settings)] = json.dumps(state)
+    return state
+
+
+def _own_key(settings: Mapping[str, Any]) -> str:
+    return f"rank {settings['rank']}"
 
 
 def load(state: Mapping[str, Any], settings: dict[str, Any]) -> PackerPosition:
@@ -49,13 +62,17 @@ def load(state: Mapping[str, Any], settings: dict[str, Any]) -> PackerPosition:
         raise ValueError("this is not the state of a Packer")
     if state["version"] != VERSION:
         raise ValueError(f"the state has version {state['version']!r}; this fastbpe reads version {VERSION}")
+    with suppress(KeyError, TypeError, ValueError):
+        if isinstance((own := json.loads(state[_own_key(settings)]))["settings"], Mapping):
+            state = own
     compare(state["settings"], settings)
-    try:
-        text = json.dumps({name: state[name] for name in PackerPosition._fields}, sort_keys=True)
+    with suppress(KeyError, TypeError, ValueError):
+        fields = {name: state[name] for name in PackerPosition._fields}
+        if isinstance(fields["cursor"], str):  # the first release stored a dict
+            fields["cursor"] = json.loads(fields["cursor"])
+        text = json.dumps(fields, sort_keys=True)
         if zlib.crc32(text.encode()) == state["checksum"]:
             return PackerPosition(**json.loads(text))
-    except (KeyError, TypeError):
-        pass
     raise ValueError("the state is damaged: it is not as state_dict() returned it")
 
 
