@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fastbpe._corpus.wrappers import outer_split, ranks_within
 from fastbpe._documents.block import offsets_of
 from fastbpe._documents.reader import Options, Reader, Unit
-from fastbpe._util.ranks import Ranks, find_ranks, loader_worker
-from fastbpe._util.ranks import group_ranks as group_ranks
+from fastbpe._util.ranks import Ranks, loader_worker
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -31,9 +31,11 @@ class WorkerInfo(NamedTuple):
 
     @classmethod
     def find(cls, given: Ranks | None, inherited: Ranks | None = None) -> WorkerInfo:
-        """This process. The arguments are those of `find_ranks`."""
-        worker = loader_worker()
-        return cls(*find_ranks(given, inherited), *((worker.id, worker.num_workers) if worker else ()))
+        """This process, less any split that a wrapper makes. The arguments are those of `find_ranks`."""
+        outer = outer_split()
+        worker = None if outer.workers else loader_worker()
+        ranks = ranks_within(outer, given, inherited)
+        return cls(*ranks, *((worker.id, worker.num_workers) if worker else ()))
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, int]) -> WorkerInfo:

@@ -13,6 +13,7 @@ from fastbpe._packing.ahead import ahead
 from fastbpe._packing.batch_spec import Batch, BatchSpec
 from fastbpe._packing.checkpoint import PackerPosition
 from fastbpe._packing.chunk_encoder import ChunkEncoder
+from fastbpe._packing.passes import EpochChoice, OnlyPass
 from fastbpe._packing.pieces import PieceTable, piece_tables
 from fastbpe._packing.run import Run
 from fastbpe._packing.sources import DocumentSource
@@ -31,22 +32,23 @@ class ShardedOrder:
         self.inherited_ranks: Ranks | None = None  # those of the process that pickled it
         self.splits_any_source = False  # otherwise only a Corpus is split among processes
         self._corpus = source.documents if isinstance(source.documents, Corpus) else None
-        self._epoch: int | None = None  # None follows the source
+        # With steps, the pass itself advances an iterable's epoch, so that is not the user's choice.
+        self._epoch = EpochChoice(source if self._corpus is not None or steps is None else None)
         self._loaded: tuple[PackerPosition, WorkerInfo] | None = None  # where the next iteration starts
         self._latest: tuple[Run, WorkerInfo] | None = None
-        self._only_pass: Iterator[Batch] | None = None  # over a source that can be read once
+        self._only_pass: OnlyPass | None = None  # over a source that can be read once
         self._identity: dict[str, Any] | None = None
 
     def pickled(self) -> dict[str, Any]:
         """The epoch and position, as a Packer's pickle stores them."""
         stored = None
-        if self._loaded or self._latest:
+        if self.resuming or self._latest:
             position, worker = self._position()
             stored = [position._asdict(), worker.stored()]
-        return {"epoch": self._epoch, "place": stored, "loaded": self.resuming}
+        return {**self._epoch.pickled(), "place": stored, "loaded": self.resuming}
 
     def unpickle(self, pickled: Mapping[str, Any]) -> None:
-        self._epoch = pickled["epoch"]
+        self._epoch.unpickle(pickled)
         if (stored := pickled["place"]) is not None:
             position, worker = PackerPosition(**stored[0]), WorkerInfo.from_stored(stored[1])
             if pickled["loaded"]:
@@ -58,7 +60,7 @@ class ShardedOrder:
         if self._only_pass is not None:
             return self._only_pass
         worker = self._worker_info()
-        position, saved_worker = self._loaded or (PackerPosition.start(self._chosen_epoch()), worker)
+        position, saved_worker = self._checkpoint() or (PackerPosition.start(self._epoch.current()), worker)
         if saved_worker != worker:
             checkpoint.compare(self._settings(saved_worker), self._settings(worker))
         run, steps = Run(position), self.steps
@@ -75,7 +77,7 @@ class ShardedOrder:
             tables = ahead(tables, _prefetch_size, self.prefetch * self.spec.size)
         batches = run.batches(tables, self.spec, steps)
         if isinstance(self.source.documents, Iterator):
-            self._only_pass = batches
+            batches = self._only_pass = OnlyPass(batches)
         return batches
 
     @property
@@ -85,12 +87,11 @@ class ShardedOrder:
     @property
     def resuming(self) -> bool:
         """Whether the next iteration starts from a loaded checkpoint."""
-        return self._loaded is not None
+        return self._checkpoint() is not None
 
     def set_epoch(self, epoch: int) -> None:
-        self._epoch = epoch
-        if self._loaded and self._loaded[0].epoch != epoch:
-            self._loaded = None
+        self._epoch.choose(epoch)
+        self._checkpoint()
         if self._only_pass is None:
             self._latest = None
 
@@ -99,33 +100,30 @@ class ShardedOrder:
         return checkpoint.save(position, self._settings(worker))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if self._only_pass is not None:
+        if self._only_pass is not None and self._only_pass.started:
             raise ValueError("this Packer has begun on a source that can be read only once: make a new one")
         worker, self._identity = self._worker_info(), None
         self._loaded = checkpoint.load(state, self._settings(worker)), worker
-        self._epoch = self._loaded[0].epoch
+        self._epoch.resume(self._loaded[0].epoch)
+        self._only_pass = None
 
     def _worker_info(self) -> WorkerInfo:
         if self._corpus is not None and self.ranks is None:
             return corpus_internals(self._corpus).worker_info()
         return WorkerInfo.find(self.ranks, self.inherited_ranks) if self.splits_any_source else WorkerInfo()
 
-    def _chosen_epoch(self) -> int:
-        if self._epoch is not None:
-            return self._epoch
-        if self._corpus is not None:
-            return corpus_internals(self._corpus).epoch
-        # A streaming dataset may have been given its epoch. With steps, we advance that ourselves.
-        source = self.source.documents
-        epoch = getattr(source, "epoch", 0) if hasattr(source, "set_epoch") and self.steps is None else 0
-        return epoch if isinstance(epoch, int) else 0
+    def _checkpoint(self) -> tuple[PackerPosition, WorkerInfo] | None:
+        """The loaded checkpoint. It is discarded if another epoch has been chosen since."""
+        if self._loaded and not self._epoch.keeps(self._loaded[0].epoch):
+            self._loaded = None
+        return self._loaded
 
     def _position(self) -> tuple[PackerPosition, WorkerInfo]:
-        if self._loaded:
-            return self._loaded
+        if loaded := self._checkpoint():
+            return loaded
         if self._latest:
             return self._latest[0].position, self._latest[1]
-        return PackerPosition.start(self._chosen_epoch()), self._worker_info()
+        return PackerPosition.start(self._epoch.current()), self._worker_info()
 
     def _settings(self, worker: WorkerInfo) -> dict[str, Any]:
         """All that decides the batches. The number of steps does not: a run may be extended."""

@@ -1,13 +1,12 @@
-"""Reads a source as chunks of documents, each with the cursor that leads back to it."""
+"""Reads a Corpus or any iterable as chunks of documents, and picks the reader for a Packer's source."""
 
 from __future__ import annotations
 
+import copy
+import io
 import os
-import sys
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -17,28 +16,16 @@ import numpy as np
 from fastbpe._corpus.corpus import Corpus, corpus_internals
 from fastbpe._corpus.ordering import Cursor, epochs
 from fastbpe._corpus.sharding import WorkerInfo
-from fastbpe._documents.arrow import text_block
-from fastbpe._documents.block import BLOCK_BYTES, Block, offsets_of
-from fastbpe._documents.reader import missing_field
-from fastbpe._documents.records import find_invalid
+from fastbpe._corpus.wrappers import Split, outer_split, splitting
+from fastbpe._documents.block import BLOCK_BYTES, Block
+from fastbpe._packing.ahead import read_alone
+from fastbpe._packing.arrow_source import ArrowSource, is_data_frame
 from fastbpe._packing.collect import BadDocument, collect
-from fastbpe._util.lazy import require
+from fastbpe._packing.document_source import Chunk, Chunks, DocumentSource, is_a, numbered
+from fastbpe._packing.loss_masks import labels_as_masks, watch_for_masks
+from fastbpe._util.ranks import loader_worker
 
-
-@dataclass(frozen=True)
-class Chunk:
-    """A run of documents as the source gave them, not yet encoded."""
-
-    block: Block
-    name: Callable[[int], str]  # names the document at an index, for error messages
-    texts: dict[int, str | bytes] = field(default_factory=dict)  # by index; `block` has no ids for these
-    delimited: bool = False  # its ids come from shards, and may have their BOS and EOS already
-
-    def __len__(self) -> int:
-        return len(self.block)
-
-
-Chunks = Iterator[tuple[Cursor, Chunk]]
+__all__ = ["Chunk", "Chunks", "CorpusSource", "DocumentSource", "IterableSource", "source_of"]
 
 
 def source_of(source: Any, field: str, mask_field: str | None) -> DocumentSource:
@@ -48,36 +35,13 @@ def source_of(source: Any, field: str, mask_field: str | None) -> DocumentSource
         raise TypeError("source is one text or path: pass a list of texts, or fastbpe.Corpus(path)")
     if isinstance(source, Mapping):
         raise TypeError(f"source is a mapping, not a series of documents: choose one of {list(source)[:10]}")
-    if _is(source, "pyarrow", "Array", "ChunkedArray", "Table", "RecordBatch"):
+    if is_a(source, "pyarrow", "Array", "ChunkedArray", "Table", "RecordBatch") or is_data_frame(source):
         return ArrowSource(source, field, mask_field)
-    if _is(source, "datasets", "Dataset") and source.format["type"] != "custom":
+    if is_a(source, "datasets", "Dataset") and source.format["type"] != "custom":
         return ArrowSource(source, field, mask_field)
     if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
         raise TypeError(f"source must be a Corpus or an iterable of documents, not {type(source).__name__}")
     return IterableSource(source, field, mask_field)
-
-
-def _is(value: object, module: str, *classes: str) -> bool:
-    """isinstance, without importing a library that nobody has used."""
-    loaded = sys.modules.get(module)
-    return any(isinstance(value, getattr(loaded, name, ())) for name in classes)
-
-
-def _numbered(first: int, step: int, index: int) -> str:
-    return f"document {first + index * step}"
-
-
-class DocumentSource(ABC):
-    def __init__(self, documents: Any, field: str, mask_field: str | None) -> None:
-        self.documents, self.field, self.mask_field = documents, field, mask_field
-
-    @abstractmethod
-    def identity(self) -> dict[str, Any]:
-        """Cheap facts about the source, which a checkpoint must match."""
-
-    @abstractmethod
-    def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        """The worker's share of an epoch, from a cursor; if `endless`, of all later epochs too."""
 
 
 class CorpusSource(DocumentSource):
@@ -90,6 +54,10 @@ class CorpusSource(DocumentSource):
         for reader in corpus_internals(documents).readers if mask_field is not None else ():
             if not reader.has_fields:
                 raise ValueError(f"{reader.file} has no fields, so none named {mask_field!r}")
+
+    @property
+    def epoch(self) -> int:
+        return corpus_internals(self.documents).epoch
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -110,13 +78,31 @@ def _named_by_start(block: Block, index: int) -> str:
 
 
 class IterableSource(DocumentSource):
-    """Anything else. Processes share it by taking every nth document."""
+    """Anything else. Processes share it by taking every nth document.
+
+    While it is read, whatever it wraps is told not to split itself as well.
+    """
 
     @property
     def _indexed(self) -> bool:
-        if isinstance(self.documents, (Sequence, np.ndarray)) or _is(self.documents, "datasets", "Dataset"):
+        if isinstance(self.documents, (Sequence, np.ndarray)) or is_a(self.documents, "datasets", "Dataset"):
             return True
         return hasattr(self.documents, "__len__") and not isinstance(self.documents, Iterable)
+
+    @property
+    def length(self) -> int | None:
+        return len(self.documents) if self._indexed else None
+
+    @property
+    def presharded(self) -> bool:
+        is_stream = is_a(self.documents, "datasets", "IterableDataset")
+        nodes = getattr(self.documents, "_distributed", None) if is_stream else None  # split_dataset_by_node
+        return nodes is not None
+
+    @property
+    def epoch(self) -> int:
+        epoch = getattr(self.documents, "epoch", 0) if hasattr(self.documents, "set_epoch") else 0
+        return epoch if isinstance(epoch, int) else 0
 
     def identity(self) -> dict[str, Any]:
         identity: dict[str, Any] = {"source": "iterable", "field": self.field}
@@ -136,104 +122,62 @@ class IterableSource(DocumentSource):
         return identity
 
     def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        if _is(self.documents, "datasets", "IterableDataset") and getattr(
-            self.documents, "_distributed", None
-        ):
-            worker = worker._replace(rank=0, world_size=1)  # split_dataset_by_node has done that part
-        return epochs(partial(self._read, worker), worker, epoch, cursor, endless)
+        if self.presharded:
+            if self.whole_for is not None and self.documents._distributed.world_size > 1:
+                raise ValueError(
+                    'with order="global" every rank reads the whole source: leave out split_dataset_by_node'
+                )
+            worker = worker._replace(rank=0, world_size=1)
+        if isinstance(self.documents, io.IOBase) and worker.num_workers > 1:
+            raise ValueError("a data loader's workers cannot share an open file: use fastbpe.Corpus(path)")
+        outer = outer_split()  # now, since the source may be read on another thread
+        ranks = outer.ranks or self.whole_for or (worker[:2] if worker.world_size > 1 else None)
+        split = Split(ranks, outer.workers or self.whole_for is not None or worker.num_workers > 1)
+        return epochs(partial(self._read, worker, split), worker, epoch, cursor, endless)
 
-    def _read(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
-        source, step = self.documents, worker.total
-        if hasattr(source, "set_epoch"):
-            source.set_epoch(epoch)
-        index = cursor["index"] if cursor else worker.share(epoch)
-        documents: Iterator[Any]
-        if self._indexed:
-            documents = map(source.__getitem__, range(index, len(source), step))
-        else:
-            rows = _rows(source) if _is(source, "datasets", "IterableDataset") else source
-            documents = islice(rows, index, None, step)
+    def _read(self, worker: WorkerInfo, split: Split, epoch: int, cursor: Cursor | None) -> Chunks:
+        index, step = cursor["index"] if cursor else worker.share(epoch), worker.total
+        with splitting(split):
+            documents = self._documents(epoch, index, step)
+            documents = watch_for_masks(documents) if self.mask_field is None else documents
         while True:
-            name = partial(_numbered, index, step)
+            name = partial(numbered, index, step)
             try:
-                ids, offsets, texts, masks = collect(documents, self.field, self.mask_field, BLOCK_BYTES)
+                with splitting(split):
+                    ids, offsets, texts, masks = collect(documents, self.field, self.mask_field, BLOCK_BYTES)
             except BadDocument as bad:
                 kind = TypeError if isinstance(bad.args[1], TypeError) else ValueError
                 raise kind(f"{name(bad.args[0])}: {bad.args[1]}") from None
             block = Block(ids, offsets, 0, None if self.mask_field is None else masks)
             if not len(block):
                 return
-            yield {"index": index}, Chunk(block, name, texts)
+            block = labels_as_masks(block, self.mask_field, name)
+            yield {"index": index}, Chunk(block, name, texts, first=index)
             index += len(block) * step
 
+    def _documents(self, epoch: int, first: int, step: int) -> Iterator[Any]:
+        source = self.documents
 
-def _rows(dataset: Any) -> Iterator[dict[str, Any]]:
-    """All rows of a streaming dataset. Its own iterator would share them between workers a second time."""
-    for batch in dataset.iter(batch_size=256):
+        def start() -> Iterable[Any]:
+            if is_a(source, "datasets", "IterableDataset"):
+                return _rows(source, epoch)
+            if hasattr(source, "set_epoch"):
+                source.set_epoch(epoch)
+            return map(source.__getitem__, range(first, len(source), step)) if self._indexed else source
+
+        if type(source) in (list, tuple, np.ndarray):  # threads can read these at the same time
+            return iter(start())
+        documents = read_alone(source, start)
+        return documents if self._indexed else islice(documents, first, None, step)
+
+
+def _rows(stream: Any, epoch: int) -> Iterator[dict[str, Any]]:
+    """All rows of a streaming dataset, in an epoch's order."""
+    if loader_worker() is None:
+        stream.set_epoch(epoch)
+    # Its epoch lies in memory that all workers share, but each worker reaches an epoch in its own time.
+    stream = copy.copy(stream)
+    stream._epoch = epoch
+    for batch in stream.iter(batch_size=256):
         for values in zip(*batch.values(), strict=True):
             yield dict(zip(batch, values, strict=True))
-
-
-class ArrowSource(DocumentSource):
-    """A `datasets.Dataset`, or pyarrow data in memory. Processes share it by taking runs of rows in turn."""
-
-    def __init__(self, documents: Any, field: str, mask_field: str | None) -> None:
-        self._arrow = require("pyarrow", "data", "Packing a table")
-        self._compute = require("pyarrow.compute", "data", "Packing a table")
-        if _is(documents, "pyarrow", "Array", "ChunkedArray"):
-            documents = self._arrow.table({field: documents})
-        fields = [name for name in (field, mask_field) if name is not None]
-        for name in fields:
-            if name not in documents.column_names:
-                raise ValueError(missing_field(name, documents.column_names))
-        if _is(documents, "datasets", "Dataset"):
-            documents = documents.with_format("arrow", columns=fields)
-        super().__init__(documents, field, mask_field)
-
-    def identity(self) -> dict[str, Any]:
-        rows = range(0, len(self.documents), len(self.documents) // 8 + 1)
-        sample = [self.documents[row : row + 1].column(self.field).to_pylist() for row in rows]
-        return {
-            "source": "table",
-            "field": self.field,
-            "source length": len(self.documents),
-            "source checksum": zlib.crc32(ascii(sample).encode()),
-        }
-
-    def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        return epochs(partial(self._read, worker), worker, epoch, cursor, endless)
-
-    def _read(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None) -> Chunks:
-        length = len(self.documents)
-        rows = 1024 if worker.total == 1 else min(max(length // (32 * worker.total), 1), 1024)
-        first, skip = (cursor["row"], cursor["block"]) if cursor else (worker.share(epoch) * rows, 0)
-        for start in range(first, length, rows * worker.total):
-            row = start
-            for index, block in enumerate(self._block(start, start + rows).split()):
-                if index >= skip:
-                    yield {"row": start, "block": index}, Chunk(block, partial(_numbered, row, 1))
-                row += len(block)
-            skip = 0
-
-    def _block(self, start: int, stop: int) -> Block:
-        pa, pc = self._arrow, self._compute
-        table = self.documents[start:stop]
-        column = table.column(self.field)
-        parts = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-        column = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
-        if column.null_count:
-            raise ValueError(f"document {start + column.to_pylist().index(None)} is null")
-        block = text_block(column)
-        if block is None:
-            kind = getattr(column.type, "value_type", None)
-            if kind is None or not (pa.types.is_integer(kind) or pa.types.is_null(kind)):
-                raise TypeError(f"field {self.field!r} holds {column.type}, not texts or lists of ids")
-            if column.flatten().null_count:
-                raise ValueError(f"one of documents {start} to {start + len(column) - 1} has a null id")
-            ids = column.flatten().cast(pa.int64()).to_numpy()
-            block = Block(ids, offsets_of(pc.list_value_length(column).to_numpy()))
-        elif invalid := find_invalid(block.data, block.offsets):
-            raise ValueError(f"document {start + invalid[0]} is not valid UTF-8")
-        return replace(
-            block, masks=None if self.mask_field is None else table.column(self.mask_field).to_pylist()
-        )
