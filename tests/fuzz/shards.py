@@ -10,7 +10,8 @@ from unittest import mock
 
 import fastbpe
 from fastbpe._corpus.corpus import corpus_internals
-from fastbpe._shards import finding, manifest
+from fastbpe._documents.storage import Storage
+from fastbpe._shards import manifest
 from tests.support.encodings import small
 
 TEXTS = ["one", "", "two and\0three", "é" * 20, "x"]
@@ -69,7 +70,7 @@ def run(data, folder):
     path, sound, options = files(folder)[sum(data[:1]) % len(files(folder))]
     path.write_bytes(data[1:])
     try:
-        with mock.patch.object(finding, "find", side_effect=AssertionError("a file named a remote path")):
+        with mock.patch.object(Storage, "backend", side_effect=AssertionError("a file named a remote path")):
             check(path, data[1:] != sound, options)
     except (ValueError, FileNotFoundError) as error:
         assert data[1:] != sound and str(path.parent) in str(error), error
