@@ -206,7 +206,7 @@ class _Web(_Handler):
         if store.listing != 200:
             return store.listing, {}, b""
         if not urlsplit(self.path).path.endswith("/"):
-            return 301, {"Location": urlsplit(self.path).path + "/"}, b""
+            return 301, {"Location": f"{urlsplit(self.path).path}/?{self.query}".rstrip("?")}, b""
         links = ["?C=N;O=D", "../", "/", *map(quote, sorted(names))]  # as Apache's pages have
         page = "".join(f'<a href="{link}">{escape(unquote(link))}</a>\n' for link in links)
         return 200, {"Content-Type": "text/html"}, f"<!DOCTYPE html>\n{page}".encode()
