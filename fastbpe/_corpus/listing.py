@@ -92,6 +92,8 @@ def _files_at(
     taken = [found.name(file.path) for file in files]
     left = found.missed(files)
     if not files:
+        if format not in _TEXT and root_of(pattern) == pattern:
+            shards.refuse_unfinished(pattern, storage)
         others = f": it has only {file_rule.some(left)}. Name them, or give their format=" if left else ""
         if not left and is_web(pattern):
             others = ". On a web server, a folder or glob needs an index page that links to its files"

@@ -141,7 +141,7 @@ def test_the_stream_reads_as_a_local_one_does():
 def test_a_signature_is_sent_as_it_is_and_never_shown(web):
     web.signature = f"Signature={SECRET}%2F%3d&Expires=a::b*"
     url = f"{web.put('s/a.jsonl', jsonl(TEXTS) + 'bad')}?{web.signature}"
-    for pattern in (url, url.replace("a.jsonl", "*.jsonl"), url.replace("/a.jsonl", "")):
+    for pattern in (url, url.replace("a.jsonl", "*.jsonl"), url.replace("a.jsonl", "")):
         assert list(Corpus(pattern, on_error="skip")) == TEXTS
     for wrong in (url, url + "x", url.replace("a.jsonl", "b.jsonl")):
         with pytest.raises((OSError, ValueError), match=r"\.jsonl") as caught:
