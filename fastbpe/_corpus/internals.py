@@ -54,7 +54,7 @@ class CorpusInternals:
 
     @cached_property
     def _unit_tables(self) -> list[UnitTable]:
-        return [UnitTable(readers, self.shuffle) for readers in self.sources]
+        return [UnitTable.to_deal(readers, self.shuffle) for readers in self.sources]
 
     @cached_property
     def identity(self) -> dict[str, Any]:

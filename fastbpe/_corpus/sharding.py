@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -76,23 +77,42 @@ def units_of(readers: Sequence[Reader], unit_bytes: int, options: Options) -> It
             yield Unit(reader, start, stop, options, size * stop // end - size * start // end)
 
 
+def _sample(readers: Sequence[Reader]) -> Sequence[Reader]:
+    return readers[:: -(-len(readers) // 16)]
+
+
+def trust_names(readers: Sequence[Reader]) -> Sequence[Reader]:
+    """Readers that can be cut into units without being opened, if a sample are what their names say."""
+    sample = _sample(readers)
+    if len(sample) == len(readers) or not all(reader.is_as_named() for reader in sample):
+        return readers
+    copies = [copy.copy(reader) for reader in readers]
+    for reader in copies:
+        reader.trust_name()
+    return copies
+
+
 class UnitTable:
     """A source's units, as arrays: there may be a million."""
 
-    def __init__(self, readers: Sequence[Reader], shuffle: bool) -> None:
+    def __init__(self, readers: Sequence[Reader], cuts: Sequence[NDArray[np.int64]]) -> None:
+        self.readers = readers
+        self.files = np.repeat(np.arange(len(cuts)), [len(positions) - 1 for positions in cuts])
+        self.starts = np.concatenate([positions[:-1] for positions in cuts])
+        self.stops = np.concatenate([positions[1:] for positions in cuts])
+        density = np.array([r.file.size / max(c[-1], 1) for r, c in zip(readers, cuts, strict=True)])
+        self.sizes = np.maximum((self.stops - self.starts) * density[self.files], 1).astype(np.int64)
+
+    @classmethod
+    def to_deal(cls, readers: Sequence[Reader], shuffle: bool) -> UnitTable:
+        """The units that are dealt out to processes. Checkpoints depend on their sizes."""
         # Small units shuffle well and resume quickly, but each is a request to a remote store.
         least = 8 << 20 if any(reader.file.remote for reader in readers) else 1 << (18 if shuffle else 22)
         unit_bytes = max(least, sum(reader.file.size for reader in readers) >> 20)
-        cuts = [reader.cuts(unit_bytes) for reader in readers]
-        self.readers = readers
-        self._files = np.repeat(np.arange(len(cuts)), [len(positions) - 1 for positions in cuts])
-        self._starts = np.concatenate([positions[:-1] for positions in cuts])
-        self._stops = np.concatenate([positions[1:] for positions in cuts])
-        density = np.array([r.file.size / max(c[-1], 1) for r, c in zip(readers, cuts, strict=True)])
-        self._sizes = np.maximum((self._stops - self._starts) * density[self._files], 1).astype(np.int64)
+        return cls(readers, [reader.cuts(unit_bytes) for reader in readers])
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self.sizes)
 
     def deal(self, order: NDArray[np.int64], share: int, shares: int) -> list[tuple[int, int, int]]:
         """One of `shares` even shares of the units in this order: the file, start and stop of each part.
@@ -100,7 +120,7 @@ class UnitTable:
         The units are laid end to end and cut into stripes of equal size, which are dealt round-robin. Many
         stripes even out the kinds of text, but a unit that is cut may have to be read twice.
         """
-        ends = offsets_of(self._sizes[order])
+        ends = offsets_of(self.sizes[order])
         total = int(ends[-1])
         rounds = len(order) // (8 * shares)
         if shares > 1 and rounds < 32 and all(reader.cheap_cuts for reader in self.readers):
@@ -112,11 +132,11 @@ class UnitTable:
             first, last = np.searchsorted(ends, [low + 1, high]).tolist()
             for index in range(first - 1, last):
                 unit, base = order[index], int(ends[index])
-                start, size = int(self._starts[unit]), int(self._sizes[unit])
-                span = int(self._stops[unit]) - start
+                start, size = int(self.starts[unit]), int(self.sizes[unit])
+                span = int(self.stops[unit]) - start
                 part = [start + span * min(max(edge - base, 0), size) // size for edge in (low, high)]
                 if part[0] < part[1]:
-                    parts.append((int(self._files[unit]), part[0], part[1]))
+                    parts.append((int(self.files[unit]), part[0], part[1]))
         return parts
 
 
@@ -124,11 +144,10 @@ def describe(readers: Sequence[Reader]) -> dict[str, int]:
     """Identifies the files by names, sizes and sampled content, so that they may move to another folder."""
     names = "\0".join(f"{reader.file.name}\0{reader.file.size}" for reader in readers)
     sample = 0
-    for reader in readers[:: -(-len(readers) // 16)]:
-        with reader.file.open() as stream:
+    for reader in _sample(readers):
+        with reader.file.ranges() as ranges:
             for position in (0, max(reader.file.size - 4096, 0)):
-                stream.seek(position)
-                sample = zlib.crc32(stream.read(4096), sample)
+                sample = zlib.crc32(ranges.read(position, position + 4096), sample)
     return {
         "file count": len(readers),
         "size in bytes": sum(reader.file.size for reader in readers),
