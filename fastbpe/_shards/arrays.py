@@ -21,7 +21,8 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _REQUESTS = 16  # in flight at once
-_PROBE = 64  # items that a search reads at a time
+# Items that a search reads at a time. Reading a page of a local file costs no more than reading a byte.
+_PROBE, _REMOTE_PROBE = 512, 32
 _READ_AHEAD, _KEPT = 2 << 20, 8 << 20
 
 
@@ -33,6 +34,7 @@ class ArrayFile:
 
     def __init__(self, file: File) -> None:
         self.file, self._ranges = file, file.ranges()
+        self._probe = _REMOTE_PROBE if file.remote else _PROBE
         self._close = weakref.finalize(self, self._ranges.close)
 
     def __enter__(self) -> ArrayFile:
@@ -56,12 +58,13 @@ class ArrayFile:
         documents, where bisection takes twenty. If the guesses prove poor, every second probe bisects.
         """
         low, high, least, most, probes = 0, count, 0, limit, 0
+        size = self._probe
         while low < high:
             guess, probes = (low + high) // 2, probes + 1
             if least < most and (probes < 5 or probes % 2):
                 guess = low + (high - low) * (value - least) // (most - least)
-            first = max(low, min(guess - _PROBE // 2, high - _PROBE))
-            items = self.array("int64", base, first, min(first + _PROBE, high))
+            first = max(low, min(guess - size // 2, high - size))
+            items = self.array("int64", base, first, min(first + size, high))
             below = int(items.searchsorted(value))
             if below == 0:
                 high, most = first, int(items[0])

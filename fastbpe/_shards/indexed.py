@@ -46,11 +46,11 @@ class _IndexedShard(Shard):
             count *= 4
         if bounds[0] > start or bounds[1] <= start:
             raise self._damaged(f"the documents around number {first} are out of order")
-        return Run(first, np.append(bounds[bounds < stop], stop))
+        return Run(first, np.minimum(bounds[: bounds.searchsorted(stop) + 1], stop))
 
     def _bounds(self, index: ArrayFile, first: int, last: int) -> NDArray[np.int64]:
         bounds = self._starts(index, first, last)
-        if bounds[0] < 0 or bounds[-1] > self.tokens or (bounds[1:] < bounds[:-1]).any():
+        if not _rise_to(bounds, self.tokens):
             raise self._damaged(f"the documents after number {first} are out of order")
         return bounds
 
@@ -114,17 +114,21 @@ class MegatronShard(_IndexedShard):
     def _starts(self, index: ArrayFile, first: int, last: int) -> NDArray[np.int64]:
         if not self._sequences:
             return np.zeros(last + 1 - first, np.int64)
-        marks = np.arange(first, last + 1)
         if self._has_marks:
             marks = index.array("int64", self._marks_at, first, last + 1)
-        if marks[0] < 0 or marks[-1] > self._sequences or (marks[1:] < marks[:-1]).any():
+        else:
+            marks = np.arange(first, last + 1)
+        if not _rise_to(marks, self._sequences):
             raise self._damaged(f"the documents after number {first} are out of order")
         low, high = min(int(marks[0]), self._sequences - 1), min(int(marks[-1]) + 1, self._sequences)
         pointers = index.array("int64", self._pointers_at, low, high)
-        ends = pointers + index.array("int32", MEGATRON_HEADER.size, low, high).astype(np.int64) * self.width
-        if pointers[0] % self.width or (ends[:-1] != pointers[1:]).any():
+        lengths = index.array("int32", MEGATRON_HEADER.size, low, high)
+        offsets = np.empty(len(lengths) + 1, np.int64)
+        offsets[0], offsets[1:] = int(pointers[0]) // self.width, lengths
+        np.add.accumulate(offsets, out=offsets)
+        if np.count_nonzero(offsets[:-1] * self.width != pointers):
             raise self._damaged(f"the sequences after number {low} do not lie end to end")
-        starts: NDArray[np.int64] = np.concatenate([pointers, ends[-1:]])[marks - low] // self.width
+        starts: NDArray[np.int64] = offsets[marks - low]
         return starts
 
     def _search(self, index: ArrayFile, offset: int) -> int:
@@ -132,3 +136,8 @@ class MegatronShard(_IndexedShard):
         if not self._has_marks:
             return sequence
         return index.search(self._marks_at, self.documents, sequence, self._sequences)
+
+
+def _rise_to(values: NDArray[np.int64], most: int) -> bool:
+    """Whether they lie from 0 to `most`, and never fall. On a few values, `any` is five times slower."""
+    return bool(values[0] >= 0 and values[-1] <= most and not np.count_nonzero(values[1:] < values[:-1]))
