@@ -1,6 +1,7 @@
 """Shards through Corpus and Packer, and through the other tools' own code."""
 
 import json
+import os
 import pickle
 import random
 import shutil
@@ -17,6 +18,7 @@ from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents.reader import Options
 from fastbpe._shards import manifest, reader, shard_formats
 from tests.support import encodings, vocabularies
+from tests.support.foreign_shards import by_llmc, by_megatron
 from tests.support.packing_reference import plain
 from tests.support.shard_oracles import datatrove, megatron
 from tests.support.shards import (
@@ -33,21 +35,6 @@ from tests.support.shards import (
 )
 
 FROZEN = Path(__file__).parents[1] / "data" / "shards-version-1"
-
-
-def by_megatron(prefix, sequences, dtype, multimodal=False):
-    """Writes documents that are lists of sequences."""
-    builder = megatron().IndexedDatasetBuilder(f"{prefix}.bin", dtype, multimodal)
-    for document in sequences:
-        ids = [token for sequence in document for token in sequence]
-        builder.add_document(ids, list(map(len, document)), [0] * len(document))
-    builder.finalize(f"{prefix}.idx")
-
-
-def by_llmc(path, ids, dtype="<u2"):
-    header = np.zeros(256, "<i4")
-    header[:3] = (*((20240520, 1) if dtype == "<u2" else (20240801, 7)), len(ids))
-    path.write_bytes(header.tobytes() + np.array(ids, dtype).tobytes())
 
 
 def joined(lists):
@@ -140,6 +127,51 @@ def test_a_delimiter_that_does_not_show_must_be_given(tmp_path):
         read_back(tmp_path, format="llmc")
     write_lines(tmp_path / "text.jsonl", ["text"])
     assert list(fastbpe.Corpus(tmp_path)) == ["text"]
+
+
+@pytest.mark.parametrize(("dtype", "delimiter"), [("<u4", 100257), ("<u4", EOS), ("<i8", 100257)])
+def test_bare_ids_wider_than_uint16(tmp_path, dtype, delimiter):
+    wanted = [[*range(1000, 1020), delimiter], [delimiter], [70_000, 3, delimiter]]
+    np.array(joined(wanted), dtype).tofile(tmp_path / "train.bin")
+    assert read_back(tmp_path, separator=delimiter) == wanted
+
+
+def test_a_separator_that_cannot_be_among_the_ids_is_refused(tmp_path):
+    np.arange(1000, 1100, dtype="<u2").tofile(tmp_path / "train.bin")
+    with pytest.raises(ValueError, match=r"train\.bin holds uint16 ids, so the separator 100257 cannot"):
+        read_back(tmp_path, separator=100257)
+
+
+def test_other_files_under_a_shards_name_are_refused(tmp_path):
+    (tmp_path / "a.bin").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+    with open(tmp_path / "b.bin", "wb") as file:
+        np.save(file, np.arange(100, dtype="<u2"))
+    for name, cause in ("a.bin", "Git LFS pointer"), ("b.bin", r"\.npy file"):
+        with pytest.raises(ValueError, match=f"{name} is not a shard of ids.*{cause}"):
+            read_back(tmp_path / name, separator=0)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_shard_that_shrinks_while_it_is_read_is_an_error(text, out, monkeypatch, format):
+    tokenize(text, out, format=format)
+    monkeypatch.setattr(reader, "BLOCK_BYTES", 1000)
+    documents = iter(fastbpe.Corpus(out))
+    next(documents)
+    os.truncate(data_files(out)[0], 4096)
+    with pytest.raises(ValueError, match=r"train.* has changed since it was listed"):
+        list(documents)
+
+
+def test_a_wrong_guess_of_a_shards_format_loses_nothing(tmp_path):
+    by_llmc(tmp_path / "a.bin", [128000, 1], "<u4")
+    np.array([1, EOS] * 50 + [EOS], "<u2").tofile(tmp_path / "b.bin")
+    by_megatron(tmp_path / "c", [[[number] * 3] for number in range(200)], np.int64)
+    corpus = corpus_internals(fastbpe.Corpus(tmp_path))
+    assert [shard.is_as_named() for shard in corpus.readers] == [True, False, False]
+    for shard in corpus.readers:
+        shard.trust_name()
+    blocks = [block for unit in corpus.units(50) for block in unit.blocks()]
+    assert [ids.tolist() for block in blocks for ids in block.documents()] == read_back(tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(12))
