@@ -16,6 +16,7 @@ _EXPORTS = {
     "KeptPrompt": "_prompts.packed",
     "PackedIds": "_prompts.packed",
     "PromptEncoder": "_prompts.encoder",
+    "Rows": "_packing.rows",
     "Trainer": "_training",
     "UnsupportedError": "_util.errors",
     "VocabularyError": "_util.errors",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from fastbpe._loading.registry import load_tiktoken_bpe as load_tiktoken_bpe
     from fastbpe._packing.mix import Mix as Mix
     from fastbpe._packing.packer import Packer as Packer
+    from fastbpe._packing.rows import Rows as Rows
     from fastbpe._prompts.encoder import PromptEncoder as PromptEncoder
     from fastbpe._prompts.kept import KeepsIds as KeepsIds
     from fastbpe._prompts.kept import filter_by_length as filter_by_length
