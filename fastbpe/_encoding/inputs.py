@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
 from fastbpe._core.texts import Texts
@@ -15,12 +15,25 @@ def as_texts(texts: Iterable[str | bytes] | Texts) -> Texts:
         return texts
     if isinstance(texts, (str, bytes, bytearray)):
         raise TypeError(f"expected an iterable of texts, not one {type(texts).__name__}: put it in a list")
+    refuse_columns(texts)
     if not is_arrow(texts):
         return Texts(texts)
     found = Texts()
     for chunk in getattr(texts, "chunks", [texts]):
         _add_arrow(found, chunk)
     return found
+
+
+def refuse_columns(texts: object) -> None:
+    """A DataFrame or a dict of columns iterates over its names. The keys of a Counter are texts, though."""
+    if type(texts) is list:
+        return
+    is_frame = any(base.__name__ == "DataFrame" for base in type(texts).__mro__)
+    if is_frame or (isinstance(texts, Mapping) and any(isinstance(value, Sized) for value in texts.values())):
+        raise TypeError(
+            f"expected an iterable of texts, but a {type(texts).__name__} gives the names of its fields: "
+            'pass the one that holds the texts, as in batch["text"]'
+        )
 
 
 def _add_arrow(found: Texts, chunk: Any) -> None:

@@ -11,6 +11,7 @@ from fastbpe._core.rules import RefusedToken
 from fastbpe._core.texts import Texts
 from fastbpe._encoding.base import Base
 from fastbpe._encoding.flat import FlatIds
+from fastbpe._encoding.inputs import refuse_columns
 from fastbpe._encoding.internals import Specials
 from fastbpe._encoding.unstable import Unstable
 from fastbpe._util.checks import not_text, thread_count
@@ -122,6 +123,7 @@ class TiktokenApi(Base):
         >>> enc.encode_batch(["hello world", "hello"])
         [[31373, 995], [31373]]
         """
+        refuse_columns(text)
         texts = list(text)
         for index, one in enumerate(texts):
             if not isinstance(one, str):

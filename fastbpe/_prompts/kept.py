@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 
 from fastbpe._core.texts import Texts
 from fastbpe._encoding import Encoding, check_encoding, encoding_internals
-from fastbpe._encoding.inputs import as_texts
+from fastbpe._encoding.inputs import as_texts, refuse_columns
 from fastbpe._encoding.internals import Specials
 from fastbpe._prompts.packed import KeptPrompt, PackedIds, keep_short
 from fastbpe._util.arrow import is_arrow
@@ -73,6 +73,7 @@ def _documents(texts: Iterable[str | bytes]) -> Iterator[str | bytes]:
     if isinstance(texts, (str, bytes, bytearray)) or is_arrow(texts):
         whole = as_texts(texts)
         return map(whole.__getitem__, range(len(whole)))
+    refuse_columns(texts)
     return iter(texts)
 
 
