@@ -10,15 +10,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from fastbpe._documents.files import COMPRESSED_SUFFIXES, suffix_of
+from fastbpe._documents.formats import SUFFIXES
 from fastbpe._shards.shard_formats import SHARD_FORMATS
 
-SUFFIXES = {
-    "text": (".txt", ".text", ".md", ".rst"),
-    "jsonl": (".jsonl", ".ndjson", ".json"),
-    "csv": (".csv", ".tsv"),
-    "parquet": (".parquet", ".pq"),
-    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
-}
 _SHARDS = "token shards"
 _FORMAT_OF = {suffix: format for format, suffixes in SUFFIXES.items() for suffix in suffixes}
 _FORMAT_OF |= {format.suffix: _SHARDS for format in SHARD_FORMATS.values()}

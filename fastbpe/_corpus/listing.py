@@ -5,35 +5,23 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
 from fastbpe._corpus import file_rule
 from fastbpe._corpus.saved_datasets import superseded
-from fastbpe._documents.arrow import ArrowReader, ParquetReader
 from fastbpe._documents.backends import Entry
-from fastbpe._documents.csv import CsvReader
 from fastbpe._documents.files import File, entry_at
 from fastbpe._documents.finding import Finder, root_of
-from fastbpe._documents.jsonl import JsonLinesReader
+from fastbpe._documents.formats import SUFFIXES, reader_for
 from fastbpe._documents.reader import Reader
 from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
-from fastbpe._documents.text import TextReader
 from fastbpe._documents.urls import is_remote, is_web, join, name_of, shown, sort_key, split
 from fastbpe._shards import manifest
 from fastbpe._shards.finding import Shards, at_prefix, is_companion, is_shard, meant_by
 from fastbpe._shards.shard_formats import SHARD_FORMATS
 
-# Each text format's reader, and the suffixes that choose it.
-_TEXT: dict[str, tuple[Callable[[File], Reader], tuple[str, ...]]] = {
-    "text": (TextReader, (".txt", ".text", ".md", ".rst")),
-    "jsonl": (JsonLinesReader, (".jsonl", ".ndjson", ".json")),
-    "csv": (CsvReader, (".csv", ".tsv")),
-    "parquet": (ParquetReader, (".parquet", ".pq")),
-    "arrow": (ArrowReader, (".arrow", ".arrows", ".feather", ".ipc")),
-}
-FORMATS = (*_TEXT, *SHARD_FORMATS)
-_BY_SUFFIX = {suffix: name for name, (_, suffixes) in _TEXT.items() for suffix in suffixes}
+FORMATS = (*SUFFIXES, *SHARD_FORMATS)
 _ENDS_IN_A_SUFFIX = re.compile(r"\.[^*?\]/]+$")
 
 
@@ -54,7 +42,7 @@ def readers_of(files: Iterable[File], format: str | None, shards: Shards | None 
     return [
         shards.open(file)
         if format in SHARD_FORMATS or (format is None and is_shard(file))
-        else _TEXT[format or _BY_SUFFIX.get(file.suffix, "text")][0](file)
+        else reader_for(file, format)
         for file in files
     ]
 
@@ -83,7 +71,7 @@ def _files_at(
     pattern: str, format: str | None, shards: Shards, storage: Storage, note: str = ""
 ) -> list[File]:
     """Applies the rule to one path or glob, and tells the user what it did."""
-    if format not in _TEXT:
+    if format not in SUFFIXES:
         if not is_remote(pattern):  # a remote folder is asked only once it shows shards
             shards.refuse_unfinished(pattern)
         pattern = meant_by(pattern)
@@ -92,7 +80,7 @@ def _files_at(
     taken = [found.name(file.path) for file in files]
     left = found.missed(files)
     if not files:
-        if format not in _TEXT and root_of(pattern) == pattern:
+        if format not in SUFFIXES and root_of(pattern) == pattern:
             shards.refuse_unfinished(pattern, storage)
         others = f": it has only {file_rule.some(left)}. Name them, or give their format=" if left else ""
         if not left and is_web(pattern):
@@ -165,12 +153,12 @@ class _Found:
         by_suffix = _ENDS_IN_A_SUFFIX.search(split(self._pattern)[1])
         asked = {name for name, path in paths.items() if by_suffix and path in self._matched}
         chosen = [paths[name] for name in file_rule.counted(paths, format, asked)]
-        if format not in _TEXT:
+        if format not in SUFFIXES:
             chosen += [path for path in self.entries if name_of(path) == manifest.NAME]
         # A glob that matches nothing else is taken at its word, as the name of one file is.
         chosen = chosen or [path for path in self.entries if path in self._matched]
         files = self._finder.files([self.entries[path] for path in chosen])
-        if format not in _TEXT:
+        if format not in SUFFIXES:
             files = self._resolve_shards(files)
         return sorted(files, key=lambda file: sort_key(file.path))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -43,6 +43,7 @@ class ShareReader:
     options: Options
     worker: WorkerInfo
     seed: tuple[int, ...] | None  # None keeps the order
+    window_bytes: int | None = None  # of the shuffle, if not SHUFFLE_BYTES
 
     def read(self, epoch: int, cursor: Cursor | None) -> BlockStream:
         """One epoch."""
@@ -52,13 +53,15 @@ class ShareReader:
 
         def open_lane(part: int, taken: int = 0) -> _Lane:
             file, start, stop = parts[part]
-            blocks = self.units.readers[file].read(start, stop, self.options)
+            blocks = self.units.readers[file].blocks(start, stop, replace(self.options, epoch=epoch))
             return _Lane(part, taken, islice(blocks, taken, None))
 
         cursor = cursor or {"opened": 0, "lanes": [], "window": 0, "block": 0}
         opened, number, first_block = cursor["opened"], cursor["window"], cursor["block"]
         lanes = deque(open_lane(*lane) for lane in cursor["lanes"])
-        width, wanted = (1, BLOCK_BYTES // 4) if self.seed is None else (SHUFFLE_LANES, SHUFFLE_BYTES)
+        width, wanted = SHUFFLE_LANES, self.window_bytes or SHUFFLE_BYTES
+        if self.seed is None:
+            width, wanted = 1, BLOCK_BYTES // 4
         while True:
             start = {"opened": opened, "lanes": [[lane.part, lane.taken] for lane in lanes], "window": number}
             blocks, weight = [], 0
@@ -82,10 +85,8 @@ class ShareReader:
                 order = permutation(len(window), *self.seed, epoch, share, number)
                 cuts = runs(np.diff(window.offsets)[order] * window.data.itemsize)
                 for index, (low, high) in islice(enumerate(cuts), first_block, None):
-                    yield (
-                        {**start, "block": index},
-                        window.take(order[low:high], 0 if low else window.skipped),
-                    )
+                    counts = (0, 0) if low else (window.skipped, window.filtered)
+                    yield {**start, "block": index}, window.take(order[low:high], *counts)
             del window
             number, first_block = number + 1, 0
 

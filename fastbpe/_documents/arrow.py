@@ -1,194 +1,151 @@
-"""Parquet and Arrow files, through pyarrow. Their text is used without a copy."""
+"""Both Arrow IPC formats: the file, which can seek to a batch, and the stream, which `datasets` saves."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import struct
+import warnings
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbpe._documents.block import BLOCK_BYTES, Block, offsets_of
-from fastbpe._documents.reader import Options, Reader, even_cuts, missing_field
-from fastbpe._documents.records import find_invalid
-from fastbpe._util.arrow import arrow_buffers
-from fastbpe._util.lazy import require
+from fastbpe._documents.block import Block
+from fastbpe._documents.columns import ColumnReader
+from fastbpe._documents.columns import text_block as text_block
+from fastbpe._documents.files import File, Ranges
+from fastbpe._documents.options import Options
+from fastbpe._documents.reader import even_cuts
+from fastbpe._util.lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_BATCH_POSITIONS = 1 << 20  # an Arrow file does not list its batches' lengths, so each gets this many
+_MAGIC = b"ARROW1"
+_BATCH_POSITIONS = 1 << 20  # a file's footer does not list its batches' lengths, so each gets this many
 
 
-def text_block(column: Any) -> Block | None:
-    """A view of an Arrow array of strings, not checked for nulls or UTF-8; None for any other type."""
-    if (buffers := arrow_buffers(column)) is None:
-        return None
-    data, ends = buffers
-    return Block(np.frombuffer(data, np.uint8)[ends[0] : ends[-1]], ends - ends[0])
+class ArrowReader(ColumnReader):
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self._first_rows = {0: 0}  # of the batches, as far as they have been needed
 
+    @cached_property
+    def _is_stream(self) -> bool:
+        return self.file.read(0, len(_MAGIC)) != _MAGIC
 
-class _ColumnReader(Reader):
-    has_fields = True
+    def _batches(self, source: Any, columns: Sequence[int] = ()) -> Any:
+        """pyarrow's reader of some columns, or of all."""
+        ipc = self.require("pyarrow").ipc
+        chosen = ipc.IpcReadOptions(included_fields=list(columns), use_threads=False)
+        return (ipc.open_stream if self._is_stream else ipc.open_file)(source, options=chosen)
 
-    def prepare(self, options: Options) -> None:
-        for module in ("pyarrow.parquet", "pyarrow.compute"):
-            self._require(module)
-
-    def _require(self, module: str) -> Any:
-        return require(module, "data", f"reading {self.file}")
-
-    @contextmanager
-    def _open(self, mapped: bool = False) -> Iterator[Any]:
-        pa = self._require("pyarrow")
-        with self.file.open() as stream:
-            try:
-                if self.file.remote:
-                    yield stream
-                else:
-                    with (pa.memory_map if mapped else pa.OSFile)(self.file.path) as native:
-                        yield native
-            except (pa.ArrowException, OSError) as error:
-                if isinstance(error, MemoryError) or getattr(error, "errno", None) is not None:
-                    raise
-                raise ValueError(f"{self.file} is damaged or in another format: {error}") from error
-
-    def _fields(self, schema: Any, options: Options) -> list[str]:
-        fields = [field for field in (options.field, options.mask_field) if field is not None]
-        for field in fields:
-            if field not in schema.names:
-                raise ValueError(f"{self.file}: {missing_field(field, schema.names)}")
-            if schema.names.count(field) > 1:
-                raise ValueError(f"{self.file}: several columns are named {field!r}")
-        return fields
-
-    def _blocks(self, batch: Any, first_row: Callable[[], int], options: Options) -> Iterator[Block]:
-        column = batch.column(options.field)
-        block = text_block(column)
-        if block is None:
-            raise ValueError(f"{self.file}: field {options.field!r} holds {column.type}, not strings")
-        row = 0
-        for part in block.split():
-            try:
-                problems = dict.fromkeys(find_invalid(part.data, part.offsets), "is not valid UTF-8")
-            except ValueError as error:
-                raise ValueError(f"{self.file} is damaged: {error}") from None
-            if column.null_count:
-                nulls = np.flatnonzero(column.slice(row, len(part)).is_null().to_numpy(zero_copy_only=False))
-                problems.update(dict.fromkeys(nulls.tolist(), "is null"))
-            if options.mask_field is not None:
-                masks = batch.column(options.mask_field).slice(row, len(part)).to_pylist()
-                part = Block(part.data, part.offsets, 0, masks)
-            if problems:
-                place = partial(_row_name, first_row, row + min(problems))
-                self.reject(options, place, f"field {options.field!r} {problems[min(problems)]}")
-            row += len(part)
-            yield (
-                part.take(np.delete(np.arange(len(part)), list(problems)), len(problems))
-                if problems
-                else part
-            )
-
-
-def _row_name(first_row: Callable[[], int], index: int) -> str:
-    return f"row {first_row() + index + 1}"
-
-
-class ParquetReader(_ColumnReader):
-    """Positions are rows, and a unit is one or more row groups."""
-
-    _groups: NDArray[np.int64] | None = None  # the first row of each row group, and the end
-
-    def _parquet(self, source: Any) -> Any:
-        pq = self._require("pyarrow.parquet")
-        # With a buffer, a row group is read page by page instead of whole.
-        file = pq.ParquetFile(source, buffer_size=BLOCK_BYTES, pre_buffer=False)
-        if self._groups is None:
-            rows = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
-            self._groups = offsets_of(np.array(rows, np.int64))
-        return file
+    def schema(self) -> Any:
+        with self.open() as source:
+            return self._batches(source).schema
 
     def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
-        with self._open() as source:
-            footer_bytes = self._parquet(source).metadata.serialized_size
-        assert self._groups is not None
-        # Every unit parses the footer again, which must stay a small part of its work.
-        wanted = even_cuts(int(self._groups[-1]), -(-self.file.size // max(unit_bytes, 64 * footer_bytes)))
-        return np.array(sorted(set(self._groups[np.searchsorted(self._groups, wanted)].tolist())), np.int64)
+        if self._is_stream:
+            return even_cuts(max(self.file.size, 1), 1)
+        count = len(self._headers)
+        cuts = even_cuts(count, -(-self.file.size // unit_bytes)) * _BATCH_POSITIONS
+        cuts[-1] -= (_BATCH_POSITIONS - self._last_span) if count else 0
+        return cuts
+
+    def extent(self, start: int, stop: int) -> tuple[int, int]:
+        if not self._is_stream:
+            return self._row(start // _BATCH_POSITIONS), self._row(-(-stop // _BATCH_POSITIONS))
+        with self.open() as source:
+            first = next(iter(self._batches(source)), ())
+            return 0, len(first) * self.file.size // source.tell()
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
-        with self._open() as source:
-            file = self._parquet(source)
-            assert self._groups is not None
-            fields = self._fields(file.schema_arrow, options)
-            first, last = np.searchsorted(self._groups, [start + 1, stop]).tolist()
-            for group in range(first - 1, last):
-                row, details = int(self._groups[group]), file.metadata.row_group(group)
-                # The cap is for dictionary pages, whose rows are far larger decoded than stored.
-                rows = min(max(BLOCK_BYTES * details.num_rows // max(details.total_byte_size, 1), 1), 2048)
-                for batch in file.iter_batches(rows, [group], fields, use_threads=False):
-                    low, high = max(row, start), min(row + len(batch), stop)
-                    if low < high:
-                        yield from self._blocks(
-                            batch.slice(low - row, high - low), partial(int, low), options
-                        )
-                    row += len(batch)
-                    if row >= stop:
-                        return
-
-
-class ArrowReader(_ColumnReader):
-    """Both IPC formats: the file, which can seek to a batch, and the stream, which `datasets` saves."""
-
-    def _index(self, source: Any) -> Any:
-        pa = self._require("pyarrow")
-        is_file = source.read(6) == b"ARROW1"
-        source.seek(0)
-        return pa.ipc.open_file(source) if is_file else None
-
-    def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
-        with self._open(mapped=True) as source:
-            index = self._index(source)
-            if index is None:
-                return even_cuts(max(self.file.size, 1), 1)
-            cuts = even_cuts(index.num_record_batches, -(-self.file.size // unit_bytes)) * _BATCH_POSITIONS
-            if index.num_record_batches:
-                cuts[-1] -= _BATCH_POSITIONS - _span(index, index.num_record_batches - 1)
-            return cuts
-
-    def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
-        with self._open(mapped=True) as source:
-            index = self._index(source)
-            if index is None:
-                yield from self.share(self._stream(source, options), start, stop)
+        with self.open(None if self._is_stream else 0) as source:
+            schema = self._batches(source).schema
+            wanted = {
+                name for path in self.columns(schema, options) for name in (path, path.partition(".")[0])
+            }
+            source.seek(0)
+            batches = self._batches(source, [i for i, name in enumerate(schema.names) if name in wanted])
+            if self._is_stream:
+                yield from self.share(self._stream(batches, source, options), start, stop, options)
                 return
-            self._fields(index.schema, options)
             for number in range(start // _BATCH_POSITIONS, -(-stop // _BATCH_POSITIONS)):
-                batch = index.get_batch(number)
+                batch, base = batches.get_batch(number), number * _BATCH_POSITIONS
                 batch.validate()
-                base, span = number * _BATCH_POSITIONS, _span(index, number)
+                span = self._last_span if number == batches.num_record_batches - 1 else _BATCH_POSITIONS
                 low, high = (min(max(edge - base, 0), span) * len(batch) // span for edge in (start, stop))
-                first_row = partial(_row_in_file, index, number, low)
-                yield from self._blocks(batch.slice(low, high - low), first_row, options)
+                yield from self.batch_blocks(
+                    batch.slice(low, high - low), partial(self._row, number, low), options
+                )
 
-    def _stream(self, source: Any, options: Options) -> Iterator[Block]:
-        pa = self._require("pyarrow")
-        batches, row = pa.ipc.open_stream(source), 0
-        self._fields(batches.schema, options)
+    def _stream(self, batches: Any, source: Any, options: Options) -> Iterator[Block]:
+        row, end = 0, source.tell()
         for batch in batches:
             batch.validate()
-            yield from self._blocks(batch, partial(int, row), options)
+            end = source.tell()
+            yield from self.batch_blocks(batch, partial(int, row), options)
             row += len(batch)
+        if (unread := self.file.size - source.tell()) > 0:
+            raise ValueError(f"{self.file} has {unread:,} bytes after the end of its Arrow stream")
+        if source.tell() == end:  # the format allows this, and a writer that was never closed leaves it
+            problem = f"may be cut short: it has no end marker after its {row:,} rows"
+            warnings.warn(f"{self.file} {problem}", stacklevel=1)
+
+    @cached_property
+    def _headers(self) -> list[tuple[int, int]]:
+        """The offset and size of each batch's header.
+
+        Short of mapping the file, pyarrow tells a batch's length only by reading all of it.
+        """
+        self.schema()  # lets pyarrow check the footer
+        with self.file.ranges() as ranges:
+            end = self.file.size - len(_MAGIC) - 4
+            footer = ranges.read(end - _number("<i", ranges.read(end, end + 4), 0), end)
+        if (blocks := _field(footer, _follow(footer, 0), 3)) is None:  # Footer.recordBatches
+            return []
+        blocks = _follow(footer, blocks)
+        return list(struct.iter_unpack("<qi12x", footer[blocks + 4 :][: 24 * _number("<I", footer, blocks)]))
+
+    def _length(self, ranges: Ranges, batch: int) -> int:
+        offset, size = self._headers[batch]
+        header = ranges.read(offset, offset + size).removeprefix(b"\xff" * 4)[4:]
+        try:
+            table = _follow(header, _field(header, _follow(header, 0), 2) or 0)  # Message.header
+            length = _field(header, table, 0)  # RecordBatch.length
+            return 0 if length is None else _number("<I", header, length)
+        except struct.error:
+            raise ValueError(f"{self.file} is damaged at byte {offset:,}") from None
+
+    def _row(self, batch: int, within: int = 0) -> int:
+        """The number in the file of a batch's row."""
+        if batch not in self._first_rows:
+            with self.file.ranges() as ranges:
+                for number in range(len(self._first_rows) - 1, batch):
+                    self._first_rows[number + 1] = self._first_rows[number] + self._length(ranges, number)
+        return self._first_rows[batch] + within
+
+    @cached_property
+    def _last_span(self) -> int:
+        """The last batch is usually short, and gets fewer positions to keep shares even."""
+        with self.file.ranges() as ranges:
+            first, last = self._length(ranges, 0), self._length(ranges, len(self._headers) - 1)
+        return _BATCH_POSITIONS * min(last + 1, first + 1) // (first + 1) or 1
 
 
-def _span(index: Any, batch: int) -> int:
-    """How many positions a batch has. The last one is usually short, and gets fewer to keep shares even."""
-    if not 0 < batch == index.num_record_batches - 1:
-        return _BATCH_POSITIONS
-    first, last = len(index.get_batch(0)), len(index.get_batch(batch))
-    return _BATCH_POSITIONS * min(last + 1, first + 1) // (first + 1) or 1
+# Arrow's headers are FlatBuffers. A table starts with the distance back to its list of field offsets.
 
 
-def _row_in_file(index: Any, batch: int, row: int) -> int:
-    return row + sum(len(index.get_batch(number)) for number in range(batch))
+def _number(kind: str, buffer: bytes, offset: int) -> int:
+    return int(struct.unpack_from(kind, buffer, offset)[0])
+
+
+def _follow(buffer: bytes, pointer: int) -> int:
+    return pointer + _number("<I", buffer, pointer)
+
+
+def _field(buffer: bytes, table: int, index: int) -> int | None:
+    """The offset of a table's field, or None if it has its default."""
+    fields, entry = table - _number("<i", buffer, table), 4 + 2 * index
+    offset = _number("<H", buffer, fields + entry) if entry < _number("<H", buffer, fields) else 0
+    return table + offset if offset else None

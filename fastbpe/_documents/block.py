@@ -41,9 +41,13 @@ class Block:
     filtered: int = 0  # records that `where` left out
 
     @classmethod
-    def of(cls, texts: Sequence[bytes], skipped: int = 0, masks: list[Any] | None = None) -> Block:
-        offsets = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
-        return cls(np.frombuffer(b"".join(texts), np.uint8), offsets, skipped, masks)
+    def of(cls, contents: Sequence[bytes], skipped: int = 0, holds_ids: bool = False) -> Block:
+        """From each document's UTF-8, or the bytes of its uint32 ids."""
+        data = np.frombuffer(b"".join(contents), np.uint32 if holds_ids else np.uint8)
+        if len(contents) == 1:  # a whole file, of which there may be millions
+            return cls(data, np.array((0, len(data)), np.int64), skipped)
+        sizes = np.fromiter(map(len, contents), np.int64, len(contents))
+        return cls(data, offsets_of(sizes // data.itemsize), skipped)
 
     @classmethod
     def join(cls, blocks: Sequence[Block]) -> Block:
@@ -101,6 +105,9 @@ class Block:
         """Views of about BLOCK_BYTES each. The first has the counts of what was left out."""
         for start, stop in runs(np.diff(self.offsets) * self.data.itemsize):
             yield self.slice(start, stop) if start else self.slice(0, stop, self.skipped, self.filtered)
+
+    def content(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
 
     def texts(self) -> Texts:
         """The documents as the encoder takes them, without a copy."""

@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastbpe._documents.block import BLOCK_BYTES, Block, scattered
+from fastbpe._documents.block import BLOCK_BYTES, POSITION, Block, scattered
+from fastbpe._documents.compression import expanded_size, import_decompressor
+from fastbpe._documents.fields import Extracted, missing_field
 from fastbpe._documents.files import File
-from fastbpe._documents.streams import import_decoders, open_text
+from fastbpe._documents.options import Options
+from fastbpe._documents.selection import kept, transformed
+from fastbpe._documents.streams import open_text
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
+__all__ = ["MAX_DOCUMENT_BYTES", "Options", "Reader", "Unit", "even_cuts", "missing_field", "not_utf8"]
+
 MAX_DOCUMENT_BYTES = 1 << 30  # a document is held whole
-
-
-@dataclass(frozen=True)
-class Options:
-    field: str = "text"
-    skip: bool = False  # count bad records instead of raising
-    separator: str | None = None
-    mask_field: str | None = None
-    delimiter: int | None = None  # the id between the documents of shards that have no index
-    origins: bool = False  # fill in Block.origins
-    epoch: int = 0
 
 
 class Reader(ABC):
@@ -37,8 +33,8 @@ class Reader(ABC):
     A reader is picklable and cheap to make, and holds nothing open outside `read`.
     """
 
-    holds_ids = False
-    has_fields = False  # a record can hold a mask beside its text
+    holds_ids = False  # it is a token shard
+    has_fields = False  # its records may have named fields beside the document
     cheap_cuts = False  # a part of a unit can be read without reading the rest
     vocabulary: str | None = None  # with ids: the fingerprint of their vocabulary, if it is known
     number = 0  # of its file in the corpus
@@ -48,20 +44,73 @@ class Reader(ABC):
 
     def prepare(self, options: Options) -> None:
         """Called on the user's thread: imports what reading needs, and notes the options that affect cuts."""
-        import_decoders(self.file)
+        import_decompressor(self.file)
+
+    def trust_name(self) -> None:  # noqa: B027
+        """Lets `cuts` go by the suffix and open nothing. A misnamed file still reads right, but slowly."""
+
+    def is_as_named(self) -> bool:
+        """Whether `trust_name` would leave the cuts as they are. It may open the file."""
+        return True
+
+    def field_holds_ids(self, options: Options) -> bool | None:
+        """Whether the first records have lists of ids under the field, or text. None if neither shows."""
+        return False
 
     def cuts(self, unit_bytes: int) -> NDArray[np.int64]:
         """The rising positions, from 0 to the end, that cut the file into units of about this size."""
         units = -(-self.file.size // unit_bytes)
         return even_cuts(self.file.size, units if units > 1 and self.cheap_cuts else 1)
 
+    def finest_cuts(self, unit_bytes: int) -> NDArray[np.int64]:
+        """As `cuts`, for one process that reads all the units, and so can share work between them."""
+        return self.cuts(unit_bytes)
+
+    def extent(self, start: int, stop: int) -> tuple[int, int]:
+        """The range that the origins of a unit's documents lie in; an estimate if it is compressed."""
+        whole = (start, stop) == (0, self.file.size) and not self.cheap_cuts
+        return start, expanded_size(self.file) if whole else stop
+
     @abstractmethod
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
-        """The documents at start <= position < stop, in the same blocks every time."""
+        """The documents at start <= position < stop, in the same blocks every time.
+
+        It applies `where`, unless the file is a token shard.
+        """
 
     def blocks(self, start: int, stop: int, options: Options) -> Iterator[Block]:
-        """What `read` gives, as the corpus yields it."""
-        return self.read(start, stop, options)
+        """What `read` gives, with the user's `where` and `transform` applied."""
+        if options.where is None and options.transform is None:
+            yield from self.read(start, stop, options)
+            return
+        for block in self.read(start, stop, replace(options, origins=True)):
+            if self.holds_ids:
+                block = self.select(block, options)
+            block = transformed(block, options, partial(self._name, block))
+            yield block if options.origins else replace(block, origins=None)
+
+    def select(self, block: Block, options: Options) -> Block:
+        """Applies `where` in a format without fields: a record is the document, under the field."""
+        if options.where is None:
+            return block
+        records = [{options.field: document} for document in block.documents()]
+        chosen = np.flatnonzero(kept(options.where, records, partial(self._name, block)))
+        return block.take(chosen, block.skipped, len(block) - len(chosen))
+
+    def _name(self, block: Block, index: int) -> str:
+        assert block.origins is not None
+        return self.name(int(block.origins[index, POSITION]))
+
+    def block_of(
+        self, records: Sequence[Extracted], positions: Sequence[int], skipped: int, options: Options
+    ) -> Block:
+        """A block of records that were parsed in Python."""
+        return replace(
+            Block.of([record.content for record in records], skipped, holds_ids=options.field_holds_ids),
+            masks=None if options.mask_field is None else [record.mask for record in records],
+            origins=self.origins(positions, options),
+            document_ids=None if options.id_field is None else [record.id for record in records],
+        )
 
     def origins(self, positions: ArrayLike, options: Options) -> NDArray[np.int64] | None:
         """Block.origins for documents at these places, which must not depend on how the file is cut."""
@@ -78,22 +127,30 @@ class Reader(ABC):
         """Names a place in Block.origins for a message. It may be slow."""
         return self.line_at(position)
 
+    def name(self, position: int) -> str:
+        return f"{self.file}, {self.place(position)}"
+
     def reject(self, options: Options, place: Callable[[], str], problem: str) -> int:
         """Raises for a bad record, or counts it. `place` may be slow."""
         if not options.skip:
             raise ValueError(f"{self.file}, {place()}: {problem}") from None
         return 1
 
-    def share(self, blocks: Iterable[Block], start: int, stop: int) -> Iterator[Block]:
+    def share(self, blocks: Iterable[Block], start: int, stop: int, options: Options) -> Iterator[Block]:
         """A range of a file that cannot seek, given all its blocks: each document is hashed to a position."""
         if (start, stop) == (0, self.file.size):
             yield from blocks
             return
         count = 0
         for block in blocks:
-            positions = (scattered(count, len(block)) >> np.uint64(32)) / 2**32 * self.file.size
+            keys = scattered(count, len(block))
+            if options.where is not None and block.origins is not None:
+                # A filter that samples at random keeps other records in each process, so counts would differ.
+                keys = scattered(1, 1) * block.origins[:, POSITION].astype(np.uint64)
+                keys = scattered(1, 1) * (keys ^ keys >> np.uint64(32))
+            positions = (keys >> np.uint64(32)) / 2**32 * self.file.size
             chosen = np.flatnonzero((start <= positions) & (positions < stop))
-            yield block.take(chosen, 0 if start else block.skipped)
+            yield block.take(chosen) if start else block.take(chosen, block.skipped, block.filtered)
             count += len(block)
 
     def line_at(self, position: int, later: int = 0) -> str:
@@ -111,6 +168,40 @@ class Reader(ABC):
         if len(line) > MAX_DOCUMENT_BYTES:
             raise ValueError(f"{self.file}, {place()}: longer than the limit of {MAX_DOCUMENT_BYTES} bytes")
         return line
+
+
+class SniffingReader(Reader):
+    """A format in which one can seek only if the file's first bytes allow it."""
+
+    _trusting = False
+    _seekable: bool | None = None
+
+    @abstractmethod
+    def _sniff_seekable(self) -> bool: ...
+
+    def _may_seek(self) -> bool:
+        """Whether an uncompressed UTF-8 file of this name can be cut."""
+        return True
+
+    @property
+    def _seekable_by_name(self) -> bool:
+        return self._may_seek() and not self.file.compressed
+
+    @property
+    def seekable(self) -> bool:
+        if self._seekable is None:
+            self._seekable = self._sniff_seekable()
+        return self._seekable
+
+    @property
+    def cheap_cuts(self) -> bool:  # type: ignore[override]
+        return self._seekable_by_name if self._trusting else self.seekable
+
+    def trust_name(self) -> None:
+        self._trusting = True
+
+    def is_as_named(self) -> bool:
+        return self.seekable == self._seekable_by_name
 
 
 class Unit(NamedTuple):
@@ -134,12 +225,6 @@ def even_cuts(end: int, units: int) -> NDArray[np.int64]:
     steps = np.arange(units + 1, dtype=np.int64)
     cuts: NDArray[np.int64] = steps * (end // units) + np.minimum(steps, end % units)
     return cuts
-
-
-def missing_field(field: str, fields: Iterable[object]) -> str:
-    names = [repr(name)[:60] for name in fields]
-    listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
-    return f"no field {field!r}; the fields are {listed}" if names else f"no field {field!r}, nor any other"
 
 
 def not_utf8(error: UnicodeDecodeError) -> str:

@@ -6,7 +6,7 @@ stops there at the latest; only wide loads need to look at the end.
 """
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memchr, memcmp, memcpy
 
 from fastbpe._core.bits cimport load, zero_bytes
 
@@ -17,6 +17,7 @@ ctypedef const uint8_t* cursor  # NULL once the line is left to the json module
 cdef enum:
     MAX_DEPTH = 64  # deeper values and longer numbers are left to the json module, which has limits
     MAX_DIGITS = 100
+    MAX_OTHERS = 2  # fields beside the text: the mask and the id
     SLACK = 16  # a wide store may pass the end of the text by this much
     # The UTF-8 automaton's states, as bit positions: STEP[byte] >> state holds the next state in its
     # low six bits, so that a byte costs one shift. State 0 is the error, and leads to itself.
@@ -115,6 +116,8 @@ cdef struct Line:
     uint8_t* free  # where the next string is unescaped to; only the wanted one moves it on
     uint8_t* string_end  # of the string unescaped last
     uint64_t seen  # the line's string bytes, ORed together
+    cursor value  # where the value that was looked for last starts and ends, unless it is the text
+    cursor value_end
 
 
 cdef cursor read_string(Line* line, cursor p) noexcept nogil:
@@ -240,33 +243,59 @@ cdef cursor skip_value(Line* line, cursor p, int depth) noexcept nogil:
         p = skip_space(p + 1)
 
 
-cdef cursor read_record(Line* line, cursor p, const char* field, Py_ssize_t field_size) noexcept nogil:
-    """Reads an object that has the field once, as a string. Returns the start of the next line."""
-    cdef cursor start = p
-    cdef bint found = False
-    if p[0] != c'{':
+cdef struct Field:
+    const char* name  # a key, or a dotted path
+    Py_ssize_t size
+
+
+cdef inline cursor read_wanted(Line* line, cursor p, bint is_text) noexcept nogil:
+    """Keeps the text, or notes where any other value lies. Null is left to the json module."""
+    if is_text:
+        p = read_string(line, p + 1) if p[0] == c'"' else NULL
+        line.free = line.string_end
+        return p
+    line.value = p
+    line.value_end = skip_value(line, p, 0)
+    return line.value_end if p[0] != c'n' else <cursor>NULL
+
+
+cdef cursor read_object(Line* line, cursor p, Field field, bint is_text, int depth) noexcept nogil:
+    """Reads an object that has the field once. At the top, a key with dots matches as well as a path."""
+    cdef const char* dot = <const char*>memchr(field.name, c'.', field.size)
+    cdef Py_ssize_t key, step = dot - field.name if dot else field.size
+    cdef bint whole, found = False
+    if p[0] != c'{' or depth == MAX_DEPTH:
         return NULL
-    line.seen = 0
     while True:
         p = read_key(line, skip_space(p + 1))
         if not p:
             return NULL
-        if line.string_end - line.free == field_size and memcmp(line.free, field, field_size) == 0:
-            if found or p[0] != c'"':
-                return NULL
-            p = read_string(line, p + 1)
-            line.free = line.string_end
-            found = True
+        key = line.string_end - line.free
+        whole = key == field.size and (depth == 0 or not dot)
+        if not (whole or key == step) or memcmp(line.free, field.name, key):
+            p = skip_value(line, p, depth)
+        elif found:
+            return NULL
         else:
-            p = skip_value(line, p, 0)
+            found = True
+            if whole:
+                p = read_wanted(line, p, is_text)
+            else:
+                p = read_object(line, p, Field(dot + 1, field.size - step - 1), is_text, depth + 1)
         if not p:
             return NULL
         p = skip_space(p)
         if p[0] != c',':
-            break
-    if p[0] != c'}' or not found:
+            return p + 1 if found and p[0] == c'}' else NULL
+
+
+cdef cursor read_record(Line* line, cursor start, Field field) noexcept nogil:
+    """Reads a line whose object has the field as a string. Returns the start of the next line."""
+    line.seen = 0
+    cdef cursor p = read_object(line, start, field, True, 0)
+    if not p:
         return NULL
-    p = skip_space(p + 1)
+    p = skip_space(p)
     if p[0] != c'\n' or line.seen & each(0x80) and not is_utf8(start, p):
         return NULL
     return p + 1
@@ -275,30 +304,79 @@ cdef cursor read_record(Line* line, cursor p, const char* field, Py_ssize_t fiel
 def extract_field(
     bytes lines not None, Py_ssize_t position, bytes field not None,
     uint8_t[::1] text not None, int64_t[::1] offsets not None, Py_ssize_t count,
+    others, int64_t[:, ::1] marks not None,
 ):
     cdef cursor base = lines
-    cdef const char* name = field
-    cdef Py_ssize_t size = len(lines), name_size = len(field)
+    cdef tuple names = tuple(others)  # keeps the bytes alive
+    cdef Py_ssize_t i, size = len(lines), other_count = len(names)
     if not (0 <= position < size and base[size - 1] == c'\n' and 0 <= count < offsets.shape[0]):
         raise ValueError("expected whole lines, and a place within them")
     cdef int64_t used = offsets[count]
     if not 0 <= used <= text.shape[0] - (size - position) - SLACK:
         raise ValueError("the output is too small")
-    cdef Line line = Line(base + size, &text[used], &text[used], 0)
+    if other_count > MAX_OTHERS or marks.shape[0] < offsets.shape[0] or marks.shape[1] <= 2 * other_count:
+        raise ValueError("the marks are too small, or the other fields too many")
+    cdef Field wanted = Field(field, len(field))
+    cdef Field other[MAX_OTHERS]
+    cdef bytes name
+    for i, name in enumerate(names):
+        other[i] = Field(name, len(name))
+    cdef Line line = Line(base + size, &text[used], &text[used], 0, NULL, NULL)
     cdef cursor p
     with nogil:
         while position < size and count + 1 < offsets.shape[0]:
             p = skip_space(base + position)
             if p[0] == c'\n':
-                p += 1
-            else:
-                p = read_record(&line, p, name, name_size)
-                if not p:
+                position = p + 1 - base
+                continue
+            # The other fields come first: their passes use the room that the text will take.
+            for i in range(other_count):
+                if not read_object(&line, p, other[i], False, 0):
+                    p = NULL
                     break
-                count += 1
-                offsets[count] = line.free - &text[0]
+                marks[count, 1 + 2 * i], marks[count, 2 + 2 * i] = line.value - base, line.value_end - base
+            if p:
+                p = read_record(&line, p, wanted)
+            if not p:
+                break
+            marks[count, 0] = position
+            count += 1
+            offsets[count] = line.free - &text[0]
             position = p - base
     return position, count
+
+
+cdef class ValueSplitter:
+    cdef int64_t depth  # within a record
+    cdef bint in_array, in_string, escaped
+
+    @property
+    def within_value(self):
+        return bool(self.depth or self.in_array or self.in_string)
+
+    def split(self, bytes chunk not None):
+        result = bytearray(chunk)
+        cdef uint8_t* data = result
+        cdef Py_ssize_t i, size = len(chunk)
+        cdef uint8_t byte
+        with nogil:
+            for i in range(size):
+                byte = data[i]
+                if self.in_string:
+                    self.in_string = self.escaped or byte != c'"'
+                    self.escaped = not self.escaped and byte == c'\\'
+                elif byte == c'"':
+                    self.in_string = True
+                elif self.depth:
+                    self.depth += (byte == c'{' or byte == c'[') - (byte == c'}' or byte == c']')
+                    if byte == c'\n':
+                        data[i] = c' '
+                elif (byte == c',' or byte == c']') if self.in_array else byte == c'[':
+                    self.in_array = byte != c']'
+                    data[i] = c'\n'
+                elif byte == c'{' or byte == c'[':
+                    self.depth = 1
+        return bytes(result)
 
 
 def find_invalid(const uint8_t[::1] text not None, const int64_t[::1] offsets not None):

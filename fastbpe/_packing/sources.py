@@ -69,7 +69,14 @@ class CorpusSource(DocumentSource):
         for position, block in corpus_internals(self.documents).stream(
             worker, epoch, cursor, endless, self.mask_field
         ):
-            yield position, Chunk(block, partial(_named_by_start, block), delimited=block.holds_ids)
+            yield (
+                position,
+                Chunk(
+                    block,
+                    partial(_named_by_start, block),
+                    delimited=corpus_internals(self.documents).from_shards,
+                ),
+            )
 
 
 def _named_by_start(block: Block, index: int) -> str:

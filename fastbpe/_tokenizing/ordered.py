@@ -53,8 +53,8 @@ class _Watched(File):
     streams: list[IO[bytes]] = field(default_factory=list, compare=False)
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        with super().open() as stream:
+    def open(self, until: int | None = None) -> Iterator[IO[bytes]]:
+        with super().open(until) as stream:
             self.streams[:] = [stream]
             yield stream
 

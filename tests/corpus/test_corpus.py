@@ -15,7 +15,19 @@ import pytest
 from fastbpe import Corpus
 from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents import reader, text
-from tests.support.documents import COMPRESSORS, NAMES, TEXTS, jsonl, numbered, saved, table, write, zstd
+from tests.support.documents import (
+    COMPRESSORS,
+    NAMES,
+    TEXTS,
+    by_units,
+    jsonl,
+    numbered,
+    origins_of,
+    saved,
+    table,
+    write,
+    zstd,
+)
 
 
 @pytest.mark.parametrize("name", [*NAMES, "a.json.bz2", "a.csv.xz"])
@@ -184,12 +196,11 @@ def test_zstd_frames(tmp_path):
 
 
 @pytest.mark.parametrize("blank_lines", [100, 3_000_000])
-def test_one_json_value_is_refused_after_any_number_of_blank_lines(tmp_path, blank_lines):
+def test_a_json_array_is_recognised_after_any_number_of_blank_lines(tmp_path, blank_lines):
     content = "\n" * blank_lines + json.dumps([{"text": "x"}], indent=1)
     corpus = Corpus(saved(tmp_path, "a.json", content), on_error="skip")
     for unit_bytes in (blank_lines // 3, 1 << 30):
-        with pytest.raises(ValueError, match="one JSON value, not JSON Lines"):
-            [block for unit in corpus_internals(corpus).units(unit_bytes) for block in unit.blocks()]
+        assert by_units(corpus, unit_bytes) == ["x"]
 
 
 @pytest.mark.parametrize("mark", ['"', "\0", "\r", "\n", ";;"])
@@ -202,8 +213,6 @@ def test_a_separator_that_csv_cannot_have(tmp_path, mark):
 
 
 def test_other_faults_of_a_file(tmp_path, monkeypatch):
-    with pytest.raises(ValueError, match="one JSON value, not JSON Lines"):
-        list(Corpus(saved(tmp_path, "a.json", json.dumps([{"text": "x"}], indent=1)), on_error="skip"))
     for name, content in [("a.jsonl", jsonl(TEXTS)), ("a.csv", table(["a"]))]:
         with pytest.raises(ValueError, match="line 1: lines must end in LF or CRLF"):
             list(Corpus(saved(tmp_path, name, content.replace("\n", "\r")), on_error="skip"))
@@ -233,6 +242,7 @@ def test_other_faults_of_a_file(tmp_path, monkeypatch):
     "options",
     [
         *({"on_error": "ignore"}, {"format": "xml"}, {"field": 3}, {"seed": 0.5}, {"separator": ""}),
+        *({"dialect": "tsv"}, {"id_field": 1}, {"where": "a > 1"}, {"transform": 1}, {"shuffle_bytes": 0}),
         *({"weights": weights} for weights in ([1, 2], [0], [-1], [float("nan")], 3)),
         *({"rank": 1}, {"rank": 2, "world_size": 2}),
     ],
@@ -265,11 +275,14 @@ def test_units_of_text_give_what_a_plain_split_gives(tmp_path, separator):
         parts = (
             [part.strip("\n") for part in whole.split(separator) if part.strip()] if separator else [whole]
         )
-        units = corpus_internals(Corpus(saved(tmp_path, "a.txt", content), separator=separator)).units(
-            rng.choice([1, 2, 7])
-        )
-        found = [part for unit in units for block in unit.blocks() for part in block.documents()]
-        assert found == list(filter(None, parts))
+        if "\r" in whole.strip() and "\n" not in whole.strip():
+            continue  # it has CR line ends
+        corpus = Corpus(saved(tmp_path, "a.txt", content), separator=separator)
+        assert by_units(corpus, rng.choice([1, 2, 7])) == list(filter(None, parts))
+        origins = [origins_of(corpus, size) for size in (rng.choice([1, 2, 7]), 100)]
+        assert origins[0] == origins[1]
+        for part, position in zip(parts, origins[0], strict=True) if separator else ():
+            assert content.encode()[position:].decode().replace("\r\n", "\n").startswith(part)
 
 
 @pytest.mark.parametrize("name", NAMES)

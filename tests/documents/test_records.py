@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from fastbpe import Corpus
+from fastbpe._corpus.corpus import corpus_internals
+from fastbpe._corpus.sharding import WorkerInfo
 from fastbpe._documents.block import Block
 from fastbpe._documents.records import OUTPUT_SLACK, extract_field, find_invalid, gather
+from tests.support.documents import write_records
 
 PIECES = [*'abc "\\/\n\r\t\0\x1f\x7f!#[]é中😀\u2028', "text", "a longer run of plain words", "\uffff"]
 DAMAGE = [
@@ -20,7 +23,9 @@ DAMAGE = [
 
 def scan(lines):
     text, offsets = np.zeros(len(lines) + OUTPUT_SLACK, np.uint8), np.zeros(len(lines), np.int64)
-    position, count = extract_field(lines, 0, b"text", text, offsets, 0)
+    position, count = extract_field(
+        lines, 0, b"text", text, offsets, 0, [], np.zeros((len(lines), 1), np.int64)
+    )
     return position, list(Block(text, offsets[: count + 1]).documents())
 
 
@@ -76,6 +81,26 @@ def test_damaged_lines_read_as_the_json_module_reads_them(tmp_path):
     assert list(Corpus(tmp_path, on_error="skip")) == expected
 
 
+def test_paths_and_other_fields_read_as_the_json_module_reads_them(tmp_path):
+    rng = random.Random(2)
+
+    def record(depth):
+        keys = rng.sample(["a", "b", "a.b", "id", "ab"], rng.randrange(5))
+        values = (record(depth + 1) if depth < 2 and rng.random() < 0.4 else random_value(rng) for _ in keys)
+        return dict(zip(keys, values, strict=True))
+
+    records = [record(0) for _ in range(10_000)]
+    expected = []
+    for found in records:
+        inner = found["a"].get("b") if isinstance(found.get("a"), dict) else None
+        if isinstance(text := found.get("a.b", inner), str) and "id" in found:
+            expected.append((text, found["id"]))
+    corpus = Corpus(write_records(tmp_path / "a.jsonl", records), field="a.b", on_error="skip")
+    stream = corpus_internals(corpus).stream(WorkerInfo(), 0, mask_field="id")
+    assert [pair for _, b in stream for pair in zip(b.documents(), b.masks, strict=True)] == expected
+    assert len(expected) > 100
+
+
 def test_surrogates():
     line = rb'{"te\u0078t": "\ud83d\ude00 \ud83d \ude00\ud83d\ud83d\uDE00\ud83d\n\ud83d"}' + b"\n"
     assert scan(line)[1] == ["😀 \ufffd \ufffd\ufffd😀\ufffd\n\ufffd"]
@@ -97,7 +122,7 @@ def test_bounds_are_checked():
     text, offsets = np.zeros(20, np.uint8), np.zeros(4, np.int64)
     for lines, position, count in [(b"{}", 0, 0), (b"\n", 1, 0), (b"\n", 0, 4), (b'{"text":"a"}\n', 0, 0)]:
         with pytest.raises(ValueError, match=r"whole lines|too small"):
-            extract_field(lines, position, b"text", text, offsets, count)
+            extract_field(lines, position, b"text", text, offsets, count, [], np.zeros((4, 1), np.int64))
     for start, stop in [(-1, 2), (3, 2), (0, 21)]:
         with pytest.raises(ValueError, match="outside"):
             gather(text, np.array([start]), np.array([stop]))

@@ -7,7 +7,6 @@ import random
 import fastbpe
 from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents.jsonl import JsonLinesReader
-from fastbpe._documents.streams import is_plain
 from tests.support import samples
 from tests.support.documents import zstd
 
@@ -59,7 +58,7 @@ def run(data, folder):
     assert strict in (texts, None)
     corpus = fastbpe.Corpus(path, on_error="skip")
     reader = corpus_internals(corpus).readers[0]
-    if texts is not None and isinstance(reader, JsonLinesReader) and is_plain(reader.file):
+    if texts is not None and isinstance(reader, JsonLinesReader) and reader.seekable:
         assert texts == plain_reading(data[1:])
         units = corpus_internals(corpus).units(len(data) // 3 + 1)
         assert texts == [text for unit in units for block in unit.blocks() for text in block.documents()]

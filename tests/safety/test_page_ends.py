@@ -171,7 +171,8 @@ def test_json_lines_that_are_cut_anywhere(edge):
         for indent in range(8):
             data = b" " * indent + line[:size] + b"\n"
             text, offsets = edge.buffer(bytes(len(data) + records.OUTPUT_SLACK)), np.zeros(2, np.int64)
-            found = records.extract_field(edge.object(data), 0, b"text", text, offsets, 0)
+            marks = np.zeros((2, 3), np.int64)
+            found = records.extract_field(edge.object(data), 0, b"text", text, offsets, 0, [b"a"], marks)
             assert found == ((len(data), 1) if size == len(line) else (0, 0))
 
 

@@ -11,7 +11,8 @@ import random
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastbpe._documents.streams import compression_module
+from fastbpe._corpus.corpus import corpus_internals
+from fastbpe._documents.compression import compression_module
 
 zstd = compression_module("zstd", "the tests' files")
 
@@ -32,15 +33,31 @@ def table(texts, separator=","):
 
 def write(path, texts, rows=7):
     """Saves the texts in the format of the path's suffix."""
-    columns = pa.table({"id": range(len(texts)), "text": texts})
-    if path.suffix == ".parquet":
-        pq.write_table(columns, path, row_group_size=rows)
-    elif path.suffix in (".arrow", ".arrows"):
+    if path.suffix in (".parquet", ".arrow", ".arrows"):
+        return write_records(path, pa.table({"id": range(len(texts)), "text": texts}), rows)
+    content = table(texts) if ".csv" in path.suffixes else jsonl(texts)
+    path.write_bytes(COMPRESSORS.get(path.suffix, bytes)(content.encode()))
+    return path
+
+
+def write_records(path, records, rows=7):
+    """Saves a list of dicts, or for Parquet and Arrow a table, in the format of the path's suffix."""
+    if path.suffix in (".parquet", ".arrow", ".arrows"):
+        columns = pa.Table.from_pylist(records) if isinstance(records, list) else records
+        if path.suffix == ".parquet":
+            pq.write_table(columns, path, row_group_size=rows)
+            return path
         with (pa.ipc.new_file if path.suffix == ".arrow" else pa.ipc.new_stream)(path, columns.schema) as out:
             out.write_table(columns, max_chunksize=rows)
+        return path
+    out = io.StringIO()
+    if ".csv" in path.suffixes:
+        csv.writer(out).writerows([records[0], *(record.values() for record in records)])
+    elif ".json" in path.suffixes:
+        json.dump(records, out, indent=1)
     else:
-        content = table(texts) if ".csv" in path.suffixes else jsonl(texts)
-        path.write_bytes(COMPRESSORS.get(path.suffix, bytes)(content.encode()))
+        out.writelines(json.dumps(record) + "\n" for record in records)
+    path.write_bytes(COMPRESSORS.get(path.suffix, bytes)(out.getvalue().encode()))
     return path
 
 
@@ -52,6 +69,17 @@ def saved(tmp_path, name, content):
 def numbered(count, name="doc"):
     rng = random.Random(count)
     return [f"{name} {i} " + "é word" * rng.randrange(20) for i in range(count)]
+
+
+def by_units(corpus, unit_bytes):
+    units = corpus_internals(corpus).units(unit_bytes)
+    return [document for unit in units for block in unit.blocks() for document in block.documents()]
+
+
+def origins_of(corpus, unit_bytes):
+    """Each document's position in its file."""
+    blocks = (block for unit in corpus_internals(corpus).units(unit_bytes, True) for block in unit.blocks())
+    return [position for block in blocks if len(block) for _, position in block.origins.tolist()]
 
 
 NAMES = ["a.jsonl", "a.jsonl.gz", "a.jsonl.zst", "a.csv", "a.parquet", "a.arrow", "a.arrows"]

@@ -78,7 +78,7 @@ def random_layout(rng):
 
 def use_small_blocks(monkeypatch, size=600):
     """Makes a few documents cross every boundary that a large corpus has."""
-    for module in ("block", "jsonl", "text", "csv", "arrow"):
+    for module in ("block", "jsonl", "text", "csv", "parquet"):
         monkeypatch.setattr(f"fastbpe._documents.{module}.BLOCK_BYTES", size)
     monkeypatch.setattr("fastbpe._corpus.ordering.BLOCK_BYTES", size)
     monkeypatch.setattr("fastbpe._packing.sources.BLOCK_BYTES", size)
