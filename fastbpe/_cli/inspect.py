@@ -1,18 +1,18 @@
-"""Show what a folder of shards holds, or how a text is cut into tokens."""
+"""Show what shards hold, a row of `Rows` as text, or how a text is cut into tokens."""
 
 import argparse
 import os
 import sys
 from itertools import cycle
 
-from fastbpe._cli import inspect_shards, shared
+from fastbpe._cli import inspect_rows, inspect_shards, shared, text_input
 
 _BACKGROUNDS = (153, 223, 157, 218, 189, 229)  # pale colours of the 256, under black text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "target", metavar="DIR|TEXT", help='a folder of shards; or the text, or "-" for standard input'
+        "target", metavar="DIR|TEXT", help='a folder or URL of shards; or the text, or "-" for standard input'
     )
     shared.add_encoding(parser)
     shared.add_allow_special(parser)
@@ -24,15 +24,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="auto: on a terminal, unless NO_COLOR",
     )
     inspect_shards.add_arguments(parser)
+    inspect_rows.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    if inspect_rows.wanted(args):
+        inspect_rows.run(args)
+        return
     if inspect_shards.wanted(args):
         inspect_shards.run(args)
         return
     encoding = shared.load_encoding(args)
     ids = encoding.encode(
-        shared.read_text("-") if args.target == "-" else args.target,
+        text_input.read("-") if args.target == "-" else args.target,
         allowed_special=shared.allowed_special(args),
         disallowed_special=(),
         add_special_tokens=args.add_special_tokens,

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 from typing import Any
 
 from fastbpe._cli import shared
 from fastbpe._corpus.listing import readers_for
-from fastbpe._documents.files import File
-from fastbpe._documents.reader import Options
+from fastbpe._documents.files import File, stat
+from fastbpe._documents.finding import root_of
+from fastbpe._documents.options import Options
+from fastbpe._documents.storage import Storage
+from fastbpe._documents.urls import is_remote, join, name_of, shown
 from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._loading.hub import is_model_id
 from fastbpe._loading.registry import list_encoding_names
@@ -19,34 +23,37 @@ from fastbpe._shards.reader import ShardReader
 from fastbpe._shards.summary import Summary
 
 _BAR = 40
+_FILE_SUFFIXES = (".bin", ".ds", ".idx")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("for a folder of shards").add_argument
+    group = parser.add_argument_group("for shards")
+    add = group.add_argument
     add("--document", type=int, metavar="N", help="print this document as text, counting from 0")
     add("--split", choices=("train", "val"), help="look at these shards only")
     add("--delimiter", type=int, metavar="ID", help="between the documents of shards that have no index")
+    shared.add_storage(group)
 
 
 def wanted(args: argparse.Namespace) -> bool:
     """Whether the argument names shards. With -e it is a text, unless options or a manifest say otherwise."""
-    if (args.document, args.split, args.delimiter) != (None, None, None):
+    target: str = args.target
+    if (args.document, args.split, args.delimiter, args.storage_options) != (None,) * 4:
         return True
+    is_url = re.fullmatch(r"\w+://\S+", target) is not None
     if args.encoding is not None:
-        return os.path.isfile(os.path.join(args.target, "manifest.json"))
-    is_shard = args.target.endswith((".bin", ".ds")) and os.path.isfile(args.target)
-    return is_shard or os.path.isdir(args.target) or (args.target.endswith("/") and " " not in args.target)
+        path = join(target, manifest.NAME)
+        return stat(path) is not None if is_url else os.path.isfile(path)
+    is_shard = target.endswith(_FILE_SUFFIXES) and os.path.isfile(target)
+    return is_url or is_shard or os.path.isdir(target) or (target.endswith("/") and " " not in target)
 
 
 def run(args: argparse.Namespace) -> None:
-    listing, readers = _open(args.target)
-    if args.split:
-        readers = [reader for reader in readers if (reader.split or "train") == args.split]
+    listing, readers = open_shards(args.target, args)
     options = Options(delimiter=args.delimiter)
     if args.document is not None:
         ids = summary.document(readers, options, args.document)
-        text = _encoding(args, listing).decode(ids.tolist())
-        print(shared.printable_lines(text))
+        print(shared.printable_lines(encoding_for(args, listing).decode(ids.tolist())))
         return
     whole, rows = summary.summarise(readers, options), {}
     if listing:
@@ -71,18 +78,29 @@ def run(args: argparse.Namespace) -> None:
     print(*(f"{name:<11} {value}" for name, value in rows.items()), *_histogram(whole), sep="\n")
 
 
-def _open(target: str) -> tuple[dict[str, Any] | None, list[ShardReader]]:
-    if listing := manifest.read_in(target):
-        shards, files = Shards(None), [shard["files"][0] for shard in listing["shards"]]
-        folder = os.path.abspath(target)
-        return listing, [shards.open(File(f"{folder}/{file['name']}", file["bytes"])) for file in files]
-    readers = [reader for reader in readers_for([target], None) if isinstance(reader, ShardReader)]
-    if not readers:
-        raise ValueError(f"there are no shards in {target}; to see that word's tokens, give -e")
-    return Shards(None).listing(readers[0].file) if os.path.isfile(target) else None, readers
+def open_shards(target: str, args: argparse.Namespace) -> tuple[dict[str, Any] | None, list[ShardReader]]:
+    """The manifest, if the shards have one, and a reader for each shard of the chosen split, or of both."""
+    storage = Storage(args.storage_options)
+    folder = target if is_remote(target) else os.path.abspath(os.path.expanduser(target))
+    may_be_folder = root_of(folder) == folder and not name_of(folder).endswith(_FILE_SUFFIXES)
+    file = stat(join(folder, manifest.NAME), storage) if may_be_folder or os.path.isdir(folder) else None
+    if file and (listing := manifest.read(file)):  # to a Corpus, the folder is only its training shards
+        entries = [shard["files"][0] for shard in listing["shards"]]
+        files = [File(join(file.folder, entry["name"]), entry["bytes"], None, storage) for entry in entries]
+        readers = list(map(Shards(None).open, files))
+    else:
+        readers = [
+            reader for reader in readers_for([target], None, storage) if isinstance(reader, ShardReader)
+        ]
+        if not readers:
+            advice = "give it on standard input" if is_remote(target) else "give -e"
+            raise ValueError(f"there are no shards in {shown(target)}; to see that word's tokens, {advice}")
+        listing = Shards(None).listing(readers[0].file) if readers[0].vocabulary else None
+    return listing, [reader for reader in readers if args.split in (None, reader.split or "train")]
 
 
-def _encoding(args: argparse.Namespace, listing: dict[str, Any] | None) -> Encoding:
+def encoding_for(args: argparse.Namespace, listing: dict[str, Any] | None) -> Encoding:
+    """The vocabulary that -e or else the manifest names. It must be the one that made the shards."""
     if listing is None:
         if args.encoding is None:
             raise ValueError("these shards have no manifest to name their vocabulary: give it with -e")

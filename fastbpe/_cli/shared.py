@@ -1,15 +1,13 @@
-"""The options and the input that several commands have in common."""
+"""The options and the wording that several commands have in common. `--help` imports this, so it is light."""
 
 from __future__ import annotations
 
 import argparse
-import errno
+import json
 import re
-import sys
 from typing import Any, Literal
 
 import fastbpe
-from fastbpe._util.transcoding import decode_text
 
 
 def add_encoding(parser: argparse.ArgumentParser) -> None:
@@ -49,30 +47,48 @@ def _separator(text: str) -> str:
     return re.sub(r"\\([nt\\])", lambda match: {"n": "\n", "t": "\t", "\\": "\\"}[match[1]], text)
 
 
-def add_corpus(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+def _storage_options(text: str) -> dict[str, Any]:
+    """The error does not repeat the text, which may hold a secret."""
+    try:
+        options = json.loads(text)
+    except ValueError:
+        options = None
+    if not isinstance(options, dict):
+        raise argparse.ArgumentTypeError("""expected a JSON object, such as '{"anon": true}'""")
+    return options
+
+
+def add_storage(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    parser.add_argument(
+        "--storage-options",
+        type=_storage_options,
+        metavar="JSON",
+        help="""for a URL: arguments of its fsspec file system, as '{"anon": true}'""",
+    )
+
+
+def add_corpus(parser: argparse.ArgumentParser, field: str | None = "text") -> argparse._ArgumentGroup:
     group = parser.add_argument_group("input")
-    add = group.add_argument
-    add("--field", default="text", help="the key or column that holds the text (default: text)")
+    add, default = group.add_argument, f" (default: {field})" if field else ""
+    add("--field", default=field, help=f"the key or column that holds the text{default}")
     add("--input-format", metavar="FORMAT", help="if the suffixes do not tell: jsonl, text, csv, ...")
     add("--separator", type=_separator, help=r"between a text's documents or a table's cells, as '\n\n'")
+    add("--dialect", choices=("excel", "backslash", "unquoted"), help="how a table's cells are quoted")
     add("--on-error", choices=("raise", "skip"), default="raise", help="what to do with a bad record")
+    add_storage(group)
+    add("--cache-dir", metavar="DIR", help="keep a local copy of what is fetched from URLs")
     return group
 
 
-def label(path: str) -> str:
-    return "standard input" if path == "-" else path
+def corpus_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options from `add_corpus` that `Corpus` and `tokenize` name alike: all but the format."""
+    names = ("field", "separator", "dialect", "on_error", "storage_options", "cache_dir")
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
-def read_text(path: str) -> str:
-    """A text file, or standard input for "-". Line ends stay as they are; a byte order mark is not text."""
-    if path == "-":
-        if sys.stdin is None:
-            raise OSError(errno.EBADF, "it is closed", label(path))
-        data = sys.stdin.buffer.read()
-    else:
-        with open(path, "rb") as file:
-            data = file.read()
-    return decode_text(data, label(path))
+def open_corpus(paths: list[str], args: argparse.Namespace) -> fastbpe.Corpus:
+    """The whole corpus, whatever rank the environment names."""
+    return fastbpe.Corpus(paths, format=args.input_format, rank=0, world_size=1, **corpus_options(args))
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ import tempfile
 import warnings
 from typing import Any
 
-from fastbpe import Corpus, load, train
+from fastbpe import load, train
 from fastbpe._cli import shared
 from fastbpe._formats.native import SUFFIX
 
@@ -37,15 +37,7 @@ def run(args: argparse.Namespace) -> None:
     if args.revision is not None and args.base is None:
         raise ValueError("--revision is for a --base on the Hub")
     base = None if args.base is None else load(args.base, pattern=args.pattern, revision=args.revision)
-    corpus = Corpus(
-        args.files,
-        field=args.field,
-        format=args.input_format,
-        separator=args.separator,
-        on_error=args.on_error,
-        rank=0,
-        world_size=1,
-    )
+    corpus = shared.open_corpus(args.files, args)
     options = {
         "method": args.method,
         "special_tokens": args.special_token,

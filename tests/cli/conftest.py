@@ -3,8 +3,9 @@ import pytest
 from fastbpe._cli import main, shared
 from tests.support import encodings, vocabularies
 from tests.support.shard_fixtures import no_waiting_for_the_disk, out, text
+from tests.support.stores import store, web
 
-__all__ = ["no_waiting_for_the_disk", "out", "text"]
+__all__ = ["no_waiting_for_the_disk", "out", "store", "text", "web"]
 
 
 @pytest.fixture

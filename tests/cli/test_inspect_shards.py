@@ -50,3 +50,16 @@ def test_inspect_prints_any_document_as_harmless_text(run, tmp_path, out):
     assert "give it with -e" in run("inspect", out, "--document", 1)[2]
     assert run("inspect", out, "--document", 1, "-e", "gpt2")[1] == "b<|endoftext|>\n"
     assert "documents   3\n" in run("inspect", out)[1]
+
+
+def test_inspect_reads_a_url_as_it_reads_a_folder(run, store, tmp_path, out):
+    tokenize(write_lines(tmp_path / "text.jsonl", ["a", "b c", "d", "e"]), out, validation=0.5)
+    url, options = store.put_folder(out, "shards/"), ["--storage-options", json.dumps(store.options)]
+    for inside, more in [("", []), ("", ["-e", "gpt2"]), ("/train_000000.bin", ["--document", 0, *options])]:
+        local = run("inspect", f"{out}{inside}", *more)
+        assert (local[0], run("inspect", url + inside, *more)) == (0, local)
+
+
+def test_a_url_without_a_manifest_is_a_text_if_a_vocabulary_is_given(run, web):
+    assert run("inspect", f"{web.url}/page", "-e", "gpt2")[1].startswith("http|://|127|")
+    assert run("inspect", f"{web.url}/page")[0] == 1

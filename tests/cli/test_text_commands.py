@@ -1,5 +1,6 @@
 """The commands encode, decode, count and inspect, and what all commands share."""
 
+import gzip
 import io
 import json
 import os
@@ -8,8 +9,10 @@ import sys
 
 import pytest
 
+from fastbpe import Corpus
 from fastbpe._cli import main
 from tests.support import vocabularies
+from tests.support.documents import zstd
 from tests.support.encodings import small
 
 
@@ -46,10 +49,31 @@ def test_special_tokens_and_the_template(run):
     assert run("encode") == (0, b"\n", "")
 
 
-@pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])
-def test_a_byte_order_mark_is_not_text(run, codec):
-    assert run("encode", stdin="hello".encode(codec)) == (0, b"31373\n", "")
-    assert run("decode", stdin="[31373,\r\n 995]".encode(codec)) == (0, b"hello world", "")
+@pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, zstd.compress])
+def test_text_is_opened_as_a_corpus_opens_it(run, tmp_path, codec, compress):
+    small().save(tmp_path / "v.json")  # its ids are the bytes
+    (tmp_path / "text").write_bytes(data := compress("hé".encode(codec)))
+    assert list(Corpus("text")) == ["hé"]
+    assert run("encode", "text", "-e", "v.json") == (0, b"104 195 169\n", "")
+    assert run("count", "-e", "v.json", stdin=data) == (0, b"3\n", "")
+    assert run("decode", "-e", "v.json", stdin=compress("[104,\r\n 105]".encode(codec))) == (0, b"hi", "")
+
+
+def test_a_pipe_may_be_named(run):
+    reading, writing = os.pipe()
+    with open(reading), open(writing, "wb") as pipe:
+        pipe.write(gzip.compress(b"hello"))
+        pipe.close()
+        assert run("encode", f"/dev/fd/{reading}") == (0, b"31373\n", "")
+
+
+def test_text_at_a_url(run, store):
+    url, options = store.put("a.txt.gz", gzip.compress(b"hello world")), json.dumps(store.options)
+    assert run("count", url, "--storage-options", options) == (0, f"2 {url}\n".encode(), "")
+    assert run("decode", store.put("ids", "31373"), "--storage-options", options) == (0, b"hello", "")
+    status, printed, errors = run("encode", f"{store.url}/absent.txt")
+    assert (status, printed, errors.count("\n"), "absent.txt" in errors) == (1, b"", 1, True)
 
 
 def test_count(run, tmp_path):
@@ -77,6 +101,12 @@ def test_decode_keeps_escapes_from_a_terminal(run, monkeypatch):
         (["encode", "missing.txt"], b"", "missing.txt: No such file"),
         (["count", "."], b"", "directory"),
         (["encode"], b"ab\xff", "standard input is not valid UTF-8 at byte 2"),
+        (["count"], "a\nb".encode("utf-16") + b"\0\xd8a\0", "is not valid Unicode text, in line 2"),
+        (["count"], gzip.compress(b"hello", mtime=0)[:-3], "cut short"),
+        (["count"], "龘 and more".encode("utf-16-le"), "UTF-16 with no byte-order mark"),
+        (["count"], b"PK\3\4....", "standard input is a zip archive"),
+        (["count"], b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
+        (["count", "--storage-options", "anon"], b"", "expected a JSON object"),
         (["decode"], b"1 two", "item 2, 'two', is not an id"),
         (["decode"], b"-1", "'-1', is not an id"),
         (["decode"], b"50257", "id 50257 is not in the vocabulary"),
