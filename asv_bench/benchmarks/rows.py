@@ -30,7 +30,6 @@ def _megatron(folder, mask_documents):
         sequence_length=SEQ_LEN,
         blend=([str(path.with_suffix("")) for path in sorted(folder.glob("*.bin"))], None),
         split="1,0,0",
-        path_to_cache=str(folder.parent / "cache"),
         tokenizer=SimpleNamespace(eod=EOS, eos=EOS, vocab_size=EOS + 1, unique_identifiers="gpt2"),
         reset_position_ids=mask_documents,
         eod_mask_loss=mask_documents,
@@ -70,7 +69,8 @@ class ShuffledRows:
 
     def setup(self, folder, library, shards, mask_documents):
         if library == "fastbpe":
-            self.rows = fastbpe.Rows(folder / str(shards), seq_len=SEQ_LEN, mask_documents=mask_documents)
+            paths = f"{folder}/{shards}/*.bin"  # megatron-core leaves its index files in the folder
+            self.rows = fastbpe.Rows(paths, seq_len=SEQ_LEN, mask_documents=mask_documents)
         elif importlib.util.find_spec("megatron"):
             self.rows = _megatron(folder / str(shards), mask_documents)
         else:
