@@ -40,13 +40,18 @@ class _IndexedShard(Shard):
 
     def covering(self, opener: Opener, start: int, ids: NDArray[Any], delimiter: int | None) -> Run:
         index, stop = opener(self.index), start + len(ids)
-        first = max(self._search(index, start + 1) - 1, 0)
         count = 4 + 2 * len(ids) * self.documents // self.tokens  # a generous guess saves a second search
-        while (bounds := self._bounds(index, first, min(first + count, self.documents)))[-1] < stop:
-            count *= 4
-        if bounds[0] > start or bounds[1] <= start:
-            raise self._damaged(f"the documents around number {first} are out of order")
-        return Run(first, np.minimum(bounds[: bounds.searchsorted(stop) + 1], stop))
+        for search in self._quick_search, self._search:
+            first = max(search(index, start + 1) - 1, 0)
+            while (bounds := self._bounds(index, first, min(first + count, self.documents)))[-1] < stop:
+                count *= 4
+            if bounds[0] <= start < bounds[1]:
+                return Run(first, np.minimum(bounds[: bounds.searchsorted(stop) + 1], stop))
+        raise self._damaged(f"the documents around number {first} are out of order")
+
+    def _quick_search(self, index: ArrayFile, offset: int) -> int:
+        """Nearly always what `_search` gives. Its caller checks."""
+        return self._search(index, offset)
 
     def _bounds(self, index: ArrayFile, first: int, last: int) -> NDArray[np.int64]:
         bounds = self._starts(index, first, last)
@@ -132,10 +137,17 @@ class MegatronShard(_IndexedShard):
         return starts
 
     def _search(self, index: ArrayFile, offset: int) -> int:
-        sequence = index.search(self._pointers_at, self._sequences, offset * self.width, self.file.size)
+        sequence = self._search_sequences(index, offset)
         if not self._has_marks:
             return sequence
         return index.search(self._marks_at, self.documents, sequence, self._sequences)
+
+    def _quick_search(self, index: ArrayFile, offset: int) -> int:
+        """Unless sentences were split, each document is one sequence."""
+        return (self._search_sequences if self.documents == self._sequences else self._search)(index, offset)
+
+    def _search_sequences(self, index: ArrayFile, offset: int) -> int:
+        return index.search(self._pointers_at, self._sequences, offset * self.width, self.file.size)
 
 
 def _rise_to(values: NDArray[np.int64], most: int) -> bool:
