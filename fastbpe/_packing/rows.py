@@ -209,6 +209,10 @@ def _joined_shards(name: str, source: object, open_file: Opener) -> JoinedShards
     readers = [reader for reader in corpus.readers if isinstance(reader, ShardReader)]
     if not readers:
         raise ValueError(f"Rows reads token shards, but {corpus.readers[0].file} is not one: {advice}")
+    if corpus.options.where is not None or corpus.options.transform is not None:
+        raise ValueError(
+            f"{_named(name)} has a where or a transform, but Rows gives the ids as stored: {advice}"
+        )
     if len(corpus.sources) > 1:
         raise ValueError(f"{_named(name)} is a Corpus with weights, which count documents: give Rows a Mix")
     if corpus.ranks and corpus.ranks[1] > 1:

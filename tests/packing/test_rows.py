@@ -1,5 +1,6 @@
 """Rows against the stored ids, laid out the slow and obvious way."""
 
+import itertools
 import os
 import pickle
 import random
@@ -17,7 +18,7 @@ import fastbpe
 from fastbpe import Corpus, Mix, Rows
 from fastbpe._shards import arrays
 from tests.support import encodings
-from tests.support.foreign_shards import EOS, LAYOUTS, random_documents, write_shard
+from tests.support.foreign_shards import EOS, LAYOUTS, by_megatron, random_documents, write_shard
 from tests.support.shard_fixtures import no_waiting_for_the_disk, out, text
 from tests.support.shards import FORMATS, as_stored, expected, tokenize, write_lines
 
@@ -84,6 +85,28 @@ def test_rows_and_their_origins_are_those_of_the_reference(tmp_path, monkeypatch
             found += [(piece["document"], piece["offset"] + n) for n in range(length)]
         indexed = layout not in ("llmc", "nanogpt")
         assert found == [(number if indexed else None, offset) for number, offset in places[index]]
+
+
+def test_as_many_megatron_sequences_as_documents_need_not_be_one_each(tmp_path):
+    by_megatron(tmp_path / "a", [[[1], [2]], [], [], [[3], [4]]], np.uint16)
+    rows = Rows(tmp_path, seq_len=1, shuffle=False, labels="unshifted")
+    found = [(piece["document"], piece["offset"]) for index in range(4) for piece in rows.origin(index)]
+    assert found == [(0, 0), (0, 1), (3, 0), (3, 1)]
+
+
+@pytest.mark.parametrize("layout", ["megatron", "datatrove"])
+def test_a_damaged_index_is_named_or_changes_no_input(tmp_path, layout):
+    write_shard(tmp_path / "a", layout, [[1, 2, 3], [], [4], [5, 6, 7, 8, 9]])
+    (index,) = [*tmp_path.glob("*.idx"), *tmp_path.glob("*.index")]
+    sound, refusals = index.read_bytes(), 0
+    for place, bit in itertools.product(range(len(sound)), (1, 128)):
+        index.write_bytes(sound[:place] + bytes([sound[place] ^ bit]) + sound[place + 1 :])
+        try:
+            assert firsts(Rows(tmp_path, seq_len=2, shuffle=False, mask_documents=True)) == [1, 3, 5, 7]
+        except ValueError as error:
+            assert str(tmp_path) in str(error)
+            refusals += 1
+    assert refusals > len(sound)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -198,6 +221,8 @@ def test_what_rows_cannot_read_is_refused_by_name(sources, tmp_path):
         (write_lines(tmp_path / "a.jsonl", ["text"]), ValueError, r"a\.jsonl is not one: write shards"),
         (Mix({"x": [[1, 2]]}, weights={"x": 1}), TypeError, "source 'x' is a list"),
         (Corpus([a, b], weights=[1, 2]), ValueError, "give Rows a Mix"),
+        (Corpus(a, where=bool), ValueError, "has a where or a transform"),
+        (Corpus(a, transform=lambda ids, rng: ids), ValueError, "has a where or a transform"),
         (Corpus(a, rank=0, world_size=2), ValueError, "one rank's share"),
         (
             Mix(sources, weights=dict.fromkeys("abc", 1)),

@@ -86,10 +86,10 @@ def test_a_shuffled_epoch_fetches_little_more_than_the_shards(web, tmp_path, lay
     assert sorted(ids for share in shares for ids in share) == sorted(read_back(folder))
     assert size * 0.9 < web.sent < size * 1.2
 
-    for masked in [False]:
+    for masked, cache_dir in (False, None), (True, tmp_path / "cache"):
         web.reset()
         for rank in range(4):
-            rows = Rows(Corpus(url), seq_len=8192, mask_documents=masked)
+            rows = Rows(Corpus(url, cache_dir=cache_dir), seq_len=8192, mask_documents=masked)
             rows.__getitems__(range(rank, len(rows), 4))
         assert size * 0.9 < web.sent < size * 1.2
 
