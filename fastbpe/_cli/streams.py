@@ -30,10 +30,10 @@ def checked_stdout() -> Iterator[None]:
     Python's own stream drops the rest of a short write under PYTHONUNBUFFERED, and fails only at exit if it
     is buffered. Characters that the output's encoding lacks are written as escapes.
     """
-    original = sys.stdout
-    if original is None:
+    original = sys.__stdout__
+    if sys.stdout is None:
         raise OSError(errno.EBADF, "it is closed", STDOUT)
-    if original is not sys.__stdout__:  # the program that calls `main` has redirected it
+    if original is None or sys.stdout is not original:  # the program that calls `main` has redirected it
         yield
         return
     original.flush()
