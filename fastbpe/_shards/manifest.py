@@ -3,53 +3,51 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import xxhash
-
 from fastbpe._documents.files import File
+from fastbpe._documents.finding import names_in
+from fastbpe._documents.storage import Storage, shown
+from fastbpe._shards.checksums import Entry, describe_file
 from fastbpe._shards.shard_formats import SHARD_FORMATS
+from fastbpe._shards.store import Store, open_store
 
 NAME = "manifest.json"
 WORK = ".fastbpe"  # the folder of a job that has not finished
 VERSION = 1
-SHARD_NAME = re.compile(r"(train|val)(_\d{6,})?\.(bin|idx|ds)(\.index|\.metadata)?")
+STRAY = "not in the manifest"
+SHARD_NAME = re.compile(r"(train|val)(_\d{6,})?\.(bin|idx|ds|origins)(\.index|\.metadata)?")
 
 Manifest = dict[str, Any]
 Record = dict[str, Any]  # one of its "shards"
 
 _MARK = "fastbpe_manifest"
 _COUNTS = {"documents": int, "tokens": int}
-_SHAPE = {
+_ENTRY = {"name": str, "bytes": int, "xxh128": str}
+_RECORD = {"name": str, **_COUNTS, "files": [_ENTRY]}
+HEAD_SHAPE = {
     "vocabulary": {"name": str, "fingerprint": str},
     "settings": {"format": str, "dtype": str, "eos": int},
     "inputs": {"files": [{"name": str, "bytes": int}], "sample": int},
-    "skipped": int,
-    **_COUNTS,
-    "shards": [{"name": str, "split": str, **_COUNTS, "files": [{"name": str, "bytes": int, "xxh128": str}]}],
 }
+_SHAPE = {**HEAD_SHAPE, "skipped": int, **_COUNTS, "shards": [{**_RECORD, "split": str}]}
 
 
-def new_digest() -> Any:
-    return xxhash.xxh3_128()
-
-
-def describe_file(path: str, digest: Any = None) -> dict[str, Any]:
-    """A file's entry in the manifest. It is read, unless its digest is at hand."""
-    if digest is None:
-        digest, room = new_digest(), memoryview(bytearray(min(os.path.getsize(path) + 1, 1 << 20)))
-        with open(path, "rb", buffering=0) as file:
-            while size := file.readinto(room):
-                digest.update(room[:size])
-    return {"name": os.path.basename(path), "bytes": os.path.getsize(path), "xxh128": digest.hexdigest()}
-
-
-def assemble(head: dict[str, Any], shards: list[Record], skipped: int) -> Manifest:
+def assemble(head: dict[str, Any], shards: list[Record], left_out: dict[str, int]) -> Manifest:
     totals = {count: sum(shard[count] for shard in shards) for count in _COUNTS}
-    return {_MARK: VERSION, **head, **totals, "skipped": skipped, "shards": shards}
+    return {_MARK: VERSION, **head, **totals, **left_out, "shards": shards}
+
+
+def entries(record: Record) -> list[Entry]:
+    """Every file of a shard. The ids are the first."""
+    return [*record["files"], *record.get("origins", ())]
+
+
+def files_of(manifest: Manifest) -> dict[str, Entry]:
+    """Every file that it lists, by name."""
+    return {entry["name"]: entry for shard in manifest["shards"] for entry in entries(shard)}
 
 
 def read(file: File) -> Manifest | None:
@@ -65,25 +63,43 @@ def read(file: File) -> Manifest | None:
     version = manifest.get(_MARK) if isinstance(manifest, dict) else None
     if version != VERSION:
         raise ValueError(f"{file} has version {version!r}, and this fastbpe reads version {VERSION}")
-    if fault := _misshapen(manifest, _SHAPE, "") or _inconsistent(manifest):
+    if fault := misshapen(manifest, _SHAPE) or _inconsistent(manifest):
         raise ValueError(f"{file} is damaged: {fault}")
     return dict(manifest)
 
 
-def read_in(folder: str) -> Manifest | None:
-    path = os.path.join(folder, NAME)
-    return read(File(path, os.path.getsize(path))) if os.path.isfile(path) else None
+def read_in(folder: str, storage: Storage | None = None) -> Manifest | None:
+    """Our manifest in the folder at a path or URL, if there is one."""
+    file = open_store(folder, storage).file(NAME)
+    return read(file) if file else None
 
 
-def _misshapen(value: Any, shape: Any, where: str) -> str | None:
+def record_fault(record: Any, name: str | None = None) -> str | None:
+    """What is wrong with the description of a shard. A sound one names only that shard's own files."""
+    if fault := misshapen(record, _RECORD) or misshapen(record.get("origins", []), [_ENTRY], "origins"):
+        return fault
+    names = [entry["name"] for entry in entries(record)]
+    own = all(SHARD_NAME.fullmatch(file) and file.partition(".")[0] == record["name"] for file in names)
+    if (
+        not own
+        or name not in (None, record["name"])
+        or len(record["files"]) < 2
+        or len(record.get("origins", "..")) != 2
+    ):
+        return f"the files of {record['name']!r} are not those of a shard"
+    return None
+
+
+def misshapen(value: Any, shape: Any, where: str = "") -> str | None:
+    """Where a JSON value differs from a shape, which has types for values and one item for a list."""
     kind: Any = shape if isinstance(shape, type) else type(shape)
     if value.__class__ != kind:
         return f"{where.lstrip('.')} is missing or of the wrong type"
     faults: Iterator[str | None] = iter(())
     if isinstance(shape, dict):
-        faults = (_misshapen(value.get(key), inner, f"{where}.{key}") for key, inner in shape.items())
+        faults = (misshapen(value.get(key), inner, f"{where}.{key}") for key, inner in shape.items())
     elif isinstance(shape, list):
-        faults = (_misshapen(item, shape[0], f"{where}[{index}]") for index, item in enumerate(value))
+        faults = (misshapen(item, shape[0], f"{where}[{index}]") for index, item in enumerate(value))
     return next(filter(None, faults), None)
 
 
@@ -93,9 +109,9 @@ def _inconsistent(manifest: Manifest) -> str | None:
         return f"no format is {settings['format']!r} with ids of {settings['dtype']!r}"
     header, width = SHARD_FORMATS[settings["format"]].header_bytes, 2 if settings["dtype"] == "uint16" else 4
     for shard in shards:
+        if fault := record_fault(shard):
+            return fault
         files = shard["files"]
-        if len(files) < 2 or not all(SHARD_NAME.fullmatch(file["name"]) for file in files):
-            return f"the files of {shard['name']!r} are not those of a shard"
         if files[0]["bytes"] != header + width * shard["tokens"]:
             return f"the size of {files[0]['name']} does not fit its count of tokens"
     for count in _COUNTS:
@@ -105,36 +121,44 @@ def _inconsistent(manifest: Manifest) -> str | None:
 
 
 def unfinished(folder: str) -> ValueError:
-    return ValueError(f"the job in {folder} has not finished: run the same `fastbpe tokenize` again")
+    return ValueError(f"the job in {shown(folder)} has not finished: run the same `fastbpe tokenize` again")
 
 
-def expect_in(folder: str) -> Manifest:
-    manifest = read_in(folder)
+def expect_in(folder: str, storage: Storage | None = None) -> Manifest:
+    manifest = read_in(folder, storage)
     if manifest is None:
-        if WORK in os.listdir(folder):
+        store = open_store(folder, storage)
+        if WORK in names_in(store.root, store.storage):  # raises if there is no such folder
             raise unfinished(folder)
-        raise ValueError(f"{folder} has no readable {NAME} of fastbpe's")
+        raise ValueError(f"{shown(folder)} has no readable {NAME} of fastbpe's")
     return manifest
 
 
 def faults(
-    folder: str, manifest: Manifest, checksums: bool, done: Callable[[int], object] = int
+    folder: Store | str, manifest: Manifest, checksums: bool, done: Callable[[int], object] = int
 ) -> Iterator[tuple[str, str]]:
     """The name of each file that is not as listed, and what is wrong. `done` is told the bytes checked."""
-    listed = {file["name"]: file for shard in manifest["shards"] for file in shard["files"]}
-    checked = 0
-    for name, file in listed.items():
-        path = os.path.join(folder, name)
+    store = folder if isinstance(folder, Store) else open_store(folder)
+
+    def check(entry: Entry) -> str | None:
         try:
-            if (size := os.path.getsize(path)) != file["bytes"]:
-                yield name, f"damaged: {size:,} bytes instead of {file['bytes']:,}"
-            elif checksums and describe_file(path)["xxh128"] != file["xxh128"]:
-                yield name, "damaged: the checksum differs"
-        except FileNotFoundError:
-            yield name, "missing"
+            if (file := store.file(entry["name"])) is None:
+                return "missing"
+            if file.size != entry["bytes"]:
+                return f"damaged: {file.size:,} bytes instead of {entry['bytes']:,}"
+            if checksums and describe_file(file)["xxh128"] != entry["xxh128"]:
+                return "damaged: the checksum differs"
         except OSError as error:
-            yield name, f"unreadable: {error.strerror}"
-        done(checked := checked + file["bytes"])
-    for name in sorted(os.listdir(folder)):
+            if not checksums:  # a job must not take a failed request for a lost shard
+                raise
+            return f"unreadable: {error.strerror}"
+        return None
+
+    listed, checked = files_of(manifest), 0
+    for entry, fault in zip(listed.values(), store.map(check, listed.values()), strict=True):
+        if fault:
+            yield entry["name"], fault
+        done(checked := checked + entry["bytes"])
+    for name in store.names():
         if SHARD_NAME.fullmatch(name) and name not in listed:  # a trainer's glob would pick it up
-            yield name, "not in the manifest"
+            yield name, STRAY

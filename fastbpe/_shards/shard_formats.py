@@ -12,6 +12,8 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from fastbpe._shards.store import Chunks
+
 # Each call iterates over a shard's cumulative document ends, in chunks.
 Ends = Callable[[], Iterator["NDArray[np.int64]"]]
 
@@ -47,11 +49,15 @@ class ShardFormat:
     def header(self, dtype: str, tokens: int) -> bytes:
         return b""
 
+    def check_lengths(self, lengths: NDArray[np.int64]) -> None:
+        if lengths.max(initial=0) > self.longest_document:
+            raise ValueError(f"a document has more ids than this format's {self.longest_document}")
+
     def companions(
         self, dtype: str, vocabulary: str, documents: int, tokens: int, ends: Ends
-    ) -> dict[str, Iterator[Any]]:
+    ) -> dict[str, Chunks]:
         """The suffix and the content, in pieces, of each file beside the ids."""
-        return {f"{self.suffix}.index": (piece.astype("<u8") for piece in ends())}
+        return {f"{self.suffix}.index": lambda: (piece.astype("<u8") for piece in ends())}
 
 
 class Megatron(ShardFormat):
@@ -62,7 +68,7 @@ class Megatron(ShardFormat):
 
     def companions(
         self, dtype: str, vocabulary: str, documents: int, tokens: int, ends: Ends
-    ) -> dict[str, Iterator[Any]]:
+    ) -> dict[str, Chunks]:
         def bounds() -> Iterator[NDArray[np.int64]]:
             last = 0
             for piece in ends():
@@ -77,7 +83,7 @@ class Megatron(ShardFormat):
             for start in range(0, documents + 1, 1 << 18):
                 yield np.arange(start, min(start + (1 << 18), documents + 1), dtype="<i8")
 
-        return {".idx": index()}
+        return {".idx": index}
 
 
 class Llmc(ShardFormat):
@@ -107,11 +113,11 @@ class Datatrove(ShardFormat):
 
     def companions(
         self, dtype: str, vocabulary: str, documents: int, tokens: int, ends: Ends
-    ) -> dict[str, Iterator[Any]]:
+    ) -> dict[str, Chunks]:
         name = "".join(char if char.isprintable() and char != "|" else "_" for char in vocabulary)
         metadata = f"{name}|{little(dtype).itemsize}\n{tokens}\n{_abbreviated(tokens)}"
         index = super().companions(dtype, vocabulary, documents, tokens, ends)
-        return {**index, ".ds.metadata": iter([metadata.encode()])}
+        return {**index, ".ds.metadata": lambda: [metadata.encode()]}
 
 
 def _abbreviated(tokens: int) -> str:

@@ -4,58 +4,76 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastbpe._documents.block import Block
-from fastbpe._shards.manifest import Record, describe_file, new_digest
-from fastbpe._shards.shard_formats import ShardFormat, little
+from fastbpe._documents.files import File
+from fastbpe._shards.checksums import Checksum, Entry, describe_file
+from fastbpe._shards.manifest import Record
+from fastbpe._shards.origins import ORIGINS
+from fastbpe._shards.shard_formats import Ends, ShardFormat, little
+from fastbpe._shards.store import Store, naming, write_all
 from fastbpe._util.atomic import sync
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-
-@contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Adds the file's name to an OSError, since a failed write has none."""
-    try:
-        yield
-    except OSError as error:
-        error.filename = error.filename or path
-        raise
+ENDS = ".ends"
 
 
-def write_all(file: IO[bytes], data: Any) -> None:
-    """Writes to an unbuffered file, which may take less than it is given."""
-    rest = np.frombuffer(data, np.uint8).data
-    with naming(file.name):
-        while rest:
-            rest = rest[file.write(rest) :]
+class ShardContent(NamedTuple):
+    """What the files beside a shard's ids are made from."""
+
+    name: str
+    dtype: str
+    documents: int
+    tokens: int
+    ends: Ends
+
+
+def finish_shard(
+    store: Store, shard_format: ShardFormat, vocabulary: str, shard: ShardContent, ids: Entry
+) -> Record:
+    """Writes the files that go beside the ids, and describes the shard."""
+    companions = shard_format.companions(shard.dtype, vocabulary, shard.documents, shard.tokens, shard.ends)
+    files = [ids, *(store.write(shard.name + suffix, chunks) for suffix, chunks in companions.items())]
+    return {"name": shard.name, "documents": shard.documents, "tokens": shard.tokens, "files": files}
 
 
 class ShardWriter:
     """Appends ids to their file, and the documents' ends to a scratch file, which becomes the index.
 
     Args:
-        stem: The shard's path, without a suffix.
-        documents, tokens: How much of the files that are there to keep.
+        store: A folder on a mounted file system.
+        origins: Whether each block comes with its documents' lines for the origins.
+        documents, tokens, origin_bytes: How much of the files that are there to keep.
     """
 
     def __init__(
-        self, shard_format: ShardFormat, dtype: str, stem: str, documents: int = 0, tokens: int = 0
+        self,
+        shard_format: ShardFormat,
+        dtype: str,
+        store: Store,
+        name: str,
+        origins: bool,
+        documents: int = 0,
+        tokens: int = 0,
+        origin_bytes: int = 0,
     ) -> None:
-        self.documents, self.tokens = documents, tokens
-        self.paths = stem + shard_format.suffix, stem + ".ends"
-        self._format, self._dtype, self._stem = shard_format, dtype, stem
+        self.documents, self.tokens, self.origin_bytes = documents, tokens, origin_bytes
+        self._format, self._dtype, self._store, self._name = shard_format, dtype, store, name
         # A header is written last, so a file that has one is hashed afterwards.
-        self._digest = None if shard_format.header_bytes or documents else new_digest()
+        self._checksum = None if shard_format.header_bytes or documents else Checksum()
+        ids_bytes = shard_format.header_bytes + tokens * little(dtype).itemsize
+        sizes = {shard_format.suffix: ids_bytes, ENDS: 8 * documents}
+        if origins:
+            sizes |= {ORIGINS: origin_bytes, f"{ORIGINS}.index": 8 * documents}
+        self.paths = [store.path(name + suffix) for suffix in sizes]
         self._files: list[IO[bytes]] = []
-        sizes = shard_format.header_bytes + tokens * little(dtype).itemsize, 8 * documents
         try:
-            for path, size in zip(self.paths, sizes, strict=True):
+            for path, size in zip(self.paths, sizes.values(), strict=True):
                 self._files.append(file := open(path, "r+b" if documents else "wb", buffering=0))  # noqa: SIM115
                 if documents and file.seek(0, os.SEEK_END) < size:
                     raise ValueError(f"{path} has lost data since the job stopped: use an empty folder")
@@ -65,14 +83,17 @@ class ShardWriter:
             self.close()
             raise
 
-    def write(self, block: Block) -> None:
-        if len(block.data) > self._format.longest_document < np.diff(block.offsets).max():
-            raise ValueError(f"a document has more ids than this format's {self._format.longest_document}")
+    def write(self, block: Block, origins: Block | None) -> None:
+        self._format.check_lengths(np.diff(block.offsets))
         ids = np.ascontiguousarray(block.data, little(self._dtype))
         write_all(self._files[0], ids)
         write_all(self._files[1], (block.offsets[1:] + self.tokens).astype("<i8"))
-        if self._digest is not None:
-            self._digest.update(ids)
+        if self._checksum is not None:
+            self._checksum.add(ids)
+        if origins is not None:
+            write_all(self._files[2], origins.data)
+            write_all(self._files[3], (origins.offsets[1:] + self.origin_bytes).astype("<i8"))
+            self.origin_bytes += len(origins.data)
         self.documents += len(block)
         self.tokens += len(ids)
 
@@ -80,7 +101,7 @@ class ShardWriter:
         """Waits until what has been written is on the disk. Another thread may go on writing."""
         for path in self.paths:
             sync(path)
-        if self._digest is not None and hasattr(os, "posix_fadvise"):
+        if self._checksum is not None and hasattr(os, "posix_fadvise"):
             # The ids are not read again: their pages can serve the next ones, and not push out the input.
             with open(self.paths[0], "rb", buffering=0) as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -94,17 +115,13 @@ class ShardWriter:
         self.close()
         with open(self.paths[0], "r+b", buffering=0) as file:
             write_all(file, self._format.header(self._dtype, self.tokens))
-        files = [describe_file(self.paths[0], self._digest)]
-        companions = self._format.companions(self._dtype, vocabulary, self.documents, self.tokens, self._ends)
-        for suffix, pieces in companions.items():
-            with open(self._stem + suffix, "wb", buffering=0) as file:
-                for piece in pieces:
-                    write_all(file, piece)
-            files.append(describe_file(file.name))
-            sync(file.name)
-        sync(self.paths[0])
-        name = os.path.basename(self._stem)
-        return {"name": name, "documents": self.documents, "tokens": self.tokens, "files": files}
+        for path in self.paths:
+            sync(path)
+        ids, _, *origins = (File(path, os.path.getsize(path)) for path in self.paths)
+        entry = self._checksum.entry(ids.name) if self._checksum else describe_file(ids)
+        shard = ShardContent(self._name, self._dtype, self.documents, self.tokens, self._ends)
+        record = finish_shard(self._store, self._format, vocabulary, shard, entry)
+        return {**record, "origins": list(map(describe_file, origins))} if origins else record
 
     def _ends(self) -> Iterator[NDArray[np.int64]]:
         with open(self.paths[1], "rb") as file:

@@ -2,239 +2,221 @@
 
     DIR/.fastbpe/job.json       the vocabulary, settings and inputs; a run with different ones is refused
                  lock           exclusive while shards are written, shared while ranks write parts
-                 progress.json  the checkpoint of a single-process job
+                 progress.json  the checkpoint of a job that writes its shards straight away
                  shards/        shards being written, and NAME.json for each complete one
-                 parts/         the same for the parts of a distributed job
+                 parts/         the intermediate files of any other job
 
-Data reaches the disk before the JSON file that describes it, and that file is written atomically. A complete
-shard moves into DIR without overwriting anything. So a run can be killed between any two steps.
+Data is stored before the JSON file that describes it, and that file is written atomically. A complete shard
+moves into DIR without overwriting anything. So a run can be killed between any two steps.
 """
 
 from __future__ import annotations
 
 import errno
-import fcntl
-import json
-import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import IO, Any
+from collections import Counter
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from fastbpe._shards import manifest
+from fastbpe._shards.checksums import describe_file
 from fastbpe._shards.manifest import Manifest, Record
+from fastbpe._shards.store import Store
+from fastbpe._tokenizing.differences import Head, other_inputs, refusal, refuse_other_settings
 from fastbpe._tokenizing.job import Job
-from fastbpe._util.atomic import move_if_absent, sync, write_atomically
-from fastbpe._util.errors import SAME_SOURCE
+from fastbpe._tokenizing.locks import lock
 
-VERSION = 1  # of everything under .fastbpe
-_TRASH = f"{manifest.WORK}-done"
-
-
-def temporary(path: str) -> str:
-    return f"{path}.{os.urandom(8).hex()}.tmp"
-
-
-def load(path: str) -> Any:
-    """None if there is no such file."""
-    try:
-        with open(path, "rb") as file:
-            return json.load(file)
-    except FileNotFoundError:
-        return None
-    except ValueError as error:
-        raise ValueError(f"{path} is damaged ({error}): use an empty folder") from None
-
-
-def store(path: str, value: Any, *, overwrite: bool = True, drafts: str | None = None) -> bool:
-    data = json.dumps(value, indent=1).encode() + b"\n"
-    return write_atomically(path, data, overwrite=overwrite, drafts=drafts)
+VERSION = 2  # of everything under .fastbpe. Version 1 is the same, with one segment in each part.
+PROGRESS = "progress.json"
+_JOB = "job.json"
 
 
 class Folder:
-    def __init__(self, path: str, job: Job) -> None:
-        self.path, self._job = path, job
-        self.work = os.path.join(path, manifest.WORK)
-        self.shards, self.parts = os.path.join(self.work, "shards"), os.path.join(self.work, "parts")
-        self.progress = os.path.join(self.work, "progress.json")
-        self._head, self._times = job.head(), job.times()
+    def __init__(self, store: Store, job: Job) -> None:
+        self.store, self._job = store, job
+        self.work = store / manifest.WORK
+        self.shards, self.parts = self.work / "shards", self.work / "parts"
+        self._head, self._versions = job.head(), job.inputs.versions()
         self._expected: dict[str, Record] | None = None  # the shards of a job that is being done again
         self._ours = False  # whether the job on record is this one
+        self.work.refuse_links()
 
     @property
     def vocabulary(self) -> str:
         return str(self._head["vocabulary"]["name"])
+
+    def _manifest(self) -> Manifest | None:
+        return manifest.read_in(self.store.root, self.store.storage)
 
     def finished(self) -> Manifest | None:
         """The manifest, if nothing is left to do.
 
         If shards have gone, or inputs have been touched, the job is done again and must come out the same.
         """
-        found = manifest.read_in(self.path)
+        found = self._manifest()
         if found is None:
             return None
-        self._refuse_another(found)
+        if found == self._job.base:
+            self._head["vocabulary"] = found["vocabulary"]
+            return None
+        self._refuse_another(found, "; to add files, give append=True (--append)")
+        if self._job.base:
+            return found
         self._expected = {shard["name"]: shard for shard in found["shards"]}
-        faults = dict(manifest.faults(self.path, found, checksums=False))
+        faults = dict(manifest.faults(self.store, found, checksums=False))
         for name, fault in faults.items():
             if fault.startswith("damaged"):
-                raise ValueError(f"{os.path.join(self.path, name)} is {fault}; delete it and run again")
-        written = os.stat(os.path.join(self.path, manifest.NAME)).st_mtime_ns
-        return None if "missing" in faults.values() or self._job.touched_after(written) else found
+                raise ValueError(f"{self.store / name} is {fault}; delete it and run again")
+        touched = self._job.inputs.touched_after(self.store.modified(manifest.NAME))
+        return None if touched or "missing" in faults.values() else found
 
-    @contextmanager
-    def locked(self, exclusive: bool) -> Iterator[bool]:
-        """Yields whether the lock was acquired. A shared lock blocks. The OS releases a dead process's."""
-        if not os.path.exists(self.work) and self._expected is None:
+    def locked(self, exclusive: bool) -> AbstractContextManager[bool]:
+        if self._expected is None and not self.work.names():
             self._refuse_foreign_files()
-        with self._lock_file() as file:
-            acquired = True
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
-            except BlockingIOError:
-                acquired = False
-            except OSError as error:  # some cluster file systems are mounted without locks
-                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP):
-                    raise
-            yield acquired
+        return lock(self.work, exclusive)
 
-    def _lock_file(self) -> IO[bytes]:
-        os.makedirs(self.path, exist_ok=True)
-        while True:
-            with suppress(FileExistsError):
-                os.mkdir(self.work)
-            try:
-                return open(os.path.join(self.work, "lock"), "a+b")
-            except FileNotFoundError:  # another rank has just cleared it away
-                if os.path.islink(self.work):
-                    raise
+    def _saved(self) -> Head | None:
+        """The job on record."""
+        try:
+            saved: Head = self.work.load(_JOB, _job_fault)
+        except FileNotFoundError:
+            return None
+        if saved["version"] not in (1, VERSION):
+            raise ValueError(f"another version of fastbpe began the job in {self.store}: finish it with that")
+        return saved
 
     def begin(self) -> None:
         """Records the job, or checks that the one on record is the same."""
-        path = os.path.join(self.work, "job.json")
-        os.makedirs(self.shards, exist_ok=True)
-        if not os.path.exists(path):
-            store(path, {"version": VERSION, **self._head, "times": self._times}, overwrite=False)
-        saved = load(path)
-        if saved.get("version") != VERSION:
-            raise ValueError(f"another version of fastbpe began the job in {self.path}: finish it with that")
+        ours = {"version": VERSION, **self._head, "times": self._versions}
+        self.shards.create()
+        saved = self._saved()
+        if saved and self._job.base and saved["inputs"] == self._job.base["inputs"]:
+            self._start_over()  # the run before this one died between its manifest and clearing up
+            self.work.save(_JOB, saved := ours)
+        if saved is None:
+            saved = ours if self.work.save(_JOB, ours, overwrite=False) else self._saved() or ours
         self._refuse_another(saved)
-        if self._expected is not None and saved["times"] != self._times:
+        changed = self._changed(saved["times"])
+        if changed and self._expected is None:
+            raise changed
+        if changed or not self._job.inputs.repeatable:
             self._start_over()
-            store(path, {**saved, "times": self._times})
-        else:
-            self._refuse_changes(saved["times"])
+        if changed or saved["version"] != VERSION:
+            self.work.save(_JOB, {**ours, **self._head})
         self._ours = True
 
     def _start_over(self) -> None:
         """Forgets the progress. The shards in the folder will be compared with the new ones, and kept."""
-        with suppress(FileNotFoundError):
-            os.unlink(self.progress)
-        for folder in filter(os.path.isdir, (self.parts, self.shards)):
-            os.rename(folder, aside := temporary(folder))
-            shutil.rmtree(aside, ignore_errors=True)
-        os.mkdir(self.shards)
+        self.work.remove(PROGRESS)
+        self.parts.clear()
+        self.shards.clear()
+        self.shards.create()
 
     def _refuse_foreign_files(self) -> None:
-        names = sorted(os.listdir(self.path)) if os.path.exists(self.path) else []
-        if manifest.WORK in names or manifest.read_in(self.path):  # another rank has just begun the job
-            return
+        names, base = self.store.names(), self._job.base
+        if manifest.WORK in names or self._manifest() != base:
+            return  # another rank has just begun the job, or ended it
+        listed = {manifest.NAME, *manifest.files_of(base)} if base else set()
         for name in names:
-            if name == manifest.NAME or manifest.SHARD_NAME.fullmatch(name):
+            if name not in listed and (name == manifest.NAME or manifest.SHARD_NAME.fullmatch(name)):
                 raise self._in_the_way(name)
 
     def _in_the_way(self, name: str) -> FileExistsError:
         problem = "not as this job would write it, and never overwritten: move it, or use another folder"
-        return FileExistsError(errno.EEXIST, problem, os.path.join(self.path, name))
+        return FileExistsError(errno.EEXIST, problem, str(self.store / name))
 
-    def _refusal(self, difference: str) -> ValueError:
-        return ValueError(f"{self.path} holds a job with {difference}: use another folder, or empty this one")
+    def _refuse_another(self, saved: Head, advice: str = "") -> None:
+        refuse_other_settings(self.store, saved, self._head)
+        self._head["vocabulary"] = saved["vocabulary"]  # it may have been loaded under another name
+        if difference := other_inputs(saved["inputs"], self._head["inputs"]):
+            raise ValueError(f"{refusal(self.store, f'other inputs ({difference})')}{advice}")
 
-    def _refuse_another(self, saved: dict[str, Any]) -> None:
-        ours = self._head
-        if saved["vocabulary"]["fingerprint"] != ours["vocabulary"]["fingerprint"]:
-            refusal = self._refusal(f"another vocabulary ({saved['vocabulary']['name']!r})")
-            raise ValueError(f"{refusal}; or to carry on, {SAME_SOURCE}")
-        ours["vocabulary"] = saved["vocabulary"]  # it may have been loaded under another name
-        for key, value in ours["settings"].items():
-            if saved["settings"].get(key) != value:
-                was, now = (repr(setting)[:80] for setting in (saved["settings"].get(key), value))
-                raise self._refusal(f"other settings ({key} was {was}, and is now {now})")
-        before, files = saved["inputs"]["files"], ours["inputs"]["files"]
-        if len(before) != len(files):
-            raise self._refusal(f"other inputs ({len(before)} files, and now {len(files)})")
-        for old, new in zip(before, files, strict=True):
-            if old != new:
-                was, now = (f"{file['name']!r} of {file['bytes']:,} bytes" for file in (old, new))
-                raise self._refusal(f"other inputs ({was} is now {now})")
-        if saved["inputs"]["sample"] != ours["inputs"]["sample"]:
-            raise self._refusal("other inputs (their content has changed)")
-
-    def _refuse_changes(self, times: list[int]) -> None:
-        for file, was, now in zip(self._head["inputs"]["files"], times, self._job.times(), strict=True):
-            if was != now:
-                raise self._refusal(f"other inputs ({file['name']!r} has changed since it began)")
+    def _changed(self, versions: list[int | str]) -> ValueError | None:
+        """The error to raise if the inputs no longer have these versions. 0 is unknown."""
+        inputs = self._job.inputs
+        for reader, was, now in zip(inputs.readers, versions, inputs.versions(), strict=False):
+            if was and now and was != now:
+                return refusal(self.store, f"other inputs ({reader.file.name!r} has changed since it began)")
+        return None
 
     def records(self) -> dict[str, Record]:
-        """The whole shards by name, in order."""
-        names = sorted((name for name in os.listdir(self.shards) if name.endswith(".json")), key=_natural)
-        return {name.removesuffix(".json"): load(os.path.join(self.shards, name)) for name in names}
+        """The whole shards by name."""
+
+        def load(name: str) -> Record:
+            return dict(self.shards.load(f"{name}.json", lambda record: manifest.record_fault(record, name)))
+
+        names = [name.removesuffix(".json") for name in self.shards.names() if name.endswith(".json")]
+        return dict(zip(names, self.shards.map(load, names), strict=True))
 
     def publish(self, record: Record) -> None:
         """Moves a whole shard's files into the folder, if they are not there yet. The ids come last."""
         if self._expected is not None and self._expected.get(record["name"]) != _listed(record):
-            raise self._refusal(f"other inputs (they give another {record['name']})")
-        for file in reversed(record["files"]):
-            source, target = os.path.join(self.shards, file["name"]), os.path.join(self.path, file["name"])
-            if os.path.exists(source) and not move_if_absent(source, target):
-                if not os.path.isfile(target) or manifest.describe_file(target) != file:
-                    raise self._in_the_way(file["name"])
-                os.unlink(source)
-        with suppress(FileNotFoundError):
-            os.unlink(os.path.join(self.shards, f"{record['name']}.ends"))
+            raise refusal(self.store, f"other inputs (they give another {record['name']})")
+        for entry in reversed(manifest.entries(record)):
+            with suppress(FileNotFoundError):  # it has moved already; if it is lost, `finish` will tell
+                if not self.shards.move(entry["name"], self.store):
+                    there = self.store.file(entry["name"])
+                    if there is None or describe_file(there) != entry:
+                        raise self._in_the_way(entry["name"])
+                    self.shards.remove(entry["name"])
 
-    def finish(self, skipped: int) -> Manifest:
-        """Writes the manifest, and clears the work away."""
-        self._refuse_changes(self._times)
-        shards = [_listed(record) for record in self.records().values()]
-        result, path = manifest.assemble(self._head, shards, skipped), os.path.join(self.path, manifest.NAME)
-        for name, fault in manifest.faults(self.path, result, checksums=False):
-            if fault != "not in the manifest":
+    def finish(self, records: list[Record], left_out: Counter[str]) -> Manifest:
+        """Writes the manifest, and clears the work away. `left_out` counts skipped and filtered records."""
+        if changed := self._changed(self._versions):
+            raise changed
+        base = self._job.base or {}
+        shards = sorted([*base.get("shards", ()), *map(_listed, records)], key=_natural)
+        counts = ("skipped",) if self._job.inputs.options.where is None else ("skipped", "filtered")
+        result = manifest.assemble(
+            self._head, shards, {key: base.get(key, 0) + left_out[key] for key in counts}
+        )
+        found = self._manifest()
+        if found not in (None, result, base):
+            raise refusal(self.store, "other inputs (they give other shards)")
+        for name, fault in manifest.faults(self.store, result, checksums=False):
+            if fault != manifest.STRAY:
                 self._start_over()
-                raise ValueError(f"{os.path.join(self.path, name)} is {fault}: run again to write it anew")
-        sync(self.path)
-        if self._expected is not None:
-            if manifest.read_in(self.path) != result:
-                raise self._refusal("other inputs (they give other shards)")
-            os.utime(path)
-        elif not store(path, result, overwrite=False, drafts=self.work):
+                raise ValueError(f"{self.store / name} is {fault}: run again to write it anew")
+            if not self._job.inputs.repeatable:  # the iterable was longer in an earlier run
+                raise self._in_the_way(name)
+        self.store.sync()
+        written = self.store.save(manifest.NAME, result, overwrite=found is not None, drafts=self.work)
+        if not written and self._manifest() != result:
             raise self._in_the_way(manifest.NAME)
-        self.clear()
+        self.work.clear()
         return result
 
-    def clear(self) -> None:
-        """Removes the checkpoints. They are renamed first, so that a kill cannot leave half of them."""
-        trash = os.path.join(self.path, _TRASH)
-        shutil.rmtree(trash, ignore_errors=True)
-        try:
-            os.rename(self.work, trash)
-        except FileNotFoundError:
-            return
-        except OSError:  # another rank is clearing too
-            trash = self.work
-        shutil.rmtree(trash, ignore_errors=True)
+    def tidy(self, done: Manifest) -> Manifest:
+        """Clears away what is left of the job that wrote this manifest, and returns the manifest."""
+        if (saved := self._saved()) and saved["inputs"] != done["inputs"]:
+            raise ValueError(f"appending to {self.store} has not finished: run that command again")
+        self.work.clear()
+        return done
 
     def discard_if_empty(self) -> None:
         """After an error, forgets a job that saved no progress, so that a corrected one is not refused."""
-        parts = os.listdir(self.parts) if os.path.isdir(self.parts) else []
-        begun = os.path.exists(self.progress) or any(name.endswith(".json") for name in parts)
-        begun = begun or any(map(manifest.SHARD_NAME.fullmatch, os.listdir(self.path)))
-        if self._ours and (self._expected is not None or not begun):
-            self.clear()
+        if not self._ours:
+            return
+        saved = PROGRESS in self.work.names() or any(name.endswith(".json") for name in self.parts.names())
+        earlier = manifest.files_of(self._job.base) if self._job.base else {}
+        published = any(
+            manifest.SHARD_NAME.fullmatch(name) for name in set(self.store.names()) - set(earlier)
+        )
+        if self._expected is not None or not (published or (saved and self._job.inputs.repeatable)):
+            self.work.clear()
 
 
-def _natural(name: str) -> tuple[str, int, str]:
-    return name[0], len(name), name
+def _job_fault(saved: Any) -> str | None:
+    if fault := manifest.misshapen(saved, {"version": int}):
+        return fault
+    return (
+        manifest.misshapen(saved, {**manifest.HEAD_SHAPE, "times": list})
+        if saved["version"] <= VERSION
+        else None
+    )
+
+
+def _natural(record: Record) -> tuple[str, int, str]:
+    return record["split"], len(record["name"]), record["name"]
 
 
 def _listed(record: Record) -> Record:

@@ -1,21 +1,23 @@
-"""Runs the tasks of parts.py on Ray, which schedules them and retries them when a worker dies."""
+"""Runs a job's tasks on Ray, which schedules them and retries them when a worker dies."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
+from fastbpe._documents.reader import Unit
 from fastbpe._encoding import encoding_internals
+from fastbpe._shards.store import Store
 from fastbpe._tokenizing import parts
-from fastbpe._tokenizing.job import BlockEncoder, Job, Settings
+from fastbpe._tokenizing.block_encoder import BlockEncoder
+from fastbpe._tokenizing.job import Job, Settings
+from fastbpe._tokenizing.ordered import encoded
+from fastbpe._tokenizing.progress import JobProgress
 from fastbpe._util.lazy import require
-
-if TYPE_CHECKING:
-    from fastbpe._documents.reader import Unit
-    from fastbpe._shards.manifest import Record
-    from fastbpe._tokenizing.folder import Folder
 
 _CLUSTER_VARIABLE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # Linux obeys it too
 # A Ray of our own listens on loopback only and reports to nobody, unless the user says otherwise.
@@ -77,40 +79,29 @@ def _start(ray: Any, cpus: int) -> None:
         node.start_api_server, constants.ENABLE_RAY_CLUSTER = original
 
 
-def _check_shared(folder: str) -> None:
-    if not os.path.isdir(folder):
-        raise ValueError(f"a Ray worker cannot see {folder}: every machine must mount the output folder")
+def _task(store: Store, function: Callable[..., Any], *arguments: Any) -> Any:
+    if not store.remote and not os.path.isdir(store.root):
+        raise ValueError(f"a Ray worker cannot see {store}: mount the folder on every machine, or give a URL")
+    return function(*arguments)
 
 
-def _part(
-    folder: str, part: int, units: list[Unit], settings: Settings, key: str, boxed: list[Any], threads: int
-) -> None:
-    _check_shared(folder)
-    if key not in _encodings:
-        _encodings.clear()
-        _encodings[key] = require("ray", "ray", "running on Ray").get(boxed[0])
-    parts.write_parts(folder, {part: units}, BlockEncoder(_encodings[key], settings), settings.dtype, threads)
-
-
-def _shard(source: str, folder: str, shard: parts.Shard, settings: Settings, vocabulary: str) -> Record:
-    _check_shared(folder)
-    return parts.write_shard(source, folder, shard, settings, vocabulary)
-
-
-def _results(ray: Any, task: Any, cpus: int, calls: list[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
-    """The number and the result of each call, as they come."""
-    remote = ray.remote(num_cpus=cpus, max_retries=_RETRIES)(task)
-    running: dict[Any, int] = {}
-    submitted = 0
+def run(
+    ray: Any, store: Store, function: Callable[[Any], Any], tasks: Iterable[Any], cpus: int = 1
+) -> Iterator[Any]:
+    """The function's result for each task, as they come. Every worker must reach `store`."""
+    remote, waiting = ray.remote(num_cpus=cpus, max_retries=_RETRIES)(_task), iter(tasks)
+    running: set[Any] = set()
     try:
-        while running or submitted < len(calls):
+        while True:
             # ray.wait scans every pending task, so only a few for each core are submitted at a time.
             room = 256 + 4 * int(ray.cluster_resources().get("CPU", 0)) - len(running)
-            for call in calls[submitted : submitted + max(room, 0)]:
-                running[remote.remote(*call)] = submitted
-                submitted += 1
+            for task in islice(waiting, max(room, 0)):
+                running.add(remote.remote(store, function, task))
+            if not running:
+                return
             for done in ray.wait(list(running), num_returns=len(running), timeout=0.25)[0]:
-                yield running.pop(done), ray.get(done)
+                running.remove(done)
+                yield ray.get(done)
     except ray.exceptions.RayTaskError as error:
         raise error.cause from error
     except ray.exceptions.RayError as error:
@@ -120,21 +111,40 @@ def _results(ray: Any, task: Any, cpus: int, calls: list[tuple[Any, ...]]) -> It
             ray.cancel(left, force=True)
 
 
+class _Part(NamedTuple):
+    number: int
+    units: list[Unit]
+    resume: tuple[int, JobProgress] | None
+    inputs: dict[int, int]  # see Job.input_numbers
+
+
+def _write_part(store: Store, settings: Settings, key: str, stored: Any, threads: int, part: _Part) -> int:
+    """`stored` refers to the encoding, which only a worker that lacks it fetches."""
+    if key not in _encodings:
+        _encodings.clear()
+        _encodings[key] = require("ray", "ray", "running on Ray").get(stored)
+    readers, options = {unit.reader.number: unit.reader for unit in part.units}, part.units[0].options
+    encoder = BlockEncoder(_encodings[key], settings, readers, options, part.inputs)
+    encode = partial(encoded, encoder, threads, None if store.remote else store.root)
+    parts.write_parts(store, {part.number: part.units}, encode, part.resume)
+    return sum(unit.size for unit in part.units)
+
+
 def write_parts(
-    ray: Any, job: Job, folder: Folder, todo: dict[int, list[Unit]], cpus: int, reach: Callable[[int], object]
-) -> None:
-    # In a list, the reference reaches a task as it is, and is fetched only by a worker that lacks it.
-    common = job.settings, encoding_internals(job.encoding).fingerprint, [ray.put(job.encoding)], cpus
-    calls = [(folder.parts, part, units, *common) for part, units in todo.items()]
-    sizes, done = [sum(unit.size for unit in units) for units in todo.values()], 0
-    for number, _ in _results(ray, _part, cpus, calls):
-        done += sizes[number]
-        reach(done)
-
-
-def write_shards(
-    ray: Any, job: Job, folder: Folder, shards: list[parts.Shard]
-) -> Generator[Record, None, None]:
-    calls = [(folder.parts, folder.shards, shard, job.settings, folder.vocabulary) for shard in shards]
-    for _, record in _results(ray, _shard, 1, calls):
-        yield record
+    ray: Any,
+    job: Job,
+    store: Store,
+    todo: dict[int, list[Unit]],
+    begun: dict[int, tuple[int, JobProgress]],
+    cpus: int,
+) -> Iterator[int]:
+    """Yields the size of each part's input when it is done."""
+    key, numbers = encoding_internals(job.encoding).fingerprint, job.input_numbers
+    tasks = (
+        _Part(
+            part, units, begun.get(part), {unit.reader.number: numbers[unit.reader.number] for unit in units}
+        )
+        for part, units in todo.items()
+    )
+    write = partial(_write_part, store, job.settings, key, ray.put(job.encoding), cpus)
+    return run(ray, store, write, tasks, cpus)

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import numbers
 import os
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from functools import partial
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
-from fastbpe._corpus.corpus import Corpus, Path, corpus_internals, listed_paths
-from fastbpe._corpus.listing import inputs_apart
+from fastbpe._corpus.corpus import Corpus, Path
+from fastbpe._documents.storage import Storage
+from fastbpe._documents.urls import is_web, shown
 from fastbpe._encoding import Encoding, check_encoding, encoding_internals
 from fastbpe._encoding.internals import Specials
+from fastbpe._shards import manifest, origins
 from fastbpe._shards.manifest import Manifest
 from fastbpe._shards.shard_formats import SHARD_FORMATS
-from fastbpe._tokenizing import single_process
-from fastbpe._tokenizing.distributed import DistributedRun
+from fastbpe._shards.store import Store, open_store
+from fastbpe._tokenizing.appending import appended
 from fastbpe._tokenizing.folder import Folder
 from fastbpe._tokenizing.job import Job, Settings
-from fastbpe._tokenizing.ray_tasks import connected
+from fastbpe._tokenizing.running import run_as_rank, run_whole_job
+from fastbpe._tokenizing.sources import Reading, inputs_of
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
-from fastbpe._util.errors import SAME_SOURCE
-from fastbpe._util.progress import byte_bar
 from fastbpe._util.threads import default_threads
 
 
 def tokenize(
     enc: Encoding,
-    paths: Path | Iterable[Path] | Corpus,
+    paths: Path | Corpus | Iterable[Any],
     output: Path,
     *,
     format: Literal["megatron", "llmc", "nanogpt", "datatrove"] = "megatron",
@@ -47,6 +47,17 @@ def tokenize(
     rank: int | None = None,
     world_size: int | None = None,
     progress: bool = False,
+    dialect: Literal["excel", "backslash", "unquoted"] | None = None,
+    where: Any = None,
+    transform: Callable[[Any, Any], Any] | None = None,
+    id_field: str | None = None,
+    provenance: bool = False,
+    validation_by: Literal["position", "id", "content"] = "position",
+    shuffle: bool = False,
+    seed: int = 0,
+    append: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: Path | None = None,
 ) -> dict[str, Any] | None:
     """Encodes a corpus into shards in the folder `output`, or carries on with the same job there.
 
@@ -54,18 +65,27 @@ def tokenize(
 
     Args:
         enc: The vocabulary to encode with.
-        paths: What Corpus takes, with `field`, `input_format`, `separator` and `on_error`; or a Corpus.
-        output: The folder for the shards and their manifest.
+        paths: What Corpus takes; a Corpus; or any iterable of texts, records or lists of ids.
+        output: The folder for the shards and their manifest, as a path or an fsspec URL.
         format: Which trainer's files to write.
         shard_size: The most ids in a shard. The default is the format's.
         validation: The fraction of the documents that goes to validation shards.
         bos: An id or a special token to put before each document.
         eos: The delimiter, by default the vocabulary's own.
         allowed_special, add_special_tokens: As for `Encoding.encode_flat`.
+        field, input_format, separator, on_error, dialect, cache_dir: As for Corpus.
+        where, transform, id_field: As for Corpus, and for an iterable too.
         num_threads: By default, one for each core. On a Ray cluster it is for each task, and 1 by default.
         ray: The address of a Ray cluster to run on, or "local" to start one.
         rank, world_size: For processes that share the job. The last to finish writes the shards.
         progress: Show a bar on standard error.
+        provenance: Store each document's file and record beside its shard. `id_field` does, with the id.
+        validation_by: What decides whether a document is held out. With a hash of its "id" or its
+            "content", it stays in its split whatever else the corpus holds.
+        shuffle: Write the documents in a random order, over the whole corpus.
+        seed: For `shuffle` and `transform`.
+        append: Add to a finished folder those of the files that it lacks.
+        storage_options: For the fsspec file systems of the output and the paths.
 
     Example:
         enc = fastbpe.load("gpt2")
@@ -88,12 +108,23 @@ def tokenize(
             f"the vocabulary {enc.name!r} does not say which token ends a document: give it as eos (--eos)"
         )
     threads = default_threads() if num_threads is None else check_integer("num_threads", num_threads, 1, 1024)
-    if "://" in (output := os.fsdecode(output)) or not output:
-        raise ValueError(f"the output must be a folder on a mounted file system, not {output!r}")
-    output = os.path.abspath(os.path.expanduser(output))
+    check_choice("validation_by", validation_by, ("position", "id", "content"))
+    seed, storage = check_integer("seed", seed, None), Storage(storage_options)
+    if not (output := os.fsdecode(output)) or is_web(output):
+        raise ValueError(
+            f"the output must be a folder, or a URL that can be written to, not {shown(output)!r}"
+        )
+    store = open_store(output, storage)
 
-    corpus = _corpus(enc, paths, output, field, input_format, separator, on_error)
-    options = corpus_internals(corpus).options
+    reading = Reading(
+        field, input_format, separator, on_error, where, transform, id_field, dialect, cache_dir
+    )
+    inputs, input_format = inputs_of(enc, paths, reading, seed, store)
+    options = inputs.options
+    if validation_by == "id" and options.id_field is None:
+        raise ValueError('validation_by="id" needs id_field (--id-field)')
+    if not inputs.repeatable and (ray or append or (ranks and ranks[1] > 1)):
+        raise ValueError("ray, ranks and append need files: an iterable can be read only once, and only here")
     settings = Settings(
         format=format,
         dtype=shard_format.dtype(enc.n_vocab),
@@ -104,35 +135,28 @@ def tokenize(
         allowed_special=_allowed(enc, allowed_special),
         add_special_tokens=bool(add_special_tokens),
         field=options.field,
-        input_format=corpus_internals(corpus).format,
+        input_format=input_format,
         separator=options.delimiter if options.separator is None else options.separator,
+        validation_by=validation_by if validation else "position",
+        shuffle_seed=seed if shuffle else None,
+        origins=origins.VERSION if provenance or options.id_field is not None else None,
     )
-    job = Job(enc, corpus, settings, threads)
-    folder, bar = Folder(output, job), partial(byte_bar, bool(progress))
-    if (done := folder.finished()) and not os.path.exists(folder.work):
-        folder.clear()  # a run may have died while it did so
-        return done
-    if ranks and ranks[1] > 1:
-        return _run_as_rank(job, folder, bar, *ranks)
-    return _run_whole_job(job, folder, bar, ray, 1 if ray == "local" or num_threads is None else threads)
-
-
-def _corpus(
-    enc: Encoding, paths: Any, output: str, field: str, format: str | None, separator: Any, on_error: Any
-) -> Corpus:
-    if not isinstance(paths, Corpus):
-        inputs = inputs_apart([os.fsdecode(path) for path in listed_paths(paths)], format, output)
-        paths = Corpus(inputs, field=field, format=format, separator=separator, on_error=on_error)
-    elif corpus_internals(paths).shuffle or corpus_internals(paths).weights or corpus_internals(paths).ranks:
-        raise ValueError("shards keep the files' order: give shuffle, weights and rank when you read them")
-    elif (field, format, separator, on_error) != ("text", None, None, "raise"):
-        raise ValueError("a Corpus has its own field, format, separator and on_error: give them to it")
-    for reader in corpus_internals(paths).readers:
-        if reader.vocabulary not in (None, encoding_internals(enc).fingerprint):
-            raise ValueError(
-                f"{reader.file} holds the ids of another vocabulary than {enc.name}: {SAME_SOURCE}"
-            )
-    return paths  # type: ignore[no-any-return]
+    job = Job(enc, inputs, settings, threads, inputs.listed())
+    if append and (base := manifest.read_in(store.root, storage)):
+        if (more := appended(store, base, job)) is None:
+            return Folder(store, job).tidy(base)
+        job = more
+    folder = Folder(store, job)
+    if (result := folder.finished()) and not folder.work.names():
+        folder.tidy(result)  # a run may have died while it did so
+    elif ranks and ranks[1] > 1:
+        result = run_as_rank(job, folder, bool(progress), *ranks)
+    else:
+        task_cpus = 1 if ray == "local" or num_threads is None else threads
+        result = run_whole_job(job, folder, bool(progress), ray, task_cpus)
+    if result is not None and validation:
+        _warn_of_an_empty_split(store, result)
+    return result
 
 
 def _allowed(enc: Encoding, allowed: Specials) -> list[str]:
@@ -140,52 +164,13 @@ def _allowed(enc: Encoding, allowed: Specials) -> list[str]:
     return sorted(enc.special_tokens_set if allowed == "all" else enc.special_tokens_set & set(allowed or ()))
 
 
-def _run_whole_job(
-    job: Job, folder: Folder, bar: Callable[..., Any], ray: str | None, task_cpus: int
-) -> Manifest:
-    with folder.locked(exclusive=True) as acquired, ExitStack() as stack:
-        if not acquired:
-            raise BlockingIOError(f"another process is writing to {folder.path}")
-        if done := folder.finished():
-            folder.clear()
-            return done
-        folder.begin()
-        try:
-            if ray is None and not os.path.isdir(folder.parts):
-                return folder.finish(single_process.run(job, folder, bar))
-            cluster = stack.enter_context(connected(ray, job.threads)) if ray else None
-            run = DistributedRun(job, folder, bar, cluster, task_cpus)
-            run.encode()
-            return folder.finish(run.assemble())
-        except (ValueError, ImportError, ConnectionError):
-            folder.discard_if_empty()
-            raise
-
-
-def _run_as_rank(job: Job, folder: Folder, bar: Callable[..., Any], rank: int, size: int) -> Manifest | None:
-    """Encodes this rank's parts, and writes the shards if no other part is missing.
-
-    Ranks need not run at the same time, so none waits for another. Each checks for missing parts only after
-    releasing its shared lock. If a rank finds none missing but cannot get the exclusive lock, then the holder
-    has yet to check, and will finish the job itself.
-    """
-    run = DistributedRun(job, folder, bar)
-    try:
-        with folder.locked(exclusive=False):
-            if done := folder.finished():
-                folder.clear()
-                return done
-            folder.begin()
-            run.encode(rank, size)
-        if run.missing():
-            return folder.finished()
-        with folder.locked(exclusive=True) as acquired:
-            if done := folder.finished():
-                folder.clear()
-                return done
-            return folder.finish(run.assemble()) if acquired else None
-    except ValueError:
-        with folder.locked(exclusive=True) as acquired:
-            if acquired:
-                folder.discard_if_empty()
-        raise
+def _warn_of_an_empty_split(store: Store, result: Manifest) -> None:
+    for split, amount, advice in ("val", "none", "larger"), ("train", "all", "smaller"):
+        if not any(shard["split"] == split for shard in result["shards"]):
+            warnings.warn(
+                f"validation={result['settings']['validation']} holds out {amount} of the "
+                f"{result['documents']:,} documents, so {store} has no {split} file: "
+                f"give a {advice} fraction, and an empty folder",
+                stacklevel=3,
+            )
+            return

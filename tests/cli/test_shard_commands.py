@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.support.shards import EOS, content, documents, read_back, tokenize
+from tests.support.shard_oracles import datatrove
+from tests.support.shards import EOS, content, documents, read_back, tokenize, write_records
 
 
 def test_the_command_is_the_function(run, text, out, tmp_path):
@@ -25,6 +26,32 @@ def test_the_command_is_the_function(run, text, out, tmp_path):
     assert (status, errors, content(out)) == (0, "", content(tmp_path / "same"))
     assert f"{len(documents())} documents, {manifest['tokens']:,} tokens" in printed
     assert "bad records skipped: 1" in printed
+
+
+def test_the_options_for_records(run, tmp_path, out):
+    flags = ["--id-field", "id", "--validation", "0.2", "--validation-by", "id", "--shuffle", "--seed", "4"]
+    options = {"id_field": "id", "validation": 0.2, "validation_by": "id", "shuffle": True, "seed": 4}
+    for start in (0, 50):
+        path = write_records(tmp_path / f"{start}.jsonl", range(start, start + 50))
+        assert run("tokenize", "-e", "gpt2", path, "-o", out, "--append", *flags)[0] == 0
+        tokenize(path, tmp_path / "same", append=True, **options)
+    assert content(out) == content(tmp_path / "same")
+    run("tokenize", "-e", "gpt2", path, "-o", tmp_path / "origins", "--provenance")
+    assert (tmp_path / "origins" / "train_000000.origins").exists()
+
+
+def test_it_says_how_to_keep_validation_from_datatrove(run, text, out):
+    printed = run("tokenize", "-e", "gpt2", text, "-o", out, "--format", "datatrove", "--validation", 0.2)[1]
+    pattern = re.search(r'filename_pattern="(.*)"', printed)[1]
+    dataset = datatrove("utils.dataset").DatatroveFolderDataset(str(out), 8, filename_pattern=pattern)
+    assert (len(dataset.files), len(list(out.glob("*.ds")))) == (1, 2)
+    assert len(dataset) == (out / "train_000000.ds").stat().st_size // 2 // 9
+
+
+def test_a_validation_split_with_no_document_is_one_line(run, text, out):
+    status, _, errors = run("tokenize", "-e", "gpt2", text, "-o", out, "--validation", "1e-9")
+    assert (status, errors.count("\n")) == (0, 1)
+    assert "has no val file" in errors
 
 
 def test_ranks_and_separators(run, tmp_path, out):
@@ -52,7 +79,6 @@ def test_a_log_gets_it_once_the_job_is_long(run, text, out, monkeypatch):
     [
         ("tokenize -e gpt2 absent.jsonl -o out", "no files to read at 'absent.jsonl'"),
         ("tokenize -e gpt2 in -o in/text.jsonl", "Not a directory"),
-        ("tokenize -e gpt2 in -o s3://bucket/x", "mounted file system"),
         ("tokenize -e gpt2 in -o out --shard-size 1.5", "a number of tokens"),
         ("tokenize -e gpt2 in -o out --eos end", "not a special token"),
         ("tokenize -e gpt2 in -o out --ray local", "pip install ray"),

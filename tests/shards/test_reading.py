@@ -204,7 +204,7 @@ def test_offsets_past_four_gigabytes(tmp_path):
     pieces = shard_formats.Megatron().companions(
         "uint16", "", 4, ends[-1], lambda: iter([ends[:1], ends[1:]])
     )
-    (tmp_path / "big.idx").write_bytes(b"".join(map(bytes, pieces[".idx"])))
+    (tmp_path / "big.idx").write_bytes(b"".join(map(bytes, pieces[".idx"]())))
     with open(tmp_path / "big.bin", "wb") as file:
         file.seek(2 * ends[-2])
         file.write(struct.pack("<3H", 7, 8, 9))

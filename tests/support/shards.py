@@ -1,13 +1,16 @@
 """A small corpus, and shards read the obvious way."""
 
+import dataclasses
 import functools
 import json
 import struct
 from itertools import pairwise
 
+import fsspec
 import numpy as np
 
 import fastbpe
+from fastbpe._tokenizing import inputs, progress
 from tests.support import samples, vocabularies
 
 FORMATS = ["megatron", "llmc", "nanogpt", "datatrove"]
@@ -46,9 +49,40 @@ def tokenize(paths, output, name="gpt2", **options):
     return fastbpe.tokenize(_encoding(name), paths, output, **options)
 
 
+def small_blocks(monkeypatch, size):
+    """Gives a small input many blocks, and so many places to stop at."""
+    monkeypatch.setattr(progress, "SMALL_BYTES", size // 4)
+    monkeypatch.setattr(inputs, "replace", functools.partial(dataclasses.replace, block_bytes=size))
+
+
+def write_records(path, numbers):
+    """Each text and id tells its number."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    records = ({"id": f"id-{n}", "text": f"{n}{' word' * (n % 7)}", "even": n % 2 == 0} for n in numbers)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def numbers_in(folder, split="train", format="megatron"):
+    """Those of the documents from `write_records`, in the order of the shards."""
+    stored = (ids for path in data_files(folder, split) for ids in parse(path, format))
+    return [int(_encoding("gpt2").decode([id for id in ids if id != EOS]).split()[0]) for ids in stored]
+
+
+def origins_in(folder, split="train"):
+    paths = sorted(folder.glob(f"{split}*.origins"))
+    return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+
+
 def content(folder):
     """Everything in a folder, hidden or not."""
     return {path.name: path.read_bytes() if path.is_file() else "a folder" for path in folder.iterdir()}
+
+
+def remote_content(url):
+    """Everything below a URL, as fsspec itself reads it."""
+    system, root = fsspec.url_to_fs(url, skip_instance_cache=True)
+    return {path[len(root) + 1 :]: system.cat_file(path) for path in system.find(root)}
 
 
 def shards_only(folder):

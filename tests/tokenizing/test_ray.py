@@ -11,13 +11,14 @@ from types import SimpleNamespace
 import pytest
 
 import fastbpe
-from fastbpe._shards import writer
+from fastbpe._shards import store
 from fastbpe._tokenizing import ray_tasks
 from tests.support import encodings, vocabularies
-from tests.support.shards import content, documents, expected, tokenize, write_lines
+from tests.support.shards import content, documents, expected, remote_content, tokenize, write_lines
 from tests.support.wheels import CACHE
 
 OPTIONS = {"shard_size": 40_000, "validation": 0.1}
+RECORDS = {**OPTIONS, "shuffle": True, "provenance": True, "validation_by": "content"}
 
 
 def run(*arguments):
@@ -62,9 +63,15 @@ def test_a_ray_that_cannot_be_kept_local_is_not_started(text, out, monkeypatch, 
     assert (started, content(out)) == ([], {})
 
 
-def test_killed_workers_an_address_errors_and_ray_data(text, tmp_path):
+def test_killed_workers_an_address_errors_and_ray_data(text, tmp_path, s3):
+    tokenize(text, tmp_path / "records", **RECORDS)
+    s3.put_folder(text.parent, "in/")
     tokenize(text, tmp_path / "here", **OPTIONS)
-    run("-c", f"from tests.tokenizing.test_ray import on_a_cluster; on_a_cluster({str(tmp_path)!r})")
+    run(
+        "-c",
+        f"from tests.tokenizing.test_ray import on_a_cluster; on_a_cluster({str(tmp_path)!r}, {s3.url!r})",
+    )
+    assert remote_content(f"{s3.url}/out") == content(tmp_path / "records")
     assert sorted(path.name for path in tmp_path.glob("died-*")) == ["died-part_000003", "died-train_000001"]
     assert content(tmp_path / "killed") == content(tmp_path / "address") == content(tmp_path / "here")
 
@@ -79,15 +86,15 @@ def dying(task, folder, victim):
                 mark.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        write = writer.write_all
+        write = store.write_all
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(writer, "write_all", write_and_die)
+            patch.setattr(store, "write_all", write_and_die)
             return task(*arguments)
 
     return call
 
 
-def on_a_cluster(folder):
+def on_a_cluster(folder, url):
     import ray  # before fastbpe has set Ray's environment
 
     assert (sys.platform == "linux") == ray._private.ray_constants.ENABLE_RAY_CLUSTER
@@ -102,14 +109,19 @@ def on_a_cluster(folder):
         options = ["-o", folder / "address", "--shard-size", "40k", "--validation", "0.1"]
         subprocess.run([sys.executable, *command, *options], check=True)
 
-        results, victims = ray_tasks._results, {"_part": "part_000003", "_shard": "train_000001"}
+        run_tasks, victims = ray_tasks.run, {"_write_part": "part_000003", "write_shard": "train_000001"}
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
                 ray_tasks,
-                "_results",
-                lambda ray, task, *rest: results(ray, dying(task, folder, victims[task.__name__]), *rest),
+                "run",
+                lambda ray, parts, task, *rest: run_tasks(
+                    ray, parts, dying(task, folder, victims[task.func.__name__]), *rest
+                ),
             )
             tokenize(text, folder / "killed", ray=address, **OPTIONS)
+
+        # Neither the input nor the output is on a file system.
+        tokenize(f"{url}/in", f"{url}/out", ray=address, **RECORDS)
 
         with pytest.raises(ValueError, match=r"^\S*short\.jsonl, line 1: no field 'body'"):
             tokenize(write_lines(folder / "short.jsonl", ["a"]), folder / "bad", ray=address, field="body")

@@ -9,7 +9,7 @@ import pytest
 
 import fastbpe
 from fastbpe._cli import main
-from fastbpe._tokenizing.job import BlockEncoder
+from fastbpe._tokenizing.block_encoder import BlockEncoder
 from tests.support import encodings
 
 FROZEN = Path(__file__).parents[1] / "data" / "jobs-version-1"

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import gzip
 import itertools
+import json
 import os
 import random
 import resource
@@ -12,15 +13,24 @@ import signal
 import subprocess
 import sys
 import time
-import traceback
 
 import pytest
 
 import fastbpe
-from fastbpe._shards import writer
-from fastbpe._tokenizing import folder, job, single_process
+from fastbpe._tokenizing import single_process
+from fastbpe._tokenizing.block_encoder import BlockEncoder
 from tests.support import encodings, vocabularies
-from tests.support.shards import FORMATS, content, data_files, documents, shards_only, tokenize, write_lines
+from tests.support.accidents import assert_whole, in_child, killed_at, sabotage, stopped_at
+from tests.support.shards import (
+    FORMATS,
+    content,
+    data_files,
+    documents,
+    shards_only,
+    small_blocks,
+    tokenize,
+    write_lines,
+)
 
 OPTIONS = {"shard_size": 45_000, "validation": 0.15}
 
@@ -28,78 +38,7 @@ OPTIONS = {"shard_size": 45_000, "validation": 0.15}
 @pytest.fixture(autouse=True)
 def eager_saves(monkeypatch):
     monkeypatch.setattr(single_process, "SAVE_BYTES", 0)
-    monkeypatch.setattr("fastbpe._documents.jsonl.BLOCK_BYTES", 30_000)
-
-
-def sabotage(patch, step, accident):
-    """Has an accident in place of the n-th change to the disk and all later ones. A write gets halfway."""
-    steps = itertools.count()
-
-    def risky(change):
-        def call(*arguments, **options):
-            if next(steps) >= step:
-                if change is write_all:
-                    data = bytes(arguments[1])
-                    change(arguments[0], data[: len(data) // 2])
-                accident()
-            return change(*arguments, **options)
-
-        return call
-
-    write_all = writer.write_all
-    patch.setattr(writer, "write_all", risky(write_all))
-    for name in ("mkdir", "link", "rename", "replace", "unlink", "rmdir", "fsync"):
-        patch.setattr(os, name, risky(getattr(os, name)))
-
-
-def in_child(run):
-    """Whether `run` returned, in a process of its own, and was not killed."""
-    if (child := os.fork()) == 0:
-        try:
-            run()
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-        os._exit(0)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert status in (0, -signal.SIGKILL)
-    return status == 0
-
-
-def killed_at(step, run):
-    def doomed():
-        sabotage(pytest.MonkeyPatch(), step, lambda: os.kill(os.getpid(), signal.SIGKILL))
-        run()
-
-    return not in_child(doomed)
-
-
-class Died(BaseException):
-    pass
-
-
-def stopped_at(step, run):
-    """As the disk sees it this is a kill too, since no later change gets through. It needs no fork."""
-
-    def die():
-        raise Died
-
-    with pytest.MonkeyPatch.context() as patch:
-        sabotage(patch, step, die)
-        try:
-            run()
-        except Died:
-            return True
-    return False
-
-
-def assert_whole(out, wanted):
-    """Whatever can be seen is as it will be in the end, and ids are never there without their index."""
-    seen = {name: data for name, data in content(out).items() if name[0] != "."} if out.exists() else {}
-    assert seen == {name: wanted[name] for name in seen}
-    for path in data_files(out, ""):
-        assert {name for name in wanted if name.startswith(f"{path.stem}.")} <= set(seen)
-    assert "manifest.json" not in seen or seen == wanted
+    small_blocks(monkeypatch, 30_000)
 
 
 def stop_midway(text, out, **options):
@@ -169,13 +108,13 @@ def test_a_job_goes_on_with_other_numbers_of_ranks(text, tmp_path):
 @pytest.fixture
 def encoded(monkeypatch):
     """The sizes of the blocks that get encoded."""
-    sizes, encode = [], job.BlockEncoder.__call__
+    sizes, encode = [], BlockEncoder.__call__
 
     def counting(self, block, threads):
         sizes.append(len(block))
         return encode(self, block, threads)
 
-    monkeypatch.setattr(job.BlockEncoder, "__call__", counting)
+    monkeypatch.setattr(BlockEncoder, "__call__", counting)
     return sizes
 
 
@@ -183,7 +122,7 @@ def encoded(monkeypatch):
 def test_what_was_saved_is_not_encoded_again(text, out, encoded, compress):
     text.write_bytes(compress(text.read_bytes()))
     stop_midway(text, out)
-    saved = folder.load(out / ".fastbpe" / "progress.json")["documents"]
+    saved = json.loads((out / ".fastbpe" / "progress.json").read_text())["documents"]
     encoded.clear()
     tokenize(text, out, **OPTIONS)
     tokenize(text, out, **OPTIONS)
@@ -391,3 +330,43 @@ def test_the_first_bad_record_is_named_and_skipping_carries_on(text, out, tmp_pa
         manifest = tokenize(text, out, on_error="skip", rank=rank, world_size=ranks, **OPTIONS)
     assert manifest["skipped"] == 2
     assert shards_only(out) == shards_only(tmp_path / "clean")
+
+
+@pytest.mark.parametrize("name", ["../../x", "../../../x", "{}/x", "val_000000.bin"])
+def test_a_name_in_a_checkpoint_cannot_lead_to_another_file(text, out, tmp_path, name):
+    stop_midway(text, out)
+    for folder in (out, tmp_path):
+        (folder / "x").write_text("mine")
+    path = out / ".fastbpe" / "shards" / "train_000000.json"
+    record = json.loads(path.read_text())
+    record["files"][1]["name"] = name.format(tmp_path)
+    path.write_text(json.dumps(record))
+    for ranks in (1, 2):
+        with pytest.raises(ValueError, match=r"train_000000\.json is damaged"):
+            for rank in range(ranks):
+                tokenize(text, out, **OPTIONS, rank=rank, world_size=ranks)
+    assert (out / "x").read_text() == (tmp_path / "x").read_text() == "mine"
+
+
+def test_nor_can_the_name_of_a_part_or_a_link(text, out, tmp_path):
+    tokenize(text, out, rank=0, world_size=2)
+    path = out / ".fastbpe" / "parts" / "part_000000.json"
+    path.write_text(path.read_text().replace("part_000000.bin", "../../../x"))
+    with pytest.raises(ValueError, match=r"part_000000\.json is damaged"):
+        tokenize(text, out)
+    (tmp_path / "x").write_text("mine")
+    (out / ".fastbpe" / "shards" / "train_000000.bin").symlink_to(tmp_path / "x")
+    with pytest.raises(ValueError, match=r"train_000000\.bin is a link"):
+        tokenize(text, out)
+    assert (tmp_path / "x").read_text() == "mine"
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_an_input_that_shrinks_is_an_error(text, out, monkeypatch, compress, options):
+    text.write_bytes(compress(text.read_bytes()))
+    half, encode = text.stat().st_size // 2, BlockEncoder.__call__
+    monkeypatch.setattr(BlockEncoder, "__call__", lambda *call: os.truncate(text, half) or encode(*call))
+    with pytest.raises(ValueError, match=r"text\.jsonl'? has changed"):
+        tokenize(text, out, on_error="skip", num_threads=1, **options)
+    assert "manifest.json" not in content(out)

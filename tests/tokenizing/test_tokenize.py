@@ -4,7 +4,6 @@ import gzip
 import json
 import random
 import threading
-import time
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +12,6 @@ import pytest
 import xxhash
 
 import fastbpe
-from fastbpe._corpus.corpus import corpus_internals
-from fastbpe._documents.block import Block
 from fastbpe._encoding import encoding_internals
 from fastbpe._tokenizing import ordered
 from tests.support import encodings
@@ -235,42 +232,10 @@ def test_a_huge_document_is_encoded_on_all_threads_with_the_same_ids(tmp_path, o
     assert np.array_equal(np.fromfile(out / "train_000000.bin", "<u2"), wanted)
 
 
-@pytest.fixture
-def units(tmp_path, monkeypatch):
-    """Four compressed files of many blocks each, and a budget of two blocks."""
-    monkeypatch.setattr("fastbpe._documents.jsonl.BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(ordered, "BUDGET_PER_THREAD", 10_000)
-    lines = write_lines(tmp_path / "lines").read_bytes()
-    for number in range(4):
-        (tmp_path / f"{number}.jsonl.gz").write_bytes(gzip.compress(lines, 1))
-    return list(corpus_internals(fastbpe.Corpus(tmp_path / "*.gz")).units(1 << 20))
-
-
-def test_threads_that_get_far_ahead_spill_and_keep_the_order(units, tmp_path, monkeypatch):
-    spills, spill, far = [], ordered._OpenUnit.spill, threading.Event()
-    monkeypatch.setattr(ordered._OpenUnit, "spill", lambda *arguments: spills.append(1) or spill(*arguments))
-    first = iter([True])
-
-    def encode(block, threads):
-        if next(first, False):
-            assert far.wait(60)
-        elif len(spills) > 50:
-            far.set()
-        return Block(block.data.astype(np.uint16), block.offsets)
-
-    with ordered.encoded(units, ordered.JobProgress(), encode, 3, str(tmp_path)) as results:
-        places, blocks = zip(*results, strict=True)
-    assert [bytes(ids.tolist()).decode() for block in blocks for ids in block.documents()] == documents() * 4
-    done = [place.bytes for place in places]
-    assert (done, done[-1]) == (sorted(done), sum(unit.size for unit in units))
-
-
-def test_threads_wait_for_a_slow_disk(units, tmp_path):
-    made = []
-    with ordered.encoded(
-        units, ordered.JobProgress(), lambda b, _: made.append(1) or b, 3, str(tmp_path)
-    ) as results:
-        next(results)
-        time.sleep(0.3)
-        early = len(made)
-        assert early < sum(1 for _ in results) // 2
+@pytest.mark.parametrize(("validation", "split"), [(1e-9, "val"), (1 - 1e-9, "train")])
+def test_a_split_with_no_document_is_told(text, out, validation, split):
+    for _ in range(2):
+        with pytest.warns(
+            UserWarning, match=f"of the {len(documents())} documents, so .* has no {split} file"
+        ):
+            tokenize(text, out, format="nanogpt", validation=validation)

@@ -1,0 +1,38 @@
+"""Tells how a job differs from the one that a folder holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastbpe._shards.store import Store
+from fastbpe._util.errors import SAME_SOURCE
+
+Head = dict[str, Any]  # see Job.head
+
+
+def refusal(store: Store, difference: str) -> ValueError:
+    return ValueError(f"{store} holds a job with {difference}: use another folder, or empty this one")
+
+
+def refuse_other_settings(store: Store, saved: Head, ours: Head) -> None:
+    if saved["vocabulary"]["fingerprint"] != ours["vocabulary"]["fingerprint"]:
+        problem = refusal(store, f"another vocabulary ({saved['vocabulary']['name']!r})")
+        raise ValueError(f"{problem}; or to carry on, {SAME_SOURCE}")
+    for key in {**ours["settings"], **saved["settings"]}:
+        was, now = (head["settings"].get(key) for head in (saved, ours))
+        if was != now:
+            raise refusal(store, f"other settings ({key} was {was!r:.80}, and is now {now!r:.80})")
+
+
+def other_inputs(saved: dict[str, Any], ours: dict[str, Any]) -> str | None:
+    """The first difference between two manifests' "inputs"."""
+    before, files = saved["files"], ours["files"]
+    if len(before) != len(files):
+        return f"{len(before)} files, and now {len(files)}"
+    for old, new in zip(before, files, strict=True):
+        if old != new:
+            was, now = (f"{file['name']!r} of {file['bytes']:,} bytes" for file in (old, new))
+            return f"{was} is now {now}"
+    if ("appended" in saved) != ("appended" in ours):
+        return "some were appended later"
+    return None if saved == ours else "their content has changed"
