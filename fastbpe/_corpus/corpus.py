@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fastbpe._corpus.internals import CorpusInternals
 from fastbpe._corpus.listing import FORMATS, readers_for, readers_of
+from fastbpe._corpus.wrappers import ranks_to_pickle
 from fastbpe._documents.block import Block
 from fastbpe._documents.csv import DIALECTS
 from fastbpe._documents.files import File
@@ -17,7 +18,6 @@ from fastbpe._documents.selection import check_callables
 from fastbpe._documents.storage import Storage
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
 from fastbpe._util.pickles import added_attributes, check_format
-from fastbpe._util.ranks import group_ranks
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -129,6 +129,7 @@ class Corpus:
             shuffle_bytes=shuffle_bytes,
             storage=storage,
         )
+        self._internals.warn_if_many_sources()
         self.skipped = 0
 
     def __repr__(self) -> str:
@@ -151,9 +152,7 @@ class Corpus:
             "epoch": internals.epoch,
             "skipped": self.skipped,
             "storage": (internals.storage.options, internals.storage.cache_dir),
-            "ranks": internals.ranks,
-            # A spawned data-loader worker has no process group to ask.
-            "inherited_ranks": group_ranks() or internals.inherited_ranks,
+            **ranks_to_pickle(internals.ranks, internals.inherited_ranks),
             "attributes": added_attributes(self, Corpus),
         }
 

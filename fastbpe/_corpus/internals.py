@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from fastbpe._corpus.ordering import BlockStream, Cursor, ShareReader, epochs, mix
-from fastbpe._corpus.sharding import UnitTable, WorkerInfo, describe, units_of
+from fastbpe._corpus.ordering import (
+    SHUFFLE_BYTES,
+    SHUFFLE_LANES,
+    BlockStream,
+    Cursor,
+    ShareReader,
+    epochs,
+    mix,
+)
+from fastbpe._corpus.sharding import UnitTable, WorkerInfo, describe, trust_names, units_of
 from fastbpe._documents.block import Block
 from fastbpe._documents.reader import Options, Reader, Unit
 from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
 from fastbpe._util.lazy import cached_property
+
+_MANY_SOURCES = 32  # they can keep open 256 files, which is a process's limit on macOS
 
 
 @dataclass(eq=False)
@@ -83,11 +94,26 @@ class CorpusInternals:
         """Every file once and in order, whatever the shuffle, weights and rank."""
         return units_of(self.readers, unit_bytes, self.read_options(origins=origins))
 
+    def warn_if_many_sources(self) -> None:
+        """In `stream`, each source has a shuffle of its own, whose size checkpoints depend on."""
+        if self.shuffle and (count := len(self.sources)) > _MANY_SOURCES:
+            warnings.warn(
+                f"a shuffled Corpus with {count} weights keeps up to {count * SHUFFLE_LANES} files open and "
+                f"{count * (self.shuffle_bytes or SHUFFLE_BYTES) >> 20} MiB of documents in each process: "
+                "use fastbpe.Mix, whose sources share one budget, or raise the limit with `ulimit -n`",
+                stacklevel=2,
+            )
+
     def worker_info(self) -> WorkerInfo:
         return WorkerInfo.find(self.ranks, self.inherited_ranks)
 
     @cached_property
     def _unit_tables(self) -> list[UnitTable]:
+        return [UnitTable.to_deal(trust_names(readers), self.shuffle) for readers in self.sources]
+
+    @cached_property
+    def _sniffed_unit_tables(self) -> list[UnitTable]:
+        """As the first release cut them, by opening every file. They differ only if a file is misnamed."""
         return [UnitTable.to_deal(readers, self.shuffle) for readers in self.sources]
 
     @cached_property
@@ -115,11 +141,12 @@ class CorpusInternals:
         endless: bool = False,
         mask_field: str | None = None,
         origins: bool = False,
+        sniff: bool = False,
     ) -> BlockStream:
         """One worker's blocks. In an endless stream each source goes on into its later epochs on its own."""
         options = self.read_options(epoch, mask_field, origins)
         starts = []
-        for number, plan in enumerate(self._unit_tables):
+        for number, plan in enumerate(self._sniffed_unit_tables if sniff else self._unit_tables):
             seed = (self.seed, number) if self.shuffle else None
             source = ShareReader(plan, options, worker, seed, self.shuffle_bytes)
             starts.append(partial(epochs, source.read, worker, epoch, endless=endless))

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from fastbpe._util.ranks import Ranks, find_ranks, group_ranks, loader_worker
+from fastbpe._util.ranks import Ranks, find_ranks, group_ranks
 
 
 class Split(NamedTuple):
@@ -31,10 +31,10 @@ _declared: ContextVar[Split | None] = ContextVar("fastbpe_split", default=None)
 @contextmanager
 def splitting(split: Split) -> Iterator[None]:
     """Tells whatever is read in this block, on this thread, that its output will be split."""
-    if split.workers and (worker := loader_worker()) and not isinstance(worker, _WorkerView):
-        module: Any = sys.modules.get("torch.utils.data._utils.worker")
-        if module:
-            module._worker_info = _WorkerView(worker)
+    module: Any = sys.modules.get("torch.utils.data._utils.worker")
+    worker = getattr(module, "_worker_info", None)
+    if split.workers and worker and not isinstance(worker, _WorkerView):
+        module._worker_info = _WorkerView(worker)
     token = _declared.set(split)
     try:
         yield

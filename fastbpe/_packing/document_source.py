@@ -33,6 +33,7 @@ Chunks = Iterator[tuple[Cursor, Chunk]]
 
 class DocumentSource(ABC):
     whole_for: Ranks | None = None  # the ranks of a Packer that reads every document, and splits its rows
+    sniffs = False  # files are cut by their content and not their names, as released checkpoints need
 
     def __init__(self, documents: Any, field: str, mask_field: str | None) -> None:
         self.documents, self.field, self.mask_field = documents, field, mask_field
@@ -41,11 +42,6 @@ class DocumentSource(ABC):
     def length(self) -> int | None:
         """The number of documents, if it is known without reading them."""
         return None
-
-    @property
-    def presharded(self) -> bool:
-        """Whether it is known to hold only this rank's share."""
-        return False
 
     @property
     def epoch(self) -> int:

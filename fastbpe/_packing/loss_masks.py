@@ -17,6 +17,11 @@ IGNORED = -100
 MARKS = {"labels": IGNORED, "attention_mask": 0, "completion_mask": 0, "assistant_masks": 0}
 
 
+def _has_marks(name: str, values: Any) -> bool:
+    is_row = isinstance(values, (list, tuple)) or getattr(values, "ndim", 0) == 1
+    return is_row and MARKS[name] in values
+
+
 def warn_of_unused_mask(name: str) -> None:
     warnings.warn(
         f"the documents' {name!r} marks ids that are not to be trained on, but the Packer trains on them "
@@ -37,9 +42,7 @@ def watch_for_masks(documents: Iterator[Any]) -> Iterator[Any]:
 def _watched(documents: Iterable[Any], names: list[str]) -> Iterator[Any]:
     for document in documents:
         for name in names if isinstance(document, Mapping) else ():
-            values = document.get(name)
-            is_row = isinstance(values, (list, tuple)) or getattr(values, "ndim", 0) == 1
-            if is_row and MARKS[name] in values:  # type: ignore[operator]
+            if _has_marks(name, document.get(name)):
                 warn_of_unused_mask(name)
                 names = []
                 break

@@ -45,11 +45,17 @@ class ShardedOrder:
         if self.resuming or self._latest:
             position, worker = self._position()
             stored = [position._asdict(), worker.stored()]
-        return {**self._epoch.pickled(), "place": stored, "loaded": self.resuming}
+        return {
+            **self._epoch.pickled(),
+            "place": stored,
+            "loaded": self.resuming,
+            "sniffs": self.source.sniffs,
+        }
 
     def unpickle(self, pickled: Mapping[str, Any]) -> None:
         self._epoch.unpickle(pickled)
         if (stored := pickled["place"]) is not None:
+            self.source.sniffs = pickled.get("sniffs", True)
             position, worker = PackerPosition(**stored[0]), WorkerInfo.from_stored(stored[1])
             if pickled["loaded"]:
                 self._loaded = position, worker
@@ -97,7 +103,7 @@ class ShardedOrder:
 
     def state_dict(self) -> dict[str, Any]:
         position, worker = self._position()
-        return checkpoint.save(position, self._settings(worker))
+        return {**checkpoint.save(position, self._settings(worker)), "sniffs": self.source.sniffs}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if self._only_pass is not None and self._only_pass.started:
@@ -106,6 +112,7 @@ class ShardedOrder:
         self._loaded = checkpoint.load(state, self._settings(worker)), worker
         self._epoch.resume(self._loaded[0].epoch)
         self._only_pass = None
+        self.source.sniffs = bool(state.get("sniffs", True))  # the first release always did
 
     def _worker_info(self) -> WorkerInfo:
         if self._corpus is not None and self.ranks is None:

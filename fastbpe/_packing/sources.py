@@ -1,4 +1,4 @@
-"""Reads a Corpus or any iterable as chunks of documents, and picks the reader for a Packer's source."""
+"""Reads any iterable as chunks of documents, and picks the reader for a Packer's source."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fastbpe._corpus.corpus import Corpus, corpus_internals
+from fastbpe._corpus.corpus import Corpus
 from fastbpe._corpus.ordering import Cursor, epochs
 from fastbpe._corpus.sharding import WorkerInfo
 from fastbpe._corpus.wrappers import Split, outer_split, splitting
@@ -21,11 +21,20 @@ from fastbpe._documents.block import BLOCK_BYTES, Block
 from fastbpe._packing.ahead import read_alone
 from fastbpe._packing.arrow_source import ArrowSource, is_data_frame
 from fastbpe._packing.collect import BadDocument, collect
+from fastbpe._packing.corpus_source import CorpusSource
 from fastbpe._packing.document_source import Chunk, Chunks, DocumentSource, is_a, numbered
 from fastbpe._packing.loss_masks import labels_as_masks, watch_for_masks
 from fastbpe._util.ranks import loader_worker
 
-__all__ = ["Chunk", "Chunks", "CorpusSource", "DocumentSource", "IterableSource", "source_of"]
+__all__ = [
+    "Chunk",
+    "Chunks",
+    "CorpusSource",
+    "DocumentSource",
+    "IterableSource",
+    "is_presharded",
+    "source_of",
+]
 
 
 def source_of(source: Any, field: str, mask_field: str | None) -> DocumentSource:
@@ -44,44 +53,13 @@ def source_of(source: Any, field: str, mask_field: str | None) -> DocumentSource
     return IterableSource(source, field, mask_field)
 
 
-class CorpusSource(DocumentSource):
-    documents: Corpus
-
-    def __init__(self, documents: Corpus, field: str, mask_field: str | None) -> None:
-        super().__init__(documents, field, mask_field)
-        if field not in ("input_ids", corpus_internals(documents).options.field):
-            raise ValueError(f"a corpus chooses its own field: use Corpus(..., field={field!r})")
-        for reader in corpus_internals(documents).readers if mask_field is not None else ():
-            if not reader.has_fields:
-                raise ValueError(f"{reader.file} has no fields, so none named {mask_field!r}")
-
-    @property
-    def epoch(self) -> int:
-        return corpus_internals(self.documents).epoch
-
-    def identity(self) -> dict[str, Any]:
-        return {
-            "source": "Corpus",
-            **{f"corpus {key}": value for key, value in corpus_internals(self.documents).identity.items()},
-        }
-
-    def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        for position, block in corpus_internals(self.documents).stream(
-            worker, epoch, cursor, endless, self.mask_field
-        ):
-            yield (
-                position,
-                Chunk(
-                    block,
-                    partial(_named_by_start, block),
-                    delimited=corpus_internals(self.documents).from_shards,
-                ),
-            )
-
-
-def _named_by_start(block: Block, index: int) -> str:
-    start = next(block.slice(index, index + 1).documents())[:60]
-    return f"the document that starts {start[:8].tolist() if block.holds_ids else start!r}"
+def is_presharded(source: Any) -> bool | None:
+    """Whether a source holds only this rank's share. None if it might, as after `shard()`."""
+    if is_a(source, "datasets", "IterableDataset") and getattr(source, "_distributed", None):
+        return True  # split_dataset_by_node leaves this mark
+    library = type(source).__module__.partition(".")[0]
+    is_plain = library in ("fastbpe", "numpy", "pyarrow", "pandas", "polars")
+    return False if is_plain or isinstance(source, (Corpus, Sequence)) else None
 
 
 class IterableSource(DocumentSource):
@@ -99,12 +77,6 @@ class IterableSource(DocumentSource):
     @property
     def length(self) -> int | None:
         return len(self.documents) if self._indexed else None
-
-    @property
-    def presharded(self) -> bool:
-        is_stream = is_a(self.documents, "datasets", "IterableDataset")
-        nodes = getattr(self.documents, "_distributed", None) if is_stream else None  # split_dataset_by_node
-        return nodes is not None
 
     @property
     def epoch(self) -> int:
@@ -129,7 +101,7 @@ class IterableSource(DocumentSource):
         return identity
 
     def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        if self.presharded:
+        if is_presharded(self.documents):
             if self.whole_for is not None and self.documents._distributed.world_size > 1:
                 raise ValueError(
                     'with order="global" every rank reads the whole source: leave out split_dataset_by_node'

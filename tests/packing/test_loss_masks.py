@@ -1,13 +1,15 @@
 """Tokenized datasets with `labels` and `attention_mask`, and DataFrames."""
 
+import json
 import random
 import warnings
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from fastbpe import Packer
+from fastbpe import Corpus, Packer
 from tests.support.packing_reference import plain
 from tests.support.row_texts import ONE_EACH, TEXTS, texts_of
 
@@ -16,12 +18,22 @@ CLEAN = {"input_ids": [5, 6], "labels": [5, 6], "attention_mask": [1, 1]}
 SHAPE = {"batch_size": 1, "seq_len": 5, "labels": "unshifted"}
 
 
-@pytest.fixture(params=["list", "arrays", "table", "frame", "dataset"])
-def source_of(request):
+@pytest.fixture(params=["list", "arrays", "table", "frame", "dataset", "jsonl", "parquet"])
+def source_of(request, tmp_path):
     import datasets
     import pandas
 
+    def corpus(rows):
+        path = tmp_path / f"{len(rows)}.{request.param}"
+        if request.param == "parquet":
+            pq.write_table(pa.Table.from_pylist(rows), path)
+        else:
+            path.write_text("\n".join(map(json.dumps, rows)))
+        return Corpus(path, field="input_ids")
+
     return {
+        "jsonl": corpus,
+        "parquet": corpus,
         "list": list,
         "arrays": lambda rows: [{key: np.array(values) for key, values in row.items()} for row in rows],
         "table": pa.Table.from_pylist,

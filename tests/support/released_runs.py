@@ -8,6 +8,7 @@ import shutil
 import sys
 import zlib
 from contextlib import contextmanager
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +21,14 @@ import fastbpe
 FROZEN = Path(__file__).parents[1] / "data" / "released-runs"
 BYTES = {bytes([byte]): byte for byte in range(256)}
 STOPS, FOLLOWING = (1, 7, 23), 6  # the batches before each checkpoint, and those checked after it
-SHAPE = {"batch_size": 64, "seq_len": 512, "eos": 256, "mask_documents": True}
+SHAPE = {
+    "batch_size": 64,
+    "seq_len": 512,
+    "eos": 256,
+    "mask_documents": True,
+    "prefetch": 0,
+    "num_threads": 1,
+}
 SHUFFLED = {"shuffle": True, "seed": 3}
 RANK = {"rank": 1, "world_size": 2}
 
@@ -53,6 +61,7 @@ def lines(documents):
     return "".join(f'{{"text": "{text}"}}\n' for text in documents)
 
 
+@cache
 def encoding():
     specials = {"<eos>": 256, "<bos>": 257}
     return fastbpe.Encoding("bytes", pat_str=r"\d{1,3}|\D", mergeable_ranks=BYTES, special_tokens=specials)
