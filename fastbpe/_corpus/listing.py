@@ -7,12 +7,13 @@ import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 
 from fastbpe._corpus import file_rule
 from fastbpe._corpus.saved_datasets import superseded
 from fastbpe._documents.backends import Entry
 from fastbpe._documents.files import File, entry_at
-from fastbpe._documents.finding import Finder, root_of
+from fastbpe._documents.finding import Finder, distinct, root_of
 from fastbpe._documents.formats import SUFFIXES, reader_for
 from fastbpe._documents.reader import Reader
 from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
@@ -101,10 +102,8 @@ class _Found:
         matches = self._matches() or at_prefix(pattern, storage)
         self._matched = {match.path for match in matches if not match.is_folder}
         self._walked: set[str] = set()  # folders
-        entries = {match.path: match for match in matches if not match.is_folder}
-        for match in matches:
-            if match.is_folder and match.path not in self._walked:
-                entries |= {entry.path: entry for entry in self._walk(match.path)}
+        reached = (self._walk(match.path) if match.is_folder else [match] for match in matches)
+        entries = {entry.path: entry for entry in distinct(chain.from_iterable(reached))}
         # The rule goes by names, so only the files that count are asked for their sizes.
         self._unsized = shards.apart([File(path, 0) for path in entries])
         self.entries = {file.path: entries[file.path] for file in self._unsized}
@@ -135,7 +134,7 @@ class _Found:
         return []
 
     def _walk(self, top: str) -> Iterable[Entry]:
-        for folder, entries in self._finder.walk(top):
+        for folder, entries in () if top in self._walked else self._finder.walk(top):
             self._walked.add(folder)
             entries[:] = [
                 entry

@@ -1,6 +1,6 @@
 """Lists folders and matches globs, by the same rules on every store. It opens no file.
 
-fsspec's own `find` and `glob` are not used: they pass over a folder that they fail to list.
+The `glob` of Python and of fsspec are not used: they pass over a folder that they fail to list.
 """
 
 from __future__ import annotations
@@ -8,16 +8,17 @@ from __future__ import annotations
 import fnmatch
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import takewhile
+from functools import cache
+from itertools import dropwhile, takewhile
 
 from fastbpe._documents.backends import Backend, Entry
 from fastbpe._documents.files import File, entry_at, file_of
 from fastbpe._documents.retries import retried
 from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
-from fastbpe._documents.urls import folder_of, is_remote, is_web, name_of, shown, split
+from fastbpe._documents.urls import folder_of, is_remote, is_web, join, name_of, shown, split
 
 _MAX_DEPTH = 64
 
@@ -35,6 +36,20 @@ def root_of(pattern: str) -> str:
     return root if protocol else os.path.abspath(root)
 
 
+def distinct(entries: Iterable[Entry]) -> list[Entry]:
+    """Each file once, though links may lead to its folder in several ways."""
+    real = cache(_real)
+    first: dict[tuple[str, str], Entry] = {}
+    for entry in entries:
+        first.setdefault((real(folder_of(entry.path)), name_of(entry.path)), entry)
+    return list(first.values())
+
+
+def _real(folder: str) -> str:
+    local = folder.removeprefix("file://")
+    return folder if is_remote(local) else os.path.realpath(local)
+
+
 class Finder:
     """Lists each folder once, so make a new one to see changes."""
 
@@ -45,21 +60,17 @@ class Finder:
 
     def matches(self, pattern: str) -> list[Entry]:
         """What a path or glob names. As in a shell, wildcards do not match hidden names."""
-        if not is_remote(pattern):
-            pattern = os.path.expanduser(pattern)
-            paths = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)
-            return [Entry(os.path.abspath(path), os.path.isdir(path)) for path in sorted(paths)]
+        if not is_remote(pattern) and os.path.lexists(pattern := os.path.expanduser(pattern)):
+            return [Entry(os.path.abspath(pattern), os.path.isdir(pattern))]
         protocol, path, rest = split(pattern)
-        parts = path.split("/")
-        fixed = next((index for index, part in enumerate(parts) if glob.has_magic(part)), len(parts))
-        if fixed < len(parts):
+        if parts := list(dropwhile(lambda part: not glob.has_magic(part), path.split("/"))):
             root = root_of(pattern)
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, NotADirectoryError):
                 self.children(root)
-            if root in self._listings and (found := list(self._glob(Entry(root, True), parts[fixed:]))):
+            if root in self._listings and (found := list(self._glob(Entry(root, True), parts))):
                 return found
-            if "[" not in path:  # brackets may be a part of the name
-                return []
+        if not protocol or (parts and "[" not in path):  # brackets may be a part of a remote name
+            return []
         try:
             entry = entry_at(pattern, self._storage)
         except FileNotFoundError:
@@ -74,7 +85,10 @@ class Finder:
                 entries = retried(lambda: self._backend(folder).children(folder), "list", folder)
             else:
                 with os.scandir(folder) as listing:
-                    entries = [Entry(entry.path, entry.is_dir()) for entry in listing]
+                    # Only root may list the lost+found of a mounted disk.
+                    entries = [
+                        Entry(each.path, each.is_dir()) for each in listing if each.name != "lost+found"
+                    ]
             self._listings[folder] = sorted(entries, key=lambda entry: entry.path)
         return self._listings[folder]
 
@@ -84,13 +98,11 @@ class Finder:
         pending, seen = [(top, 0)], set()
         while pending:
             folder, depth = pending.pop()
-            local = folder.removeprefix("file://")
-            real = folder if is_remote(local) else os.path.realpath(local)
-            if real in seen:  # a second link to it, or a loop of links
+            if (real := _real(folder)) in seen:  # a second link to it, or a loop of links
                 continue
-            if depth > _MAX_DEPTH and is_remote(local):
-                raise ValueError(f"{shown(top)} has folders more than {_MAX_DEPTH} deep: a link may loop")
             seen.add(real)
+            if depth > _MAX_DEPTH and is_remote(folder):
+                raise ValueError(f"{shown(top)} has folders more than {_MAX_DEPTH} deep: a link may loop")
             entries = list(self.children(folder))
             yield folder, entries
             pending += [(entry.path, depth + 1) for entry in reversed(entries) if entry.is_folder]
@@ -137,8 +149,11 @@ class Finder:
             yield start
         elif not start.is_folder:
             return
-        elif not parts[0]:
+        elif parts[0] in ("", "."):
             yield from self._glob(start, parts[1:])
+        elif not is_remote(start.path) and not glob.has_magic(parts[0]):
+            if os.path.lexists(path := os.path.abspath(join(start.path, parts[0]))):
+                yield from self._glob(Entry(path, os.path.isdir(path)), parts[1:])
         elif parts[0] == "**":
             for folder, entries in self.walk(start.path):
                 entries[:] = [entry for entry in entries if not name_of(entry.path).startswith(".")]

@@ -1,7 +1,9 @@
 """Which files of a folder or glob count. Each case runs on a local folder and on every store."""
 
+import glob
 import gzip
 import json
+import os
 import warnings
 
 import datasets
@@ -109,6 +111,24 @@ def test_nothing_to_read_is_an_error_that_says_what_is_there(publish, tmp_path):
     for missing in ("t", "t/*.txt", "s/*.txt", "s/a.txt"):
         with pytest.raises(FileNotFoundError, match="found no files to read"):
             Corpus(f"{root}/{missing}")
+
+
+def test_local_globs_match_as_in_python(tmp_path, monkeypatch):
+    fill(tmp_path, "a.txt ab.txt .h.txt s/a.txt s/t/b.txt s/.u/c.txt t/b.txt [x]/a.txt")
+    monkeypatch.chdir(tmp_path)
+    patterns = "*.txt ./?.txt [!a]/*.txt */../a?.txt **/t/*.txt **/*.txt s/**/.u/*.txt [[]x]/*.txt"
+    for pattern in patterns.split():
+        expected = sorted(set(map(os.path.relpath, glob.glob(pattern, recursive=True))))
+        assert read(pattern)[0] == expected != [], pattern
+
+
+def test_a_link_to_a_folder_repeats_nothing_and_hides_nothing(tmp_path):
+    fill(tmp_path, "a/1.txt s/2.txt")
+    for link, target in {"latest": "a", "s/linked": "../a", "s/loop": ".."}.items():
+        (tmp_path / link).symlink_to(target)
+    for pattern in ("", "*", "**", "*/*.txt", "**/*.txt"):
+        assert read(f"{tmp_path}/{pattern}") == (["a/1.txt", "s/2.txt"], "")
+    assert read(f"{tmp_path}/**/linked/*.txt") == (["a/1.txt"], "")
 
 
 def test_parquet_reads_as_in_pyarrow(tmp_path):
