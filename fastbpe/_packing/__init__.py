@@ -2,5 +2,5 @@
 
 `sources` reads documents in chunks, `chunk_encoder` turns a chunk into ids, `pieces` decides where each id
 goes, and the compiled Filler of `batches` copies them into batches. `run` drives one pass from a checkpoint,
-an order chooses which documents this process packs, and `packer` is the public class.
+`sharded_order` or `global_order` chooses which rows this process gets, and `packer` is the public class.
 """

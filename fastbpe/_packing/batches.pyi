@@ -31,8 +31,14 @@ class Filler:
     def fill(self) -> bool:
         """Copies pieces until they run out, or until the batch is full, which gives True."""
 
+    def skip(self, batches: int) -> int:
+        """Passes over batches without copying. Gives how many are left when the pieces run out."""
+
     def take(self) -> tuple[list[NDArray[np.int64]], NDArray[np.int32], int, int]:
-        """Pads the batch. Gives inputs, labels and maybe positions; bounds; padding; documents begun."""
+        """Pads the batch. Gives inputs, labels and maybe positions; bounds; and what `take_counts` gives."""
+
+    def take_counts(self) -> tuple[int, int]:
+        """The padding and the documents begun since they were last taken, skipped batches included."""
 
 def fit_rows(lengths: NDArray[np.int64], row: int, most: int) -> NDArray[np.int64]:
     """Fits pieces into few rows of at most `most`. Gives for each the index of the longest in its row."""

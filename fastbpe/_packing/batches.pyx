@@ -43,6 +43,7 @@ cdef class Filler:
     cdef Py_ssize_t count
     cdef readonly Py_ssize_t filled, padding
     cdef Py_ssize_t documents
+    cdef bint copying  # False while batches are only counted
 
     def __cinit__(
         self, Py_ssize_t size, Py_ssize_t row, bint shifted, bint with_positions, uint32_t pad,
@@ -74,14 +75,13 @@ cdef class Filler:
         """How long the next piece may be."""
         return min(self.size - self.filled, self.row - self.filled % self.row)
 
-    cdef void put(self, int64_t start, Py_ssize_t length, int64_t position) noexcept nogil:
+    cdef void copy(self, int64_t start, Py_ssize_t length, int64_t position) noexcept nogil:
         cdef int64_t* labels = &self.labels[self.filled]
         cdef const uint8_t* mask
         cdef Py_ssize_t i
         if start == PADDING:
             ramp(&self.inputs[self.filled], self.pad, 0, length)
             ramp(labels, IGNORED, 0, length)
-            self.padding += length
         else:
             widen(&self.inputs[self.filled], &self.ids[start], length)
             widen(labels, &self.ids[start + self.shift], length)
@@ -91,9 +91,16 @@ cdef class Filler:
                     labels[i] = labels[i] if mask[i] else IGNORED
             if not self.shift:
                 labels[0] = IGNORED
-            self.documents += position == 0
         if self.with_positions:
             ramp(&self.positions[self.filled], position if self.shift else 0, 1, length)
+
+    cdef void put(self, int64_t start, Py_ssize_t length, int64_t position) noexcept nogil:
+        if self.copying:
+            self.copy(start, length, position)
+        if start == PADDING:
+            self.padding += length
+        else:
+            self.documents += position == 0
         self.filled += length
         self.count += 1
         self.ends[self.count] = self.filled
@@ -108,36 +115,58 @@ cdef class Filler:
         cdef Py_ssize_t pads = (self.size - 1) // self.row - end // self.row + 1 if end < self.size else 0
         return self.count + 1 + pads <= self.max_pieces
 
-    def fill(self):
+    cdef bint advance(self) noexcept nogil:
+        """Puts pieces until they run out, or until the batch is full, which gives True."""
         cdef const int64_t* piece
         cdef Py_ssize_t start, length
+        while self.filled < self.size and self.piece < self.pieces.shape[0]:
+            piece = &self.pieces[self.piece, 0]
+            length = min(piece[1] - self.offset, self.room())
+            if self.max_pieces and not self.leaves_room(length):
+                self.put_padding()
+                break
+            start = PADDING if piece[0] == PADDING else piece[0] + self.offset
+            self.put(start, length, piece[2] + self.offset)
+            self.offset += length
+            if self.offset == piece[1]:
+                self.piece += 1
+                self.offset = 0
+        return self.filled == self.size
+
+    def fill(self):
         if self.arrays is None:
+            if self.filled:
+                raise ValueError("a batch is being skipped")
             self.arrays = [np.empty(self.size, np.int64) for _ in range(2 + self.with_positions)]
             self.inputs, self.labels = self.arrays[:2]
             self.positions = self.arrays[2] if self.with_positions else None
+            self.copying = True
         with nogil:
-            while self.filled < self.size and self.piece < self.pieces.shape[0]:
-                piece = &self.pieces[self.piece, 0]
-                length = min(piece[1] - self.offset, self.room())
-                if self.max_pieces and not self.leaves_room(length):
-                    self.put_padding()
-                    break
-                start = PADDING if piece[0] == PADDING else piece[0] + self.offset
-                self.put(start, length, piece[2] + self.offset)
-                self.offset += length
-                if self.offset == piece[1]:
-                    self.piece += 1
-                    self.offset = 0
+            self.advance()
         return self.filled == self.size
+
+    def skip(self, Py_ssize_t batches):
+        if self.arrays is not None:
+            raise ValueError("a batch is being filled")
+        while batches > 0 and self.advance():
+            self.filled = self.count = 0
+            batches -= 1
+        return batches
 
     def take(self):
         if self.arrays is None:
             raise ValueError("no batch has been started")
         self.put_padding()
-        taken = self.arrays, np.array(self.ends[: self.count + 1]), self.padding, self.documents
+        taken = self.arrays, np.array(self.ends[: self.count + 1]), *self.take_counts()
         self.arrays = None
-        self.filled = self.count = self.padding = self.documents = 0
+        self.filled = self.count = 0
+        self.copying = False
         return taken
+
+    def take_counts(self):
+        counts = self.padding, self.documents
+        self.padding = self.documents = 0
+        return counts
 
 
 cdef struct Pool:

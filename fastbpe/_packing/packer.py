@@ -10,12 +10,16 @@ from fastbpe._corpus.corpus import Corpus, corpus_internals
 from fastbpe._encoding import Encoding, check_encoding, encoding_internals
 from fastbpe._encoding.internals import Specials, check_specials
 from fastbpe._packing.batch_spec import Batch, BatchSpec
+from fastbpe._packing.blend import ONLY_SOURCE
 from fastbpe._packing.chunk_encoder import ChunkEncoder, token_id
+from fastbpe._packing.global_order import GlobalOrder
+from fastbpe._packing.mix import Mix, mix_internals
 from fastbpe._packing.sharded_order import ShardedOrder
-from fastbpe._packing.sources import source_of
-from fastbpe._util.checks import check_integer
+from fastbpe._packing.sources import DocumentSource, source_of
+from fastbpe._util.checks import check_choice, check_integer, check_ranks
 from fastbpe._util.errors import SAME_SOURCE
 from fastbpe._util.pickles import added_attributes, check_format
+from fastbpe._util.ranks import group_ranks
 
 _PICKLE_FORMAT = 1
 
@@ -27,7 +31,7 @@ class Packer:
     be read only once goes on from where it was.
 
     Args:
-        source: A Corpus, a `datasets` dataset, or an iterable of texts, id sequences or mappings.
+        source: A Corpus, a Mix, a `datasets` dataset, or an iterable of texts, id sequences or mappings.
         encoding: Encodes the texts, and checks ids.
         batch_size, seq_len: A batch's rows, and their length.
         max_tokens: A batch's positions, if not batch_size * seq_len.
@@ -45,6 +49,12 @@ class Packer:
         max_pieces: Give flattened batches at most so many pieces, and their bounds a fixed shape.
         prefetch: How many batches a background thread keeps encoded, at least. 0 uses no thread.
         num_threads, allowed_special, add_special_tokens: As for `Encoding.encode_flat`.
+        order: "global" is one sequence of rows, of which each rank takes its part at every step. Its
+            checkpoints resume on any number of ranks, with any batch size. "sharded" splits a Corpus among
+            the ranks before it is packed. That is the default, except for a Mix.
+        rank, world_size: This process's place among those that share the source. By default they come from
+            torch.distributed, or from RANK and WORLD_SIZE in the environment.
+        provenance: Add a list with each piece's source, file, record and id. It needs the global order.
 
     Example:
         >>> enc = fastbpe.load("gpt2")
@@ -58,11 +68,12 @@ class Packer:
 
     __module__ = "fastbpe"  # the name that pickles store
 
-    _order: ShardedOrder
+    _order: ShardedOrder | GlobalOrder
+    _fields: dict[str, Any]  # the options `field` and `mask_field`
 
     def __init__(
         self,
-        source: Iterable[Any],
+        source: Iterable[Any] | Mix,
         *,
         encoding: Encoding | None = None,
         batch_size: int | None = None,
@@ -85,6 +96,10 @@ class Packer:
         num_threads: int | None = None,
         allowed_special: Specials = (),
         add_special_tokens: bool = False,
+        order: Literal["sharded", "global"] | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        provenance: bool = False,
     ) -> None:
         if encoding is not None:
             check_encoding(encoding, "encoding")
@@ -110,26 +125,42 @@ class Packer:
             drop_last=bool(drop_last),
             pad=next(token for token in pads if token is not None),
         )
-        documents = source_of(source, field, mask_field)
-        if isinstance(source, Corpus):
-            _check_corpus(source, encoding)
+        mix = source if isinstance(source, Mix) else None
+        check_choice("order", order, (None, "sharded", "global"))
+        order = order or ("global" if mix else "sharded")
+        if order == "sharded" and (mix or provenance):
+            raise ValueError(f'{"a Mix" if mix else "provenance=True"} needs order="global"')
         steps = None if steps is None else check_integer("steps", steps, 0)
-        self._order = ShardedOrder(documents, encoder, spec, steps, check_integer("prefetch", prefetch, 0))
+        prefetch, ranks = check_integer("prefetch", prefetch, 0), check_ranks(rank, world_size)
+        sources = (
+            _sources(mix, field, mask_field) if mix else {ONLY_SOURCE: source_of(source, field, mask_field)}
+        )
+        _check_corpora([s.documents for s in sources.values() if isinstance(s.documents, Corpus)], encoding)
+        self._fields = {"field": field, "mask_field": mask_field}
+        if order == "global":
+            self._order = GlobalOrder(sources, mix, encoder, spec, steps, prefetch, bool(provenance))
+        else:
+            self._order = ShardedOrder(sources[ONLY_SOURCE], encoder, spec, steps, prefetch)
+        if ranks:
+            self._order.ranks, self._order.splits_any_source = ranks, True
 
     def __getstate__(self) -> dict[str, Any]:
         order = self._order
+        options = {**vars(order.encoder), **asdict(order.spec), **self._fields}
+        options.update(steps=order.steps, prefetch=order.prefetch)
+        if order.ranks:
+            options.update(rank=order.ranks[0], world_size=order.ranks[1])
+        if isinstance(order, GlobalOrder):
+            options.update(order="global", provenance=order.provenance)
+            source = order.mix or order.sources[ONLY_SOURCE].documents
+        else:
+            source = order.source.documents
         return {
             "format": _PICKLE_FORMAT,
-            "source": order.source.documents,
-            "options": {
-                **vars(order.encoder),
-                **asdict(order.spec),
-                "field": order.source.field,
-                "mask_field": order.source.mask_field,
-                "steps": order.steps,
-                "prefetch": order.prefetch,
-            },
+            "source": source,
+            "options": options,
             **order.pickled(),
+            "inherited_ranks": group_ranks() or order.inherited_ranks,  # a spawned worker has no group to ask
             "attributes": added_attributes(self, Packer),
         }
 
@@ -138,6 +169,7 @@ class Packer:
         vars(self).update(pickled["attributes"])
         Packer.__init__(self, pickled["source"], **(pickled["options"] | {"pad": None}))
         self._order.spec.pad = pickled["options"]["pad"]  # the default, 0, need not be an id of the encoding
+        self._order.inherited_ranks = pickled.get("inherited_ranks")
         self._order.unpickle(pickled)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -145,8 +177,36 @@ class Packer:
 
     @property
     def stats(self) -> dict[str, int]:
-        """Counts of what went into this pass's batches, and of what did not."""
+        """Counts of what went into this pass's batches, and of what did not.
+
+        In the global order they are those of all ranks together, and `batches` counts steps.
+        """
         return self._order.stats
+
+    @property
+    def source_stats(self) -> dict[str, dict[str, Any]]:
+        """The `tokens`, `documents` and `epochs` that each source has given to all ranks, by its name.
+
+        A source that is not in a Mix is named "source". It needs the global order.
+        """
+        if not isinstance(self._order, GlobalOrder):
+            raise AttributeError('source_stats needs order="global"')
+        return self._order.source_stats
+
+    def skip(self, batches: int) -> None:
+        """Jumps ahead by so many steps, as if this rank had taken that many batches.
+
+        The current iteration goes on from there, or else the next. It needs the global order.
+
+        Example:
+            >>> packer = fastbpe.Packer([range(100)], batch_size=1, seq_len=4, order="global")
+            >>> packer.skip(3)
+            >>> next(iter(packer))["input_ids"].tolist()
+            [[12, 13, 14, 15]]
+        """
+        if not isinstance(self._order, GlobalOrder):
+            raise ValueError('skip needs order="global"')
+        self._order.skip(check_integer("batches", batches, 0))
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next iteration. A loaded state is kept only if it is of that epoch."""
@@ -157,21 +217,41 @@ class Packer:
         return self._order.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration resume from a checkpoint. One of any other run is a ValueError."""
+        """Makes the next iteration resume from a checkpoint. One of any other run is a ValueError.
+
+        In the global order, the ranks, the batches' shape and a Mix's weights may differ from the saved
+        run's, and a Mix may have more sources.
+        """
+        if (
+            isinstance(self._order, ShardedOrder)
+            and isinstance(state, Mapping)
+            and state.get("order") == "global"
+        ):
+            raise ValueError('the state was saved with order="global": give this Packer that order too')
         self._order.load_state_dict(state)
 
 
-def packer_order(packer: Packer) -> ShardedOrder:
+def packer_order(packer: Packer) -> ShardedOrder | GlobalOrder:
     """The one way in which other modules reach past a Packer's public methods."""
     return packer._order
 
 
-def _check_corpus(corpus: Corpus, encoding: Encoding | None) -> None:
-    if encoding is None and not corpus_internals(corpus).holds_ids:
+def _sources(mix: Mix, field: str, mask_field: str | None) -> dict[str, DocumentSource]:
+    sources = {}
+    for name, source in mix_internals(mix).sources.items():
+        own_field = corpus_internals(source).options.field if isinstance(source, Corpus) else field
+        try:
+            sources[name] = source_of(source, own_field, mask_field)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"source {name!r}: {error}") from None
+    return sources
+
+
+def _check_corpora(corpora: list[Corpus], encoding: Encoding | None) -> None:
+    if encoding is None and not all(corpus_internals(corpus).holds_ids for corpus in corpora):
         raise TypeError("the corpus holds text: give the Packer an encoding")
-    files = {
-        reader.vocabulary: reader.file for reader in corpus_internals(corpus).readers if reader.vocabulary
-    }
+    readers = [reader for corpus in corpora for reader in corpus_internals(corpus).readers]
+    files = {reader.vocabulary: reader.file for reader in readers if reader.vocabulary}
     wanted = (
         encoding_internals(encoding).fingerprint
         if encoding is not None and files

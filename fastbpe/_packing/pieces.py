@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -51,6 +51,11 @@ class PieceTable:
         return zlib.crc32(sample.tobytes(), zlib.crc32(self.table[:, LENGTH].tobytes()))
 
 
+def look_ahead(row: int) -> int:
+    """How many positions best fit arranges at a time."""
+    return max(min(LOOK_AHEAD_ROWS * row, 1 << 26), 32 * row, LEAST_LOOK_AHEAD)
+
+
 def piece_tables(
     chunks: Chunks, encoder: ChunkEncoder, spec: BatchSpec, worker: WorkerInfo
 ) -> Generator[PieceTable, None, None]:
@@ -58,7 +63,7 @@ def piece_tables(
     if spec.strategy == "concat":
         yield from tables
         return
-    wanted = max(min(LOOK_AHEAD_ROWS * spec.row, 1 << 26), 32 * spec.row, LEAST_LOOK_AHEAD)
+    wanted = look_ahead(spec.row)
     window: list[PieceTable] = []
     held = 0
     for pieces in tables:
@@ -92,23 +97,43 @@ def _chunk_tables(
 def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: EncodedChunk, spec: BatchSpec) -> PieceTable:
     table = np.zeros((len(chunk), 3), np.int64)
     table[:, START] = tokens.offsets[:-1]
-    table[:, LENGTH] = tokens.offsets[1:] - tokens.offsets[:-1] - spec.shifted
-    lengths = table[:, LENGTH]
-    losses = Counter(skipped_records=chunk.block.skipped, empty_documents=int(np.count_nonzero(lengths <= 0)))
-    overlong = np.flatnonzero(lengths > spec.row)
-    if spec.overlong == "raise" and len(overlong):
+    lengths = table[:, LENGTH] = np.diff(tokens.offsets) - spec.shifted
+    losses = count_losses(lengths, spec.row, spec.overlong)
+    losses["skipped_records"] = chunk.block.skipped
+    table[:, LENGTH] = kept_lengths(lengths, spec.row, spec.overlong, chunk.name)
+    return PieceTable(cursor, tokens.ids, tokens.mask, table[table[:, LENGTH] > 0], losses)
+
+
+def kept_lengths(
+    lengths: NDArray[np.int64], row: int, overlong: str, name: Callable[[int], str]
+) -> NDArray[np.int64]:
+    """How many positions are left of documents of these lengths, by the Packer's option `overlong`."""
+    if overlong == "raise" and len(found := np.flatnonzero(lengths > row)):
         raise ValueError(
-            f"{chunk.name(int(overlong[0]))} needs {lengths[overlong[0]]} positions, "
-            f'but a row has {spec.row}: pass overlong="split", "truncate" or "drop"'
+            f"{name(int(found[0]))} needs {lengths[found[0]]} positions, "
+            f'but a row has {row}: pass overlong="split", "truncate" or "drop"'
         )
-    if spec.overlong == "split":
-        losses["split_documents"] = len(overlong)
-    elif len(overlong):
-        loss, kept = ("truncated", spec.row) if spec.overlong == "truncate" else ("dropped", 0)
-        losses[f"{loss}_documents"] = len(overlong)
-        losses[f"{loss}_tokens"] = int((lengths[overlong] - kept).sum())
-        lengths[overlong] = kept
-    return PieceTable(cursor, tokens.ids, tokens.mask, table[lengths > 0], losses)
+    if overlong in ("truncate", "drop"):
+        lengths = np.where(lengths > row, row if overlong == "truncate" else 0, lengths)
+    return np.maximum(lengths, 0)
+
+
+def count_losses(lengths: NDArray[np.int64], row: int, overlong: str) -> Counter[str]:
+    """What documents of these lengths add to the Packer's stats."""
+    losses = Counter(empty_documents=int(np.count_nonzero(lengths <= 0)))
+    too_long = lengths[lengths > row]
+    if overlong == "split":
+        losses["split_documents"] = len(too_long)
+    elif len(too_long):
+        loss, kept = ("truncated", row) if overlong == "truncate" else ("dropped", 0)
+        losses[f"{loss}_documents"] = len(too_long)
+        losses[f"{loss}_tokens"] = int((too_long - kept).sum())
+    return losses
+
+
+def prefetch_size(pieces: PieceTable) -> int:
+    """What a table counts against the prefetch budget. Dropped ids and empty tables take memory too."""
+    return max(pieces.positions, len(pieces.ids) // 2, 64)
 
 
 def _compact(pieces: PieceTable, shift: int) -> PieceTable:
@@ -124,27 +149,30 @@ def _compact(pieces: PieceTable, shift: int) -> PieceTable:
 
 
 def _best_fit(window: Sequence[PieceTable], spec: BatchSpec) -> PieceTable:
-    """Fits the window's documents into whole rows, and pads each row."""
-    row = spec.row
     bases = offsets_of(np.array([len(pieces.ids) for pieces in window]))
     table = np.concatenate(
         [pieces.table + np.array([base, 0, 0]) for pieces, base in zip(window, bases, strict=False)]
     )
-
-    parts = -(-table[:, LENGTH] // row)
-    table = table.repeat(parts, axis=0)
-    table[:, POSITION] = (np.arange(len(table)) - offsets_of(parts)[:-1].repeat(parts)) * row
-    table[:, START] += table[:, POSITION]
-    table[:, LENGTH] = np.minimum(table[:, LENGTH] - table[:, POSITION], row)
-
-    # Rows keep the source order of their longest pieces, so batches do not go from long to short.
-    owners = fit_rows(table[:, LENGTH], row, spec.documents_per_row)
-    used = np.bincount(owners, table[:, LENGTH]).astype(np.int64)
-    short = np.flatnonzero((used > 0) & (used < row))
-    padding = np.stack([np.full_like(short, PADDING), row - used[short], np.zeros_like(short)], axis=1)
-    table = np.concatenate([table, padding])[np.argsort(np.concatenate([owners, short]), kind="stable")]
-
+    table = fitted(table, spec.row, spec.documents_per_row)
     masks = [pieces.mask for pieces in window if pieces.mask is not None]
     ids = np.concatenate([pieces.ids for pieces in window])
     losses = sum((pieces.losses for pieces in window), Counter[str]())
     return PieceTable(window[0].cursor, ids, np.concatenate(masks) if masks else None, table, losses)
+
+
+def fitted(table: NDArray[np.int64], row: int, documents_per_row: int) -> NDArray[np.int64]:
+    """Fits a table of documents into whole rows, and pads each row."""
+    parts = -(-table[:, LENGTH] // row)
+    table = table.repeat(parts, axis=0)
+    earlier = (np.arange(len(table)) - offsets_of(parts)[:-1].repeat(parts)) * row
+    table[:, POSITION] += earlier
+    table[:, START] += earlier
+    table[:, LENGTH] = np.minimum(table[:, LENGTH] - earlier, row)
+
+    # Rows keep the source order of their longest pieces, so batches do not go from long to short.
+    owners = fit_rows(table[:, LENGTH], row, documents_per_row)
+    used = np.bincount(owners, table[:, LENGTH]).astype(np.int64)
+    short = np.flatnonzero((used > 0) & (used < row))
+    padding = np.stack([np.full_like(short, PADDING), row - used[short], np.zeros_like(short)], axis=1)
+    table = np.concatenate([table, padding])[np.argsort(np.concatenate([owners, short]), kind="stable")]
+    return table

@@ -14,7 +14,7 @@ from fastbpe._packing.batch_spec import Batch, BatchSpec
 from fastbpe._packing.checkpoint import PackerPosition
 from fastbpe._packing.chunk_encoder import ChunkEncoder
 from fastbpe._packing.passes import EpochChoice, OnlyPass
-from fastbpe._packing.pieces import PieceTable, piece_tables
+from fastbpe._packing.pieces import piece_tables, prefetch_size
 from fastbpe._packing.run import Run
 from fastbpe._packing.sources import DocumentSource
 from fastbpe._util.ranks import Ranks
@@ -80,7 +80,7 @@ class ShardedOrder:
         tables = piece_tables(chunks, self.encoder, self.spec, worker)
         # Ids in memory are packed faster than a thread can hand them over.
         if self.prefetch and (self._corpus is not None or self.encoder.encoding is not None):
-            tables = ahead(tables, _prefetch_size, self.prefetch * self.spec.size)
+            tables = ahead(tables, prefetch_size, self.prefetch * self.spec.size)
         batches = run.batches(tables, self.spec, steps)
         if isinstance(self.source.documents, Iterator):
             batches = self._only_pass = OnlyPass(batches)
@@ -143,8 +143,3 @@ class ShardedOrder:
                 "use of steps": self.steps is not None,
             }
         return {**self._identity, **worker.stored()}
-
-
-def _prefetch_size(pieces: PieceTable) -> int:
-    """What a table counts against the prefetch budget. Dropped ids and empty tables take memory too."""
-    return max(pieces.positions, len(pieces.ids) // 2, 64)
