@@ -157,7 +157,7 @@ class _Found:
         # A glob that matches nothing else is taken at its word, as the name of one file is.
         chosen = chosen or [path for path in self.entries if path in self._matched]
         files = self._finder.files([self.entries[path] for path in chosen])
-        if format not in SUFFIXES:
+        if format not in SUFFIXES and any(is_shard(file) or file.name == manifest.NAME for file in files):
             files = self._resolve_shards(files)
         return sorted(files, key=lambda file: sort_key(file.path))
 
@@ -180,12 +180,12 @@ class _Found:
     def missed(self, files: list[File]) -> list[str]:
         """The names of the files that were left out, unless it is plain that they hold no documents."""
         taken = {file.path for file in files} | self._superseded
-        with_shards = {file.folder for file in files if is_shard(file)}
+        left = [file for file in self._unsized if file.path not in taken]
+        with_shards = {file.folder for file in files if is_shard(file)} if left else ()
         return sorted(
             self.name(file.path)
-            for file in self._unsized
-            if file.path not in taken
-            and not file_rule.is_clutter(self.name(file.path))
+            for file in left
+            if not file_rule.is_clutter(self.name(file.path))
             and not (file.folder in with_shards and (is_companion(file) or self._is_held_out(file)))
         )
 

@@ -119,8 +119,10 @@ class File:
 
 def suffix_of(name: str) -> str:
     """In lower case, and looking past that of a compression."""
-    stem, suffix = os.path.splitext(name.lower())
-    return os.path.splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix
+    name = name.rpartition("/")[2].lower().lstrip(".")
+    if name.endswith(COMPRESSED_SUFFIXES):
+        name = name.rpartition(".")[0]
+    return name[name.rindex(".") :] if "." in name else ""
 
 
 def entry_at(path: str, storage: Storage) -> Entry:

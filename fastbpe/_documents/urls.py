@@ -27,7 +27,7 @@ def split(url: str) -> tuple[str, str, str]:
 
 
 def name_of(url: str) -> str:
-    return split(url)[1].rpartition("/")[2]
+    return (split(url)[1] if "://" in url else url).rpartition("/")[2]
 
 
 def folder_of(url: str) -> str:
