@@ -44,6 +44,8 @@ class ColumnReader(Reader):
     def prepare(self, options: Options) -> None:
         for module in ("pyarrow.parquet", "pyarrow.compute"):
             self.require(module)
+        if options.where is not None or options.whole_records:
+            self.require("pyarrow").array([])  # imports pandas, if it is there, as converting records does
 
     def require(self, module: str) -> Any:
         return require(module, "data", f"reading {self.file}")
@@ -110,12 +112,12 @@ class ColumnReader(Reader):
             return np.zeros(len(column), np.int64)
         if pa.types.is_dictionary(column.type):
             sizes = np.append(self._sizes(column.dictionary, options), 0)
-            indexes = column.indices.cast(pa.int64()).fill_null(len(sizes) - 1).to_numpy()
+            indexes = _integers(column.indices, len(sizes) - 1)
             if len(indexes) and not 0 <= indexes.min() <= indexes.max() < len(sizes):
                 raise ValueError(f"{self.file} is damaged: an index lies outside its dictionary")
             return np.asarray(sizes[indexes])
         if options.field_holds_ids and _is_id_list(column.type):
-            return 4 * np.asarray(pc.list_value_length(column).fill_null(0), np.int64)
+            return 4 * _integers(pc.list_value_length(column))
         if not options.field_holds_ids and (buffers := arrow_buffers(column)) is not None:
             if (sizes := np.diff(buffers[1])).min(initial=0) < 0:
                 raise ValueError(f"{self.file} is damaged: the documents' offsets are out of order")
@@ -193,7 +195,7 @@ def _documents(batch: Any, chosen: Any, options: Options) -> tuple[Block, dict[i
         block = text_block(column) or Block.of([])
         note(options.field, find_invalid(block.data, block.offsets), _NOT_UTF8)
     if column.null_count:
-        note(options.field, np.flatnonzero(column.is_null()), "is null")
+        note(options.field, np.flatnonzero(_integers(column.is_null())), "is null")
     masks = None if options.mask_field is None else values_of(options.mask_field)
     ids = None if options.id_field is None else list(map(as_id, values_of(options.id_field)))
     return replace(block, masks=masks, document_ids=ids), problems
@@ -203,10 +205,17 @@ def _id_block(column: Any) -> tuple[Block, NDArray[np.int64]]:
     """Lists of ids, and the indexes of those that hold a null or a number out of range."""
     pa, pc = sys.modules["pyarrow"], sys.modules["pyarrow.compute"]
     column = column.cast(pa.list_(pa.int64())) if pa.types.is_null(column.type) else column
-    offsets = offsets_of(np.asarray(pc.list_value_length(column).fill_null(0)))
-    ids = column.flatten().cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
+    offsets = offsets_of(_integers(pc.list_value_length(column)))
+    ids = _integers(column.flatten(), -1)
     bad = offsets.searchsorted(np.flatnonzero(ids >> 32), "right") - 1
     return Block(ids.astype(np.uint32), offsets), bad
+
+
+def _integers(array: Any, null: int = 0) -> NDArray[np.int64]:
+    """An array in NumPy. pyarrow's own ways import pandas, which is slow, and unsafe on a reader thread."""
+    wide = array.cast("int64", safe=False)
+    values = np.frombuffer(wide.buffers()[1] or b"", np.int64, wide.offset + len(wide))[wide.offset :]
+    return np.where(_integers(array.is_null()), null, values) if array.null_count else values
 
 
 def _python_values(values: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _MOST_ROWS = 2048  # of a batch. Saved positions count blocks, so they depend on it.
+_MOST_EXPANSION = 64 << 20  # beyond this a dictionary is read as one, which takes a quarter longer
+# pyarrow does not tell a dictionary's length. In Thrift, its page starts with three or four varints (the
+# page's type, its sizes and a checksum), and then a struct whose first varint is twice the length.
+_DICTIONARY_HEADER = re.compile(rb"(?:\x15[\x80-\xff]*[\0-\x7f]){3,4}[\x3c\x4c]\x15([\x80-\xff]*[\0-\x7f])")
 
 
 class ParquetReader(ColumnReader):
@@ -75,7 +80,8 @@ class ParquetReader(ColumnReader):
                 if options.field_holds_ids:  # runs of ids take up next to nothing in the file
                     size = max(size, 4 * sum(chunk.num_values for chunk in chunks))
                 rows = min(max(BLOCK_BYTES * details.num_rows // size, 1), _MOST_ROWS)
-                if repeats := len(chunks) == 1 and not options.field_holds_ids and _may_repeat(chunks[0]):
+                is_text = len(chunks) == 1 and not options.field_holds_ids
+                if repeats := is_text and _may_expand(chunks[0], source):
                     encoded = encoded or self._file(source, [chunks[0].path_in_schema])
                 batches = (encoded if repeats else file).iter_batches(
                     rows, [group], columns, use_threads=False
@@ -117,12 +123,14 @@ def _within(path: str, field: str) -> bool:
     return path == field or path.startswith(f"{field}.")
 
 
-def _may_repeat(chunk: Any) -> bool:
-    """Whether a column's pages are small enough to hold only indexes into its dictionary.
-
-    Then its size in the file says nothing about the size of its rows.
-    """
+def _may_expand(chunk: Any, source: Any) -> bool:
+    """Whether a column holds just indexes into its dictionary, and repeats enough of them to be huge."""
     if not chunk.has_dictionary_page or chunk.physical_type != "BYTE_ARRAY":
         return False
     pages = chunk.total_compressed_size - (chunk.data_page_offset - chunk.dictionary_page_offset)
-    return bool(pages <= 4 * chunk.num_values + 16384)
+    if pages > 4 * chunk.num_values + 16384:  # the extra is for the statistics in the pages' headers
+        return False
+    source.seek(chunk.dictionary_page_offset)
+    header = _DICTIONARY_HEADER.match(source.read(32))
+    distinct = sum((byte & 0x7F) << 7 * i for i, byte in enumerate(header[1])) >> 1 if header else 0
+    return bool((chunk.num_values - distinct) * chunk.total_uncompressed_size > _MOST_EXPANSION)

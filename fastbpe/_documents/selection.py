@@ -32,6 +32,7 @@ def check_callables(where: Any, transform: Any) -> None:
     if not isinstance(where, getattr(sys.modules.get("pyarrow.compute"), "Expression", ())):
         raise TypeError(f"where must be a callable or a pyarrow expression, not {type(where).__name__}")
     require("pyarrow.acero", "data", "a pyarrow expression")
+    sys.modules["pyarrow"].array([])  # imports pandas, if it is there, so that no reader thread does
 
 
 def kept(where: Any, records: Sequence[Mapping[str, Any]], name: Namer) -> list[bool]:
