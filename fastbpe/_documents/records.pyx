@@ -8,7 +8,7 @@ stops there at the latest; only wide loads need to look at the end.
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy
 
-from fastbpe._core.bits cimport load, zero_bytes
+from fastbpe._core.bits cimport load, lowest_bit, zero_bytes
 
 import numpy as np
 
@@ -18,6 +18,7 @@ cdef enum:
     MAX_DEPTH = 64  # deeper values and longer numbers are left to the json module, which has limits
     MAX_DIGITS = 100
     MAX_OTHERS = 2  # fields beside the text: the mask and the id
+    WIDE = 64  # the bytes that one mask covers
     SLACK = 16  # a wide store may pass the end of the text by this much
     # The UTF-8 automaton's states, as bit positions: STEP[byte] >> state holds the next state in its
     # low six bits, so that a byte costs one shift. State 0 is the error, and leads to itself.
@@ -111,6 +112,26 @@ cdef inline uint8_t* put_character(uint8_t* out, uint32_t code) noexcept nogil:
     return out + 1
 
 
+cdef inline cursor read_code_points(cursor p, cursor end, uint8_t** out) noexcept nogil:
+    """Unescapes a run of \\u escapes. A lone surrogate becomes U+FFFD."""
+    cdef uint32_t code, low
+    while True:
+        code = hex4(p + 2, end)
+        if p[1] != c'u' or code >= NOT_HEX:
+            return NULL
+        p += 6
+        if 0xD800 <= code < 0xE000:
+            low = hex4(p + 2, end) if p[0] == c'\\' and p[1] == c'u' else 0
+            if code < 0xDC00 and 0xDC00 <= low < 0xE000:
+                code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00)
+                p += 6
+            else:
+                code = 0xFFFD
+        out[0] = put_character(out[0], code)
+        if p[0] != c'\\' or p[1] != c'u':
+            return p
+
+
 cdef struct Line:
     cursor end  # of the whole input
     uint8_t* free  # where the next string is unescaped to; only the wanted one moves it on
@@ -125,7 +146,6 @@ cdef cursor read_string(Line* line, cursor p) noexcept nogil:
     cdef cursor end = line.end
     cdef uint8_t* out = line.free
     cdef uint64_t first, second, seen = 0
-    cdef uint32_t code, low
     cdef Py_ssize_t plain
     while True:
         if end - p >= 16:
@@ -155,21 +175,69 @@ cdef cursor read_string(Line* line, cursor p) noexcept nogil:
             p += 2
             out += 1
             continue
-        while True:  # \u escapes come in runs
-            code = hex4(p + 2, end)
-            if p[1] != c'u' or code >= NOT_HEX:
+        p = read_code_points(p, end, &out)
+        if not p:
+            return NULL
+
+
+cdef inline uint64_t special_mask(cursor p, uint64_t* seen) noexcept nogil:
+    """A bit for each quote, backslash or control byte among the next 64. The bytes are ORed into `seen`."""
+    cdef uint8_t flags[WIDE]
+    cdef uint64_t mask = 0
+    cdef int i
+    for i in range(WIDE):  # compilers turn this into vector compares
+        flags[i] = (<uint8_t>(p[i] ^ 2) <= 0x20) | (p[i] == c'\\')
+    for i in range(0, WIDE, 8):
+        seen[0] |= load(p + i)
+        # The product's top byte has the low bit of each of the eight bytes.
+        mask |= load(flags + i) * 0x0102040810204080ULL >> 56 << i
+    return mask
+
+
+cdef cursor read_long_string(Line* line, cursor p) noexcept nogil:
+    """As `read_string`, 64 bytes at a time.
+
+    Source code has an escape every 15 bytes, and `read_string` mispredicts a branch at most of them. Here
+    each takes the same steps: copy 64 bytes, keep those before the backslash, and look up its meaning.
+    """
+    cdef cursor window, special, end = line.end
+    cdef uint8_t* out = line.free
+    cdef uint64_t mask, seen = 0
+    cdef uint8_t meaning
+    cdef int bit
+    while end - p > 2 * WIDE + 1:
+        window = p
+        mask = special_mask(window, &seen)
+        while mask:
+            bit = lowest_bit(mask)
+            special = window + bit
+            memcpy(out, p, WIDE)
+            out += special - p
+            if special[0] != c'\\':
+                line.string_end = out
+                line.seen |= seen
+                return special + 1 if special[0] == c'"' else <cursor>NULL
+            meaning = ESCAPED[special[1]]
+            if meaning:
+                out[0] = meaning
+                out += 1
+                p = special + 2
+                mask &= ~(3ULL << bit)  # the escaped byte may be a quote or a backslash
+                continue
+            p = read_code_points(special, end, &out)
+            if not p:
                 return NULL
-            p += 6
-            if 0xD800 <= code < 0xE000:
-                low = hex4(p + 2, end) if p[0] == c'\\' and p[1] == c'u' else 0
-                if code < 0xDC00 and 0xDC00 <= low < 0xE000:
-                    code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00)
-                    p += 6
-                else:
-                    code = 0xFFFD
-            out = put_character(out, code)
-            if p[0] != c'\\' or p[1] != c'u':
-                break
+            mask = mask >> (p - window) << (p - window) if p - window < WIDE else 0
+        if p < window + WIDE:
+            memcpy(out, p, WIDE)
+            out += window + WIDE - p
+            p = window + WIDE
+    line.seen |= seen
+    cdef uint8_t* start = line.free
+    line.free = out
+    p = read_string(line, p)
+    line.free = start
+    return p
 
 
 cdef inline cursor skip_space(cursor p) noexcept nogil:
@@ -251,7 +319,7 @@ cdef struct Field:
 cdef inline cursor read_wanted(Line* line, cursor p, bint is_text) noexcept nogil:
     """Keeps the text, or notes where any other value lies. Null is left to the json module."""
     if is_text:
-        p = read_string(line, p + 1) if p[0] == c'"' else NULL
+        p = read_long_string(line, p + 1) if p[0] == c'"' else NULL
         line.free = line.string_end
         return p
     line.value = p

@@ -64,6 +64,20 @@ def test_sound_lines_need_no_help():
     assert scan(content) == (len(content), list(map(expected_text, lines)))
 
 
+def test_escapes_and_damage_at_every_place_of_a_wide_step():
+    rng = random.Random(3)
+    for _ in range(3000):
+        text = "".join(rng.choices([*PIECES, "a" * 70], k=rng.randrange(100)))
+        line = json.dumps(
+            {"text": text, "after": "é" * rng.choice([0, 100])}, ensure_ascii=rng.random() < 0.5
+        ).encode()
+        assert scan(line + b"\n") == (len(line) + 1, [text])
+        at = rng.randrange(len(line))
+        line = line[:at] + rng.choice(DAMAGE) + line[at + 1 :]
+        position, texts = scan(line + b"\n")
+        assert texts == ([expected_text(line)] if position else []), line
+
+
 def test_damaged_lines_read_as_the_json_module_reads_them(tmp_path):
     rng = random.Random(1)
     lines = []
