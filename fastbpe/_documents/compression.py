@@ -21,7 +21,7 @@ _MAGIC = re.compile(
     rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
     rb"|(?P<lzma>\xfd7zXZ\0)"
 )
-_SUFFIXES = {"zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "lzma"}
+_SUFFIXES = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "lzma"}
 # expanded_size tries ever longer heads until one gives enough content. These decide the global order.
 _SAMPLE_BYTES = (1 << 12, 1 << 16, 1 << 20)
 _ENOUGH_BYTES = 1 << 21
@@ -34,6 +34,8 @@ def compression_of(head: bytes) -> str | None:
 
 def compression_module(compression: str, name: str) -> Any:
     """Python can be built without bz2 and lzma, and has zstd only from 3.14 on."""
+    if compression == "gzip":  # ISA-L is nearly three times as fast as zlib
+        return require("isal.igzip_lib", None, f"reading {name}")
     if compression == "zstd" and sys.version_info < (3, 14):
         return require("backports.zstd", "data", f"reading {name}")
     return import_module("compression.zstd" if compression == "zstd" else compression)
@@ -47,9 +49,11 @@ def import_decompressor(file: File) -> None:
 
 def _decompressor(compression: str, name: str) -> tuple[Callable[[], Any], type[Exception]]:
     """What makes the decompressor of one stream, and the error that it raises for damage."""
-    if compression == "gzip":
+    if compression == "zlib":
         return partial(zlib.decompressobj, 16 + zlib.MAX_WBITS), zlib.error
     module = compression_module(compression, name)
+    if compression == "gzip":
+        return partial(module.IgzipDecompressor, module.DECOMP_GZIP), module.IsalError
     if compression == "zstd":
         # `zstd --long=31` writes windows of 2 GiB, which the default limit refuses.
         options = {module.DecompressionParameter.window_log_max: 31}
@@ -95,7 +99,8 @@ def expanded_size(file: File) -> int:
                 # A frame that claims less than the whole file is the first of several.
                 if (claimed := zstd.get_frame_info(head).decompressed_size or 0) >= file.size:
                     return int(claimed)
-        content = 0
+        # zlib gives all that a head holds. How much ISA-L keeps back may depend on the CPU.
+        content, compression = 0, "zlib" if compression == "gzip" else compression
         with suppress(ValueError):  # the head ends early; real damage is reported when the file is read
             for chunk in decompress(iter([head]), compression, str(file)):
                 content += len(chunk)

@@ -11,6 +11,7 @@ import zipfile
 import pytest
 
 from fastbpe import Corpus
+from fastbpe._documents.compression import decompress
 from tests.support.documents import COMPRESSORS, TEXTS, by_units, jsonl, numbered, saved, table, zstd
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
@@ -68,6 +69,23 @@ def test_every_stream_of_a_file_is_read(tmp_path, suffix):
     for tail in (b"X" + streams[1][1:], streams[1][:1], streams[1][:-1]):
         with pytest.raises(ValueError, match="damaged or cut short"):
             list(Corpus(saved(tmp_path, f"a.jsonl{suffix}", streams[0] + tail), on_error="skip"))
+
+
+def test_gzip_headers_and_checksums(tmp_path):
+    out = io.BytesIO()
+    with gzip.GzipFile("a name.jsonl", "wb", fileobj=out) as named:
+        named.write(jsonl(TEXTS).encode())
+    content = out.getvalue()
+    assert list(Corpus(saved(tmp_path, "a.jsonl.gz", content))) == TEXTS
+    for size in (1, 2, 3, 7):  # every boundary between streams falls at the end of some chunk
+        whole = content * 2
+        chunks = (whole[start : start + size] for start in range(0, len(whole), size))
+        assert b"".join(decompress(chunks, "gzip", "a")) == jsonl(TEXTS).encode() * 2
+    for at in (-1, -5):  # its length, and its CRC
+        damaged = bytearray(content)
+        damaged[at] ^= 1
+        with pytest.raises(ValueError, match="damaged"):
+            list(Corpus(saved(tmp_path, "a.jsonl.gz", bytes(damaged))))
 
 
 @pytest.mark.parametrize("name", ["wiki_00", "dump.zst", "dump.xz"])
