@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastbpe._documents.block import BLOCK_BYTES, POSITION, Block, scattered
+from fastbpe._documents.block import BLOCK_BYTES, FILE, POSITION, Block, scattered
 from fastbpe._documents.compression import expanded_size, import_decompressor
 from fastbpe._documents.fields import Extracted, missing_field
 from fastbpe._documents.files import File
@@ -116,8 +116,9 @@ class Reader(ABC):
         """Block.origins for documents at these places, which must not depend on how the file is cut."""
         if not options.origins:
             return None
-        positions = np.asarray(positions, np.int64)
-        return np.stack([np.full_like(positions, self.number), positions], axis=1)
+        origins = np.empty((np.size(positions), 2), np.int64)
+        origins[:, FILE], origins[:, POSITION] = self.number, positions
+        return origins
 
     def records(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
         """The places in Block.origins as users see them: a byte offset in text, or a row from 0."""
@@ -220,8 +221,8 @@ class Unit(NamedTuple):
 def even_cuts(end: int, units: int) -> NDArray[np.int64]:
     """Cuts the positions up to `end` into so many units, or fewer if there are not enough."""
     units = min(max(units, 1), end)
-    if not units:
-        return np.zeros(1, np.int64)
+    if units <= 1:
+        return np.array((0, end)[: units + 1], np.int64)
     steps = np.arange(units + 1, dtype=np.int64)
     cuts: NDArray[np.int64] = steps * (end // units) + np.minimum(steps, end % units)
     return cuts

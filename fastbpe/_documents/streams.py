@@ -28,7 +28,9 @@ def is_plain(head: bytes) -> bool:
 @contextmanager
 def open_text(file: File, until: int | None = None) -> Iterator[io.BufferedReader]:
     """`text_stream` of a file. `until` limits the read-ahead, as in `File.open`."""
-    with file.open(until) as stored, text_stream(stored, str(file)) as stream:
+    small = until is None and file.size <= CHUNK_BYTES  # one read, and so the fewest system calls
+    opened = io.BufferedReader(io.BytesIO(file.read(0, file.size))) if small else file.open(until)
+    with opened as stored, text_stream(stored, str(file)) as stream:
         yield stream
 
 

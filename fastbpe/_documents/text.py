@@ -10,7 +10,6 @@ import re
 import warnings
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING, Literal
 
@@ -195,9 +194,9 @@ class TextReader(SniffingReader):
             raise ValueError(f"{self.file} is plain text, not records with a field {options.fields[-1]!r}")
         block = Block.of(texts)
         if options.origins:
-            block = replace(block, origins=self.origins(positions(), options))
+            block = Block(block.data, block.offsets, origins=self.origins(positions(), options))
         problems = {index: _invalid(texts[index]) for index in find_invalid(block.data, block.offsets)}
-        if not block.data.all():
+        if b"\0" in texts[0] if len(texts) == 1 else not block.data.all():
             problems |= {
                 index: (text.index(0), problem)
                 for index, text in enumerate(texts)
