@@ -20,6 +20,7 @@ from fastbpe._corpus.ordering import (
     mix,
 )
 from fastbpe._corpus.sharding import UnitTable, WorkerInfo, describe, trust_names, units_of
+from fastbpe._corpus.unopened import unopened
 from fastbpe._documents.block import Block
 from fastbpe._documents.reader import Options, Reader, Unit
 from fastbpe._documents.storage import DEFAULT_STORAGE, Storage
@@ -109,11 +110,11 @@ class CorpusInternals:
 
     @cached_property
     def _unit_tables(self) -> list[UnitTable]:
-        return [UnitTable.to_deal(trust_names(readers), self.shuffle) for readers in self.sources]
+        return [UnitTable.to_deal(unopened(trust_names(readers)), self.shuffle) for readers in self.sources]
 
     @cached_property
     def _sniffed_unit_tables(self) -> list[UnitTable]:
-        """As the first release cut them, by opening every file. They differ only if a file is misnamed."""
+        """As the first release cut them, by opening every file."""
         return [UnitTable.to_deal(readers, self.shuffle) for readers in self.sources]
 
     @cached_property
