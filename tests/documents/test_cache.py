@@ -3,6 +3,7 @@
 import errno
 import multiprocessing
 import random
+import time
 import warnings
 
 import pytest
@@ -69,7 +70,9 @@ def test_the_least_recently_used_block_goes_first(web, storage, monkeypatch):
     monkeypatch.setenv("FASTBPE_CACHE_DIR_BYTES", str(8 * BLOCK))
     file = stat(web.put("a.bin", CONTENT), storage)
     for number in range(1, 20):
-        file.read(0, 1), file.read(number * BLOCK, number * BLOCK + 1)
+        time.sleep(0.01)  # the clock of a file system may be coarse
+        file.read(0, 1)
+        file.read(number * BLOCK, number * BLOCK + 1)
     assert web.sent == 20 * BLOCK
 
 
