@@ -1,5 +1,5 @@
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from fastbpe._core.feed cimport Splitter
 from fastbpe._core.rules cimport RuleSet
@@ -16,7 +16,7 @@ cdef enum:
 cdef struct SignalWatch:
     double due  # the time of the next check; 0 if the caller is not the main thread
     PyObject* error  # what a handler raised
-    int64_t stop  # read by every thread of the call
+    uint64_t stop  # read by every thread of the call
 
 cdef struct TextPosition:
     size_t document

@@ -14,9 +14,11 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 from posix.time cimport CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime, timespec
 
+from fastbpe._core.cache cimport expect_text
 from fastbpe._core.feed cimport add_marker, next_cut
 from fastbpe._core.system cimport *  # no-cython-lint
-from fastbpe._core.workers cimport encode_span, presize_cache, flush
+from fastbpe._core.workers cimport encode_span, flush
+from fastbpe._kernels.atomics cimport RELAXED, atomic_add, atomic_load
 from fastbpe._kernels.layout cimport INTERRUPTED, NO_MEMORY, OK, Buffer
 
 cdef double WATCH_PERIOD = 0.2  # seconds; taking the GIL from a busy thread can cost 5 ms
@@ -25,7 +27,6 @@ cdef struct Helper:
     pthread_t thread
     Job* job
     Worker* worker
-    size_t units
 
 
 cdef inline double now() noexcept nogil:
@@ -179,13 +180,12 @@ cdef Status deliver(Job* job, Task task) noexcept nogil:
         pthread_mutex_lock(&job.lock)
 
 
-cdef void work(Job* job, Worker* worker, size_t units) noexcept nogil:
+cdef void work(Job* job, Worker* worker) noexcept nogil:
     cdef Buffer* output = &worker.scratch.output
     cdef Buffer own
     cdef Status status = OK
     cdef Task task
     cdef bint in_place
-    presize_cache(worker, units)
     while status == OK and claim(job, worker, &task):
         output.size, in_place = 0, task.ids != NULL
         if in_place:
@@ -202,7 +202,7 @@ cdef void work(Job* job, Worker* worker, size_t units) noexcept nogil:
 
 cdef void* help(void* argument) noexcept nogil:
     cdef Helper* helper = <Helper*>argument
-    work(helper.job, helper.worker, helper.units)
+    work(helper.job, helper.worker)
     pthread_mutex_lock(&helper.job.lock)
     helper.job.running -= 1
     pthread_cond_broadcast(&helper.job.changed)
@@ -220,6 +220,7 @@ cdef void run_job(Job* job, Worker** workers, size_t threads, size_t units) noex
     if job.parked == NULL:
         job.status = NO_MEMORY
         return
+    expect_text(workers[0].scratch.cache.shared, job.splitter.kernel, units)
     pthread_mutex_init(&job.lock, NULL)
     pthread_cond_init(&job.changed, NULL)
     pthread_attr_init(&attributes)
@@ -227,12 +228,12 @@ cdef void run_job(Job* job, Worker** workers, size_t threads, size_t units) noex
     pthread_mutex_lock(&job.lock)
     for i in range(1, threads):
         workers[i].scratch.interrupted, workers[i].scratch.context = stopped, job.watch
-        helpers[started].job, helpers[started].worker, helpers[started].units = job, workers[i], units // threads
+        helpers[started].job, helpers[started].worker = job, workers[i]
         if pthread_create(&helpers[started].thread, &attributes, help, helpers + started) == 0:
             started += 1  # if the system has no more threads, fewer do the work
     job.running = started
     pthread_mutex_unlock(&job.lock)
-    work(job, workers[0], units // threads)
+    work(job, workers[0])
     pthread_mutex_lock(&job.lock)
     while job.running:
         wait(job, workers[0])

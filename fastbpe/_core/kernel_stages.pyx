@@ -1,10 +1,11 @@
 """Runs one stage of the kernel at a time, for the benchmarks."""
 
+from fastbpe._core.cache cimport expect_text
 from fastbpe._core.feed cimport Splitter, add_piece, init_splitter, split_window
 from fastbpe._core.rules cimport Rules
 from fastbpe._core.tables cimport ModelTables
 from fastbpe._core.texts cimport Span, view_text
-from fastbpe._core.workers cimport Lease, Pool, presize_cache
+from fastbpe._core.workers cimport Lease, Pool
 from fastbpe._kernels.layout cimport BATCH_WORDS, OK, Marker, Scratch, Status, Word, reserve
 from libc.stdint cimport uint32_t
 
@@ -31,7 +32,7 @@ cdef class KernelStages:
         self.model, self.rules, self.pool = ModelTables(model, scanner == "none"), Rules(), Pool(1 << 27)
         self.splitter.tables, self.pool.splitter = &self.model.tables, &self.splitter
         self.lease = self.pool.take(&self.rules.rules)
-        presize_cache(self.lease.worker, 1 << 24)
+        expect_text(self.pool.cache.cache, self.splitter.kernel, span.size)
         check(add_piece(&self.lease.worker.feed, &span, 0, span.size))
         self.split()
 

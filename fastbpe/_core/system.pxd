@@ -1,8 +1,10 @@
-"""Pages, threads and atomics from the operating system and the compiler."""
+"""Pages and threads from the operating system."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
-from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
+from posix.mman cimport (
+    MADV_DONTNEED, MAP_ANONYMOUS, MAP_FAILED, MAP_NORESERVE, MAP_PRIVATE, PROT_READ, PROT_WRITE, madvise, mmap, munmap
+)
 from posix.time cimport timespec
 
 from fastbpe._kernels.sanitizer cimport SANITIZED, forbid, permit
@@ -52,12 +54,6 @@ cdef extern from "<sys/mman.h>" nogil:
     # Puts mapped pages at the start of a larger mapping, with no copy. If that fails, the larger may be gone.
     void* move_pages(void* start, size_t size, void* target, size_t room)
     const bint CAN_MOVE_PAGES
-
-
-cdef extern from * nogil:
-    const int RELAXED "__ATOMIC_RELAXED"
-    int64_t atomic_add "__atomic_add_fetch"(int64_t* total, int64_t more, int order)
-    int64_t atomic_load "__atomic_load_n"(const int64_t* value, int order)
 
 
 cdef enum:
@@ -120,3 +116,8 @@ cdef inline void unmap_pages(void* start, size_t size) noexcept nogil:
     if start != NULL and size:
         permit(<uint8_t*>start - margin(), whole_pages(size) + 2 * margin())
         munmap(<uint8_t*>start - margin(), whole_pages(size) + 2 * margin())
+
+
+cdef inline void discard_pages(void* start, size_t size) noexcept nogil:
+    """Gives the memory back but keeps the addresses. What they hold afterwards is unspecified."""
+    madvise(start, size, MADV_DONTNEED)

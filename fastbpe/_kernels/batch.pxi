@@ -7,7 +7,7 @@ cdef inline bint cacheable(const Word* word) noexcept nogil:
     return word.size <= MAX_CACHED and word.text[0] != BARRIER
 
 
-cdef void locate(Cache* cache, Word* words, size_t count) noexcept nogil:
+cdef void locate(const CacheView* cache, Word* words, size_t count) noexcept nogil:
     cdef size_t i
     cdef Word* word
     for i in range(count):
@@ -16,14 +16,14 @@ cdef void locate(Cache* cache, Word* words, size_t count) noexcept nogil:
             pack_long_key(&word.key, word.text, word.size)
         word.hash = key_hash(&word.key)
         prefetch(home_of(cache, word.hash))
-        prefetch(other_line(home_of(cache, word.hash)))
+        prefetch(line_in_group(home_of(cache, word.hash), 1))
     for i in range(count):
         word = words + i
         word.source = word
         word.slot = find_slot(cache, &word.key, word.hash)
         if word.slot != NULL and in_ring(word.slot):
-            prefetch(ring_entry(cache, word.slot))
-            prefetch(ring_entry(cache, word.slot) + 48)
+            prefetch(ring_entry(cache.shared, load64(word.slot)))
+            prefetch(ring_entry(cache.shared, load64(word.slot)) + 48)
 
 
 cdef inline uint32_t unreachable_token(const Tables* tables, const Word* word) noexcept nogil:
@@ -49,9 +49,10 @@ cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
     for i in range(count):
         word = scratch.deferred + i
         word.ids = room
-        if word.slot != NULL and read_slot(&scratch.cache, word):
+        if word.slot != NULL and read_slot(scratch.cache.shared, word):
             room += word.count
             continue
+        word.count = 0
         position = word.text - window.text.data
         if position == marker.position:
             room[0], word.count = marker.id, marker.count
@@ -119,26 +120,34 @@ cdef size_t splice(Scratch* scratch, size_t count, size_t staged) noexcept nogil
 
 cdef Status encode_batch(Scratch* scratch) noexcept nogil:
     """Encodes the next words of a window that has been split and cut."""
-    cdef Cache* cache = &scratch.cache
+    cdef CacheView* cache = &scratch.cache
     cdef size_t words = read_edges(&scratch.window, scratch.edges), staged, deferred, misses, i
     cdef size_t most = 4ULL * (scratch.edges[words] - scratch.edges[0])
+    cdef const Word* word
     if not (reserve(&scratch.output, most) and reserve(&scratch.found, most)):
         return NO_MEMORY
+    while True:
+        open_view(cache)
+        deferred = probe(scratch, words, &staged)
+        locate(cache, scratch.deferred, deferred)
+        misses = collect_misses(scratch, deferred)
+        if likely(view_held(cache)):
+            break
     cache.batches += 1
-    cdef bint heating = cache.batches % HEAT_PERIOD == 0
-    deferred = probe(scratch, words, heating, &staged)
-    locate(cache, scratch.deferred, deferred)
-    misses = collect_misses(scratch, deferred)
-    if heating:
+    if counts_heat(cache):
         for i in range(deferred):
-            if scratch.deferred[i].slot != NULL and scratch.deferred[i].key.high:
-                promote(cache, scratch.deferred + i)
+            word = scratch.deferred + i
+            if word.slot != NULL and word.count and word.key.high:
+                promote(cache, word)
     cdef Status status = merge(scratch, scratch.misses, misses) if misses else OK
     if status != OK:
         return status
-    for i in range(misses):
+    for i in range(misses if cache.shared.largest else 0):
         if cacheable(scratch.misses[i]) and scratch.misses[i].key.high:
+            open_view(cache)  # a write to a table that has been outgrown would bring its pages back
             remember(cache, scratch.misses[i])
+    if counts_heat(cache):
+        warm_hits(scratch, words)
     cache.words += words - splice(scratch, deferred, staged)
     cache.misses += misses
     return OK

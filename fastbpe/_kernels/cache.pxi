@@ -1,22 +1,27 @@
-# The word cache. On real text its cost is memory latency, so a hit reads one cache line and nothing else.
+# Reading the word cache. All threads share it, and a hit reads one cache line, with no lock and no write.
 #
 #   line   | key 0 | key 1 | ids 0 | ids 1 |     16 bytes each; a key's hash picks its home line
 #   key    | up to 15 bytes, zeros | length |    a word of up to four ids
 #          | up to 15 bytes, zeros | IN_RING + length |    a short word of more ids
 #          | hash of the word | its length | IN_RING |     a long word, compared with its bytes in the ring
 #   ids    | id | id | id, heat | id, 4 * count |          or, with IN_RING:
-#          | 64-bit position in the ring | count, heat | - |
+#          | 64-bit position in the ring | count, heat | RING_FORM |
 #
-# A word lives in its home line or in the other line of the aligned pair, so no text can lengthen a search.
-# A slot's heat counts its hits. When all four slots are taken, the coldest is evicted and the others decay.
-# The ring is a circular buffer: an entry that has been overwritten reads as a miss, so nothing is freed.
+# A word lives in one of the four lines of its home's group, so no text can lengthen a search.
+#
+# Why a reader never pairs a key with another word's ids:
+#   - A writer stores the key's second half last, so whoever finds the key finds its ids.
+#   - Eviction only overwrites that half, with the current epoch. The slot is not reused until two epochs later,
+#     and a reader that finds the epoch two further on than when its batch began reads the batch again.
+#   - A table that has been outgrown stays mapped, and growing moves the epoch on by two.
+#   - The ring is overwritten in order, so after copying an entry a reader can tell from the head if it was intact.
 
 cdef enum:
     IN_RING = 0x80
     ID_MASK = 0xFFFFFF
     HEAT_BYTE = 11
     COUNT_BYTE = 15
-    HEAT_PERIOD = 16  # only one batch in 16 counts hits, since writing to every line that is read is slow
+    RING_FORM = 1  # in the count's byte, since the key may be gone by the time that the ids are read
 
 cdef uint8_t KEY_MASKS[17][16]  # by length. The last serves all long words, and makes a key that never hits
 
@@ -25,15 +30,31 @@ cdef void prepare_keys() noexcept nogil:
     cdef int size
     for size in range(17):
         memset(KEY_MASKS[size], 0xFF, size & 15)
-        KEY_MASKS[size][15] = size
+        KEY_MASKS[size][15] = size or 16  # a key of zeros would match an empty slot
+
+
+cdef inline void open_view(CacheView* view) noexcept nogil:
+    view.epoch = atomic_load(&view.shared.epoch, ACQUIRE)
+    cdef size_t size = atomic_load(&view.shared.size, ACQUIRE)
+    view.lines, view.line_mask = <Line*>(view.shared.tables + size), size - sizeof(Line)
+
+
+cdef inline bint view_held(const CacheView* view) noexcept nogil:
+    """Whether all that was read from the table since `open_view` is right."""
+    atomic_fence(ACQUIRE)
+    return atomic_load(&view.shared.epoch, RELAXED) < view.epoch + 2
 
 
 cdef inline uint32_t key_hash(const Key* key) noexcept nogil:
     return crc(crc(0, key.low), key.high)
 
 
-cdef inline Line* home_of(const Cache* cache, uint32_t hash) noexcept nogil:
-    return <Line*>(<uint8_t*>cache.lines + (hash & cache.line_mask))
+cdef inline Line* home_of(const CacheView* view, uint32_t hash) noexcept nogil:
+    return <Line*>(<uint8_t*>view.lines + (hash & view.line_mask))
+
+
+cdef inline Line* line_in_group(const Line* home, size_t index) noexcept nogil:
+    return <Line*>(<size_t>home ^ index * sizeof(Line))
 
 
 cdef inline void pack_long_key(Key* key, const uint8_t* text, uint32_t size) noexcept nogil:
@@ -66,136 +87,59 @@ cdef inline void copy_wide(void* out, const void* source, size_t size) noexcept 
         i += 32
 
 
-cdef inline uint8_t* heat(uint32_t* slot) noexcept nogil:
-    return <uint8_t*>slot + HEAT_BYTE
-
-
-cdef inline void warm(uint32_t* slot) noexcept nogil:
-    heat(slot)[0] += heat(slot)[0] < 255
-
-
-cdef inline Key* key_of(uint32_t* slot) noexcept nogil:
+cdef inline Key* key_of(const uint32_t* slot) noexcept nogil:
     return <Key*>slot - 2
 
 
-cdef inline bint in_ring(uint32_t* slot) noexcept nogil:
-    return key_of(slot).high >> 63
+cdef inline bint has_key(const Key* stored, uint64_t high, const Key* key) noexcept nogil:
+    """Compares in either form. `high` is the stored key's second half, which must be read first."""
+    return not (atomic_load(&stored.low, RELAXED) ^ key.low) | (high ^ key.high) << 1
 
 
-cdef inline Line* other_line(const Line* line) noexcept nogil:
-    return <Line*>(<size_t>line ^ sizeof(Line))
-
-
-cdef inline uint32_t* find_slot(const Cache* cache, const Key* key, uint32_t hash) noexcept nogil:
-    """The ids of the slot with this key, in either of its forms, or NULL."""
-    cdef Line* home = home_of(cache, hash)
-    cdef Line* line = home
-    cdef int i
-    for _ in range(2):
-        for i in range(2):
-            if not (line.keys[i].low ^ key.low) | (line.keys[i].high ^ key.high) << 1:
-                return line.ids[i]
-        if not line.keys[1].high:  # slots fill in order and never empty, so nothing has moved out of here
+cdef inline uint32_t* find_slot(const CacheView* view, const Key* key, uint32_t hash) noexcept nogil:
+    """The ids of the slot with this key, or NULL."""
+    cdef Line* home = home_of(view, hash)
+    cdef Line* line
+    cdef uint64_t first, second
+    cdef size_t i, found
+    for i in range(<size_t>GROUP_LINES):
+        line = line_in_group(home, i)
+        first, second = atomic_load(&line.keys[0].high, ACQUIRE), atomic_load(&line.keys[1].high, ACQUIRE)
+        found = has_key(line.keys, first, key) + 2 * has_key(line.keys + 1, second, key)
+        if found:
+            return line.ids[found >> 1]
+        if not second:  # slots fill in order, and never become empty again
             break
-        line = other_line(home)
     return NULL
 
 
-cdef inline const uint8_t* ring_entry(const Cache* cache, const uint32_t* slot) noexcept nogil:
-    return cache.ring + (load64(slot) & (cache.ring_size - 1))
+cdef inline bint in_ring(const uint32_t* slot) noexcept nogil:
+    return (<const uint8_t*>slot)[COUNT_BYTE] == RING_FORM
+
+
+cdef inline uint8_t* ring_entry(const Cache* cache, uint64_t position) noexcept nogil:
+    return cache.ring + (position & (cache.ring_size - 1))
 
 
 cdef inline bint read_slot(const Cache* cache, Word* word) noexcept nogil:
-    """Copies the ids of `word.slot`. False if the ring has overwritten them, or the hash collided."""
-    cdef const uint8_t* entry
+    """Copies the ids of `word.slot`. False if the ring has overwritten them, or the hash collided.
+
+    Until `view_held` says otherwise the slot may be another word's, so its count is not trusted.
+    """
+    cdef uint32_t slot[4]
     cdef int i
-    if not in_ring(word.slot):
+    memcpy(slot, word.slot, 16)
+    if not in_ring(slot):
         for i in range(4):
-            word.ids[i] = word.slot[i] & ID_MASK
-        word.count = word.slot[3] >> 26
+            word.ids[i] = slot[i] & ID_MASK
+        word.count = min(slot[3] >> 26, word.size)
         return True
-    if cache.ring_head + PADDING - load64(word.slot) > cache.ring_size:  # wide writes run ahead of the head
-        return False
-    entry = ring_entry(cache, word.slot)
+    cdef const uint8_t* entry = ring_entry(cache, load64(slot))
     if word.size > 15:
         if not same_long(entry, word.text, word.size):
             return False
         entry += word.size
-    word.count = word.slot[2] & ID_MASK
+    word.count = min(slot[2] & ID_MASK, word.size)
     copy_wide(word.ids, entry, 4 * word.count)
-    return True
-
-
-cdef inline void promote(Cache* cache, const Word* word) noexcept nogil:
-    """Swaps a word into its home line, the only one that the probe reads, if it is hotter than one there."""
-    cdef Line* home = home_of(cache, word.hash)
-    cdef uint32_t* slot = find_slot(cache, &word.key, word.hash)
-    cdef uint32_t* colder = home.ids[heat(home.ids[1])[0] < heat(home.ids[0])[0]]
-    warm(slot)
-    if not in_ring(slot) and heat(slot)[0] > heat(colder)[0]:
-        key_of(slot)[0], key_of(colder)[0] = key_of(colder)[0], key_of(slot)[0]
-        (<Key*>slot)[0], (<Key*>colder)[0] = (<Key*>colder)[0], (<Key*>slot)[0]
-
-
-cdef inline uint32_t* claim_slot(Cache* cache, uint32_t hash) noexcept nogil:
-    cdef Line* home = home_of(cache, hash)
-    cdef Line* other = other_line(home)
-    cdef Line* line = other if home.keys[1].high else home
-    cdef uint32_t* slots[4]
-    cdef uint32_t* slot
-    cdef int i
-    if likely(line.keys[1].high == 0):
-        cache.used += 1
-        return line.ids[line.keys[0].high != 0]
-    slots[0], slots[1], slots[2], slots[3] = home.ids[0], home.ids[1], other.ids[0], other.ids[1]
-    cache.evictions += 1
-    cdef uint32_t* coldest = slots[cache.evictions & 3]  # rotate the choice among equally cold slots
-    for i in range(4):
-        if heat(slots[i])[0] < heat(coldest)[0]:
-            coldest = slots[i]
-    if heat(coldest)[0] or not cache.evictions & 28:
-        for i in range(4):
-            slot = slots[i]
-            heat(slot)[0] -= (heat(slot)[0] + 7) >> 3
-    return coldest
-
-
-cdef inline void remember(Cache* cache, const Word* word) noexcept nogil:
-    """Stores a word that missed. If `word.slot` is set, its key is there with a stale ring entry."""
-    cdef uint32_t* slot = find_slot(cache, &word.key, word.hash) if word.slot != NULL else NULL
-    cdef size_t kept = word.size if word.size > 15 else 0, size = kept + 4 * word.count
-    cdef int i
-    if slot == NULL:
-        slot = claim_slot(cache, word.hash)
-    key_of(slot)[0] = word.key
-    if not kept and word.count <= 4:
-        for i in range(3):
-            slot[i] = word.ids[i] & ID_MASK
-        slot[3] = (word.ids[3] & ID_MASK) | word.count << 26
-        return
-    if (cache.ring_head & (cache.ring_size - 1)) + size + PADDING > cache.ring_size:
-        cache.ring_head = (cache.ring_head | (cache.ring_size - 1)) + 1
-    key_of(slot).high |= <uint64_t>IN_RING << 56
-    memcpy(slot, &cache.ring_head, 8)
-    slot[2] = word.count
-    cdef uint8_t* entry = <uint8_t*>ring_entry(cache, slot)
-    copy_wide(entry, word.text, kept)
-    copy_wide(entry + kept, word.ids, 4 * word.count)
-    cache.ring_head += size
-
-
-cdef void rehash(Cache* cache, const Line* lines, size_t count) noexcept nogil:
-    """Fills an empty, larger cache. A pair of lines spreads over several, so nothing is evicted."""
-    cdef size_t line
-    cdef uint32_t* slot
-    cdef Key key
-    cdef int i
-    for line in range(count):
-        for i in range(2):
-            key = lines[line].keys[i]
-            if key.high:
-                if key.high >> 56 != IN_RING:
-                    key.high = key.high << 1 >> 1
-                slot = claim_slot(cache, key_hash(&key))
-                key_of(slot)[0] = lines[line].keys[i]
-                memcpy(slot, lines[line].ids[i], 16)
+    atomic_fence(ACQUIRE)
+    return atomic_load(&cache.ring_head, RELAXED) - (load64(slot) & -cache.chunk_size) <= cache.ring_size

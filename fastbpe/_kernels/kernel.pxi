@@ -4,6 +4,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
+from fastbpe._kernels.atomics cimport *  # no-cython-lint
 from fastbpe._kernels.layout cimport *  # no-cython-lint
 from fastbpe._kernels.simd cimport *  # no-cython-lint
 
@@ -14,6 +15,7 @@ include "superbpe.pxi"
 include "split.pxi"
 include "junctions.pxi"
 include "cache.pxi"
+include "cache_store.pxi"
 include "probe.pxi"
 include "pairs.pxi"
 include "merge_long.pxi"

@@ -52,6 +52,9 @@ cdef enum:
     LANES = 48  # words merged side by side
     LANE_WIDTH = 64  # the symbols of the longest such word, a bit each in a mask
     MAX_CACHED = 256  # bytes in the longest cached word
+    GROUP_LINES = 4  # the lines in which a word may be cached
+    RING_CHUNKS = 1024
+    MAX_ENTRY = 2048  # covers the largest entry of the ring, and PADDING
     JUNCTION_BITS = 14  # log2 of the words in the junction table
 
 cdef struct Buffer:
@@ -102,13 +105,30 @@ cdef struct Line:
     Key keys[2]
     uint32_t ids[2][4]
 
+# The word cache of an engine, which all its threads share (see cache.pxi). Mutable fields are accessed atomically.
 cdef struct Cache:
-    Line* lines
-    uint32_t line_mask  # hash & line_mask is the byte offset of a line
-    size_t used  # slots
+    uint8_t* tables  # reserved for every size at once: the table of n bytes starts n bytes in
+    size_t largest  # the size of the largest table; 0 if nothing is to be stored
     uint8_t* ring  # a circular buffer for the words and ids that do not fit a slot
-    size_t ring_size  # a power of two, with PADDING inside it
-    uint64_t ring_head  # bytes ever written
+    size_t ring_size  # a power of two, or 0
+    size_t chunk_size  # the part of the ring that a worker takes at a time
+    uint64_t size  # of the table in use
+    uint64_t epoch
+    uint64_t ring_head  # bytes ever handed out
+    uint64_t gap[8]  # all read the line above, and all write to what follows
+    uint64_t used  # slots of the table in use that are not empty
+    uint64_t growing  # 1 while a thread makes the next table
+    uint64_t filling[RING_CHUNKS]  # by chunk: 1 while a worker may write to it
+
+# What one worker knows of the cache.
+cdef struct CacheView:
+    Cache* shared
+    Line* lines  # the table, as it was at the start of the batch
+    uint32_t line_mask  # hash & line_mask is the byte offset of a line
+    uint64_t epoch
+    uint64_t chunk_end  # of the worker's part of the ring; 0 if it has none
+    uint64_t chunk_head  # where its next entry goes
+    uint64_t filled  # empty slots that the batch has taken
     uint64_t batches
     uint64_t words
     uint64_t misses
@@ -148,7 +168,7 @@ cdef struct Word:
 # All that one thread writes to.
 cdef struct Scratch:
     const Tables* tables
-    Cache cache
+    CacheView cache
     Window window
     Buffer output  # uint32 ids
     Buffer found  # the ids of a batch's deferred words
@@ -176,7 +196,7 @@ cdef struct Kernel:
     void (*note_junctions)(uint64_t* junctions, const uint8_t* token, size_t size) noexcept nogil
     Status (*encode_batch)(Scratch* scratch) noexcept nogil
     Status (*merge)(Scratch* scratch, Word** words, size_t count) noexcept nogil
-    void (*rehash)(Cache* cache, const Line* lines, size_t count) noexcept nogil
+    size_t (*rehash)(Line* lines, size_t size, const Line* old, size_t old_size) noexcept nogil
 
 
 cdef inline bint reserve(Buffer* buffer, size_t more) noexcept nogil:

@@ -1,12 +1,14 @@
 # Stage 5: a batch of words is looked up in the cache. Whatever is not a plain hit is deferred.
 
 cdef enum:
-    ROUND = 256  # words whose cache lines are prefetched together; few enough that they stay in L1
-    STEP = 4  # the unroll factor
+    STEP = 8  # words that move through the pipeline together
+    AHEAD = 64  # words between the prefetch of a line and its use: enough to cover a read from memory
+    IN_FLIGHT = 2 * AHEAD
 
-cdef struct Skip:
-    size_t index
-    uint8_t* place
+# The words in flight, each at its index modulo IN_FLIGHT.
+cdef struct Pipeline:
+    Key keys[IN_FLIGHT]
+    Line* lines[IN_FLIGHT]
 
 cdef uint8_t BIT_PLACES[256][8]  # the positions of a byte's set bits
 
@@ -37,88 +39,89 @@ cdef size_t read_edges(Window* window, uint32_t* edges) noexcept nogil:
     return out - edges - 1
 
 
-cdef void pack_keys(Key* keys, const uint8_t* text, const uint32_t* edges, size_t count) noexcept nogil:
-    cdef uint32_t masks[ROUND]
-    cdef const uint8_t* by_size = <const uint8_t*>KEY_MASKS
-    cdef size_t i, j
-    for i in range((count + 7) & ~7ULL):
+cdef inline void pack_keys(Pipeline* pipeline, size_t first, const uint8_t* text, const uint32_t* edges) noexcept nogil:
+    cdef Key* keys = pipeline.keys + first % IN_FLIGHT
+    cdef uint32_t masks[STEP]
+    cdef size_t i
+    edges += first
+    for i in range(<size_t>STEP):
         masks[i] = 16 * min(edges[i + 1] - edges[i], 16U)
-    for i in range((count + STEP - 1) // STEP):
-        for j in range(<size_t>STEP):
-            key_pack(keys + STEP * i + j, text + edges[STEP * i + j], by_size + masks[STEP * i + j])
+    for i in range(<size_t>STEP):
+        key_pack(keys + i, text + edges[i], <const uint8_t*>KEY_MASKS + masks[i])
 
 
-cdef void fetch_lines(Line** lines, const Cache* shared, const Key* keys, size_t count) noexcept nogil:
-    cdef Cache cache = shared[0]
+cdef inline void fetch_lines(Pipeline* pipeline, size_t first, const CacheView* view) noexcept nogil:
+    cdef const Key* keys = pipeline.keys + first % IN_FLIGHT
+    cdef Line** lines = pipeline.lines + first % IN_FLIGHT
     cdef Line* line
-    cdef size_t i, j
-    for i in range((count + STEP - 1) // STEP):
-        for j in range(<size_t>STEP):
-            line = lines[STEP * i + j] = home_of(&cache, key_hash(keys + STEP * i + j))
-            prefetch(line)
+    cdef size_t i
+    for i in range(<size_t>STEP):
+        line = lines[i] = home_of(view, key_hash(keys + i))
+        prefetch(line)
 
 
-cdef inline uint8_t* emit(Line** lines, const Key* keys, size_t i, uint8_t* out, Skip** skips) noexcept nogil:
-    cdef size_t offset = key_match(lines[i].keys, keys + i)
-    cdef const uint8_t* slot = <const uint8_t*>lines[i] + offset
-    if unlikely(offset == 0):
-        skips[0][0] = Skip(i, out)
-        skips[0] += 1
-        return out
-    offset = slot[COUNT_BYTE]
-    memcpy(out, slot, 16)
-    return out + offset
-
-
-cdef Skip* emit_hits(Line** lines, const Key* keys, size_t count, uint8_t** staged, Skip* skips) noexcept nogil:
-    cdef uint8_t* out = staged[0]
-    cdef size_t i = 0, j
-    while i + STEP <= count:
-        for j in range(<size_t>STEP):
-            out = emit(lines, keys, i + j, out, &skips)
-        i += STEP
-    for j in range(i, count):
-        out = emit(lines, keys, j, out, &skips)
-    staged[0] = out
-    return skips
-
-
-cdef void warm_hits(Line** lines, const Key* keys, size_t count) noexcept nogil:
+cdef inline uint8_t* emit_hits(const Pipeline* pipeline, size_t first, uint8_t* out, Word** deferred) noexcept nogil:
+    cdef const Key* keys = pipeline.keys + first % IN_FLIGHT
+    cdef Line** lines = <Line**>pipeline.lines + first % IN_FLIGHT
+    cdef const uint8_t* slot
     cdef size_t i, offset
-    for i in range(count):
+    for i in range(<size_t>STEP):
         offset = key_match(lines[i].keys, keys + i)
+        slot = <const uint8_t*>lines[i] + offset
+        if unlikely(offset == 0):
+            deferred[0].key, deferred[0].size, deferred[0].ids = keys[i], first + i, <uint32_t*>out
+            deferred[0] += 1
+        else:
+            offset = slot[COUNT_BYTE]
+            memcpy(out, slot, 16)
+            out += offset
+    return out
+
+
+cdef void warm_hits(Scratch* scratch, size_t words) noexcept nogil:
+    cdef const uint32_t* edges = scratch.edges
+    cdef Line* line
+    cdef size_t i, offset
+    cdef Key key
+    for i in range(words):
+        key_pack(&key, scratch.window.text.data + edges[i], KEY_MASKS[min(edges[i + 1] - edges[i], 16U)])
+        line = home_of(&scratch.cache, key_hash(&key))
+        offset = key_match(line.keys, &key)
         if offset:
-            warm(<uint32_t*>(<uint8_t*>lines[i] + offset))
+            warm(<uint32_t*>(<uint8_t*>line + offset))
 
 
-cdef size_t probe(Scratch* scratch, size_t words, bint heating, size_t* staged) noexcept nogil:
+cdef size_t probe(Scratch* scratch, size_t words, size_t* staged) noexcept nogil:
     """Writes the hits' ids to `scratch.staged`, and returns the count of deferred words.
 
-    Three short loops are faster than one, whose long dependency chain from text to ids would stall the CPU.
+    The three stages work on different words in each turn of the loop. So no instruction waits for the one
+    before it, and the prefetches are spread evenly.
     """
-    cdef Key keys[ROUND]
-    cdef Line* lines[ROUND]
-    cdef Skip skips[ROUND]
+    cdef Pipeline pipeline
+    cdef CacheView view = scratch.cache  # a copy that no store can alias stays in registers
     cdef const uint8_t* text = scratch.window.text.data
     cdef uint32_t* edges = scratch.edges
     cdef uint8_t* out = <uint8_t*>scratch.staged
     cdef Word* word = scratch.deferred
-    cdef size_t count, i
-    cdef Skip skipped
-    for i in range(8):  # empty words fill the last step
+    cdef size_t end = (words + STEP - 1) & -STEP, fetched = 0, emitted = 0, i
+    for i in range(<size_t>(2 * STEP)):  # empty words fill the last step
         edges[words + 1 + i] = edges[words]
-    while words:
-        count = min(words, <size_t>ROUND)
-        pack_keys(keys, text, edges, count)
-        fetch_lines(lines, &scratch.cache, keys, count)
-        for skipped in skips[: emit_hits(lines, keys, count, &out, skips) - skips]:
-            i = skipped.index
-            word.key, word.text, word.size = keys[i], text + edges[i], edges[i + 1] - edges[i]
-            word.place = <uint32_t*>skipped.place - scratch.staged
-            word += 1
-        if heating:
-            warm_hits(lines, keys, count)
-        edges += count
-        words -= count
+    pack_keys(&pipeline, 0, text, edges)
+    while fetched < min(end, <size_t>AHEAD):
+        pack_keys(&pipeline, fetched + STEP, text, edges)
+        fetch_lines(&pipeline, fetched, &view)
+        fetched += STEP
+    while emitted < end:
+        if fetched < end:
+            pack_keys(&pipeline, fetched + STEP, text, edges)
+            fetch_lines(&pipeline, fetched, &view)
+            fetched += STEP
+        out = emit_hits(&pipeline, emitted, out, &word)
+        emitted += STEP
     staged[0] = <uint32_t*>out - scratch.staged
-    return word - scratch.deferred
+    cdef size_t count = word - scratch.deferred - (end - words)
+    for i in range(count):
+        word = scratch.deferred + i
+        word.text, word.size = text + edges[word.size], edges[word.size + 1] - edges[word.size]
+        word.place = word.ids - scratch.staged
+    return count

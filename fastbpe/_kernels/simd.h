@@ -73,6 +73,7 @@ PRIMITIVE void key_pack(void *key, const uint8_t *p, const uint8_t *mask) {
     _mm_storeu_si128((__m128i *)key, (LOAD128(p) | last) & LOAD128(mask));
 }
 PRIMITIVE size_t key_match(const void *keys, const void *key) {
+    /* x86 keeps loads in order, and with AVX it reads an aligned 16 bytes at once. */
     __m256i same = _mm256_cmpeq_epi64(LOAD256(keys), _mm256_broadcastsi128_si256(LOAD128(key)));
     static const uint8_t by_halves[16] = {0, 0, 0, 32, 0, 0, 0, 32, 0, 0, 0, 32, 48, 48, 48, 32};
     return by_halves[(unsigned)_mm256_movemask_pd(_mm256_castsi256_pd(same))];
@@ -204,7 +205,11 @@ PRIMITIVE void key_pack(void *key, const uint8_t *p, const uint8_t *mask) {
 }
 PRIMITIVE size_t key_match(const void *keys, const void *key) {
     const uint64_t *a = (const uint64_t *)keys, *b = (const uint64_t *)key;
-    return (size_t)!((a[0] ^ b[0]) | (a[1] ^ b[1])) * 32 | (size_t)!((a[2] ^ b[0]) | (a[3] ^ b[1])) * 48;
+    uint64_t first = __atomic_load_n(a + 1, __ATOMIC_ACQUIRE) ^ b[1];
+    uint64_t second = __atomic_load_n(a + 3, __ATOMIC_ACQUIRE) ^ b[1];
+    first |= __atomic_load_n(a, __ATOMIC_RELAXED) ^ b[0];
+    second |= __atomic_load_n(a + 2, __ATOMIC_RELAXED) ^ b[0];
+    return (size_t)!first * 32 | (size_t)!second * 48;
 }
 PRIMITIVE void widen8(uint32_t *out, const uint8_t *p, uint32_t base, uint32_t more) {
     for (int i = 0; i < 8; i++) out[i] = (base + p[i]) | more;

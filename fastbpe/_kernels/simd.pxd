@@ -20,7 +20,8 @@ cdef extern from "simd.h" nogil:
     uint64_t crc(uint64_t seed, uint64_t value)
     # The 16 bytes at `p` under `mask`, but for the last, which is the mask's own.
     void key_pack(void* key, const uint8_t* p, const uint8_t* mask)
-    # 32 if the first of two 16-byte keys equals `key`, 48 if the second does, else 0.
+    # 32 if the first of two 16-byte keys equals `key`, 48 if the second does, else 0. It acquires what was
+    # written before the last eight bytes of the key that it finds.
     size_t key_match(const void* keys, const void* key)
     # The index of the first of seven numbers that equals `value`, or 7.
     unsigned find8(const uint32_t* p, uint32_t value)

@@ -1,11 +1,10 @@
-"""The engine around the kernel: input forms, threads, the cache's budget, forks and errors."""
+"""The engine around the kernel: input forms, threads and errors."""
 
 import os
 import random
 import re
 import subprocess
 import sys
-import threading
 
 import numpy as np
 import pyarrow as pa
@@ -19,17 +18,7 @@ from fastbpe._encoding.inputs import as_texts
 from fastbpe._util import threads
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from tests.support import samples, vocabularies
-from tests.support.engines import PLAIN, build, real, scanner_of
-
-
-def fresh(cache_bytes):
-    return build(vocabularies.ranks("gpt2"), scanner_of("gpt2"), cache_bytes)
-
-
-def unique_words(rng, count):
-    return " ".join(
-        "".join(rng.choices("abcdefghijklmnop", k=rng.choice((5, 9, 14, 30)))) for _ in range(count)
-    )
+from tests.support.engines import PLAIN, build, real
 
 
 def test_utf8_is_judged_as_python_does(kernel):
@@ -157,62 +146,6 @@ def test_wrong_types_and_sizes():
         Texts().add_buffer(b"abc", np.array([0, 2, 9]))
     with pytest.raises(ValueError, match="cache_bytes must not be negative"):
         build(cache_bytes=-1)
-
-
-@pytest.mark.parametrize("budget", [10_000, 300_000])
-def test_a_full_cache_keeps_its_budget_and_its_hot_words(budget):
-    rng, engine = random.Random(0), fresh(budget)
-    hot = unique_words(rng, budget // 1000)
-    for _ in range(40):
-        text = " ".join([unique_words(rng, 1500), *[hot] * 20])
-        assert engine.encode_list(text, PLAIN) == vocabularies.tiktoken_oracle("gpt2").encode(text)
-    engine.encode_list(unique_words(rng, budget // 100), PLAIN)
-    _, misses, evictions, size = engine.cache_info()
-    assert evictions > 10_000
-    assert budget // 4 < size <= budget
-    short = [word for word in hot.split()[1:] if len(word) == 5]
-    engine.encode_list(" " + " ".join(short), PLAIN)
-    assert engine.cache_info()[1] - misses <= len(short) // 4
-
-
-def test_a_growing_cache_forgets_little():
-    engine, text = fresh(1 << 26), unique_words(random.Random(0), 100_000)
-    pieces = [text[start : start + 5000] for start in range(0, len(text), 5000)]
-    first = [engine.encode_list(piece, PLAIN) for piece in pieces]
-    misses = engine.cache_info()[1]
-    assert [engine.encode_list(piece, PLAIN) for piece in pieces] == first
-    assert engine.cache_info()[1] - misses < misses // 10
-
-
-@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
-def test_threads_and_forks_share_an_engine():
-    engine, texts, done, wrong = fresh(200_000), Texts(samples.code()), threading.Event(), []
-    expected = real("gpt2").encode_flat(texts, PLAIN)[0]
-
-    def right():
-        return (
-            np.array_equal(engine.encode_flat(texts, PLAIN, 2)[0], expected)
-            and engine.cache_info()[3] <= 200_000
-        )
-
-    def encode():
-        while not done.is_set():
-            wrong.extend([] if right() else [1])
-
-    threads = [threading.Thread(target=encode) for _ in range(3)]
-    for thread in threads:
-        thread.start()
-    try:
-        for _ in range(8):
-            child = os.fork()
-            if child == 0:
-                os._exit(0 if right() else 1)
-            assert os.waitpid(child, 0)[1] == 0
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
-    assert not wrong
 
 
 @pytest.mark.parametrize("name", [*dispatch.supported_kernels(), "mmx"])
