@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastbpe._documents.block import Block
 from fastbpe._documents.files import File
+from fastbpe._shards.appender import Appender
 from fastbpe._shards.checksums import Checksum, Entry, describe_file
 from fastbpe._shards.manifest import Record
 from fastbpe._shards.origins import ORIGINS
@@ -72,24 +74,22 @@ class ShardWriter:
             sizes |= {ORIGINS: origin_bytes, f"{ORIGINS}.index": 8 * documents}
         self.paths = [store.path(name + suffix) for suffix in sizes]
         self._files: list[IO[bytes]] = []
-        try:
+        with ExitStack() as stack:
             for path, size in zip(self.paths, sizes.values(), strict=True):
-                self._files.append(file := open(path, "r+b" if documents else "wb", buffering=0))  # noqa: SIM115
+                file = stack.enter_context(open(path, "r+b" if documents else "wb", buffering=0))
                 if documents and file.seek(0, os.SEEK_END) < size:
                     raise ValueError(f"{path} has lost data since the job stopped: use an empty folder")
                 with naming(path):
                     file.truncate(file.seek(size))
-        except BaseException:
-            self.close()
-            raise
+                self._files.append(file)
+            self._ids = stack.enter_context(closing(Appender(self._files[0], self._checksum)))
+            self._open = stack.pop_all()
 
     def write(self, block: Block, origins: Block | None) -> None:
         self._format.check_lengths(np.diff(block.offsets))
         ids = np.ascontiguousarray(block.data, little(self._dtype))
-        write_all(self._files[0], ids)
+        self._ids.append(ids)
         write_all(self._files[1], (block.offsets[1:] + self.tokens).astype("<i8"))
-        if self._checksum is not None:
-            self._checksum.add(ids)
         if origins is not None:
             write_all(self._files[2], origins.data)
             write_all(self._files[3], (origins.offsets[1:] + self.origin_bytes).astype("<i8"))
@@ -97,26 +97,27 @@ class ShardWriter:
         self.documents += len(block)
         self.tokens += len(ids)
 
+    def checkpoint(self) -> list[int]:
+        """What a resume needs to keep all that was written, once `flush` has returned."""
+        self._ids.send()
+        return [self.documents, self.tokens, self.origin_bytes]
+
     def flush(self) -> None:
-        """Waits until what has been written is on the disk. Another thread may go on writing."""
+        """Waits until all before the last checkpoint is on the disk. Another thread may go on writing."""
+        self._ids.wait()
         for path in self.paths:
             sync(path)
-        if self._checksum is not None and hasattr(os, "posix_fadvise"):
-            # The ids are not read again: their pages can serve the next ones, and not push out the input.
-            with open(self.paths[0], "rb", buffering=0) as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def close(self) -> None:
-        for file in self._files:
-            file.close()
+        self._open.close()
 
     def finish(self, vocabulary: str) -> Record:
         """Completes the shard's files on the disk, and describes them. The ids are the first."""
         self.close()
+        self._ids.wait()
         with open(self.paths[0], "r+b", buffering=0) as file:
             write_all(file, self._format.header(self._dtype, self.tokens))
-        for path in self.paths:
-            sync(path)
+        self.flush()
         ids, _, *origins = (File(path, os.path.getsize(path)) for path in self.paths)
         entry = self._checksum.entry(ids.name) if self._checksum else describe_file(ids)
         shard = ShardContent(self._name, self._dtype, self.documents, self.tokens, self._ends)

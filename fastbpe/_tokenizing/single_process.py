@@ -65,8 +65,7 @@ class _Split:
             self.writer, self._number = None, self._number + 1
 
     def state(self) -> list[int]:
-        writer = self.writer
-        return [self._number, *((writer.documents, writer.tokens, writer.origin_bytes) if writer else ())]
+        return [self._number, *(self.writer.checkpoint() if self.writer else ())]
 
 
 def _commit(
@@ -136,12 +135,12 @@ def run(job: Job, folder: Folder, shown: bool) -> tuple[list[Record], Counter[st
             encoding(job, folder)(job.inputs.parts(), progress) as blocks,
         ):
             for progress, block in blocks:
-                if not settings.validation:
+                held_out = block.held_out
+                if held_out is None and settings.validation:
+                    held_out = settings.held_out_by_position(documents, len(block))
+                if held_out is None or not held_out.any():  # this thread's copies limit the whole job
                     splits["train"].add(block.ids, block.origins)
                 else:
-                    held_out = block.held_out
-                    if held_out is None:
-                        held_out = settings.held_out_by_position(documents, len(block))
                     for name, split in splits.items():
                         chosen = members(held_out, name)
                         split.add(block.ids.take(chosen), block.origins and block.origins.take(chosen))

@@ -7,7 +7,7 @@ import traceback
 
 import pytest
 
-from fastbpe._shards import store, writer
+from fastbpe._shards import appender, store, writer
 from tests.support.shards import content, data_files
 
 
@@ -27,7 +27,7 @@ def sabotage(patch, step, accident):
         return call
 
     write_all = writer.write_all
-    for module in (writer, store):
+    for module in (appender, writer, store):
         patch.setattr(module, "write_all", risky(write_all))
     for name in ("mkdir", "link", "rename", "replace", "unlink", "rmdir", "fsync"):
         patch.setattr(os, name, risky(getattr(os, name)))
