@@ -95,9 +95,9 @@ class Store:
             raise ValueError(f"{self / name} is damaged ({problem}): use an empty folder")
         return value
 
-    def save(self, name: str, value: Any, *, overwrite: bool = True, drafts: Store | None = None) -> bool:
-        """Writes a JSON file. The options are those of `write_atomically`."""
-        return self._save(name, json.dumps(value, indent=1).encode() + b"\n", overwrite, drafts or self)
+    def save(self, name: str, value: Any, *, overwrite: bool = True) -> bool:
+        """Writes a JSON file, and tells whether it did."""
+        return self.put(name, json.dumps(value).encode(), overwrite, self)
 
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """For a function that mostly waits for the store."""
@@ -168,7 +168,8 @@ class Store:
         with open(self.path(name), "rb") as file:
             return file.read()
 
-    def _save(self, name: str, data: bytes, overwrite: bool, drafts: Store) -> bool:
+    def put(self, name: str, data: bytes, overwrite: bool, drafts: Store) -> bool:
+        """Writes a small file. The options are those of `write_atomically`."""
         return write_atomically(self.path(name), data, overwrite=overwrite, drafts=drafts.root)
 
 
@@ -248,7 +249,7 @@ class RemoteStore(Store):
     def _read(self, name: str) -> bytes:
         return self._call(name, lambda system, path: bytes(system.cat_file(path)), "read")
 
-    def _save(self, name: str, data: bytes, overwrite: bool, drafts: Store) -> bool:
+    def put(self, name: str, data: bytes, overwrite: bool, drafts: Store) -> bool:
         if not overwrite and self.file(name):
             return False
         self._call(name, lambda system, path: system.pipe_file(path, data))

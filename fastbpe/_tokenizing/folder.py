@@ -13,6 +13,7 @@ moves into DIR without overwriting anything. So a run can be killed between any 
 from __future__ import annotations
 
 import errno
+import json
 from collections import Counter
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -179,7 +180,8 @@ class Folder:
             if not self._job.inputs.repeatable:  # the iterable was longer in an earlier run
                 raise self._in_the_way(name)
         self.store.sync()
-        written = self.store.save(manifest.NAME, result, overwrite=found is not None, drafts=self.work)
+        data = json.dumps(result, indent=1).encode() + b"\n"
+        written = self.store.put(manifest.NAME, data, overwrite=found is not None, drafts=self.work)
         if not written and self._manifest() != result:
             raise self._in_the_way(manifest.NAME)
         self.work.clear()
