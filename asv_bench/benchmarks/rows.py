@@ -41,7 +41,7 @@ def _megatron(folder, mask_documents):
 
 def _write_index(path, ends):
     files = SHARD_FORMATS["megatron"].companions("uint16", "", len(ends), ends[-1], lambda: iter([ends]))
-    path.write_bytes(b"".join(map(bytes, files[".idx"])))
+    path.write_bytes(b"".join(map(bytes, files[".idx"]())))
 
 
 class ShuffledRows:

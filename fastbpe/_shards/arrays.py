@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from fastbpe._documents.files import File
+from fastbpe._util.parallel import map_on_threads
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -107,7 +107,4 @@ class BufferedArrayFile(ArrayFile):
 
 def map_reads(read: Callable[[_Item], _Result], items: Iterable[_Item], remote: bool) -> list[_Result]:
     """The results in order. Remote reads mostly wait, so they are made side by side."""
-    if not remote:
-        return list(map(read, items))
-    with ThreadPoolExecutor(_REQUESTS, "fastbpe-shards") as pool:
-        return list(pool.map(read, items))
+    return list(map_on_threads(read, items, _REQUESTS) if remote else map(read, items))

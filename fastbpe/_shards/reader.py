@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from fastbpe._documents.urls import shown
 from fastbpe._shards.detection import detect
 from fastbpe._shards.indexed import EndsShard, MegatronShard
 from fastbpe._shards.manifest import Manifest, Record
+from fastbpe._shards.origins import Origin, stored_origins
 from fastbpe._shards.shard import Shard
 from fastbpe._shards.shard_formats import SHARD_FORMATS
 from fastbpe._util.lazy import cached_property
@@ -50,7 +51,7 @@ class ShardReader(Reader):
         """Their number, if there is an index."""
         return self.shard.documents
 
-    def text_origins(self, start: int, stop: int) -> list[tuple[str, int, Any]] | None:
+    def text_origins(self, start: int, stop: int) -> list[Origin] | None:
         """The input file, record and id of documents `start` to `stop`, if `tokenize` kept them."""
         return None
 
@@ -87,23 +88,12 @@ class ShardReader(Reader):
         return self.tokens
 
 
-class EndsReader(ShardReader):
-    """Ids with an index of document ends, both of which are at hand."""
-
-    def __init__(self, file: File, index: File, dtype: str) -> None:
-        super().__init__(file)
-        self._index, self._dtype = index, dtype
-
-    def _open(self) -> Shard:
-        return EndsShard(self.file, self._index, self._dtype)
-
-
 class ListedReader(ShardReader):
     """A shard that our manifest describes."""
 
     def __init__(self, file: File, manifest: Manifest, record: Record) -> None:
         super().__init__(as_listed(file, file.folder, record["files"][0]))
-        self._record = record
+        self._record, self._origins = record, stored_origins(file, manifest, record)
         self._format, self._dtype = manifest["settings"]["format"], manifest["settings"]["dtype"]
         self.vocabulary, self.split = manifest["vocabulary"]["fingerprint"], record["split"]
         if not file.remote:  # here it costs no request to tell of a missing index at the start
@@ -116,6 +106,9 @@ class ListedReader(ShardReader):
     @property
     def documents(self) -> int:
         return int(self._record["documents"])
+
+    def text_origins(self, start: int, stop: int) -> list[Origin] | None:
+        return None if self._origins is None else self._origins.read(start, stop)
 
     def _find_index(self) -> File:
         entry = self._record["files"][1]

@@ -1,6 +1,7 @@
 """Rows against the stored ids, laid out the slow and obvious way."""
 
 import itertools
+import json
 import os
 import pickle
 import random
@@ -123,6 +124,20 @@ def test_our_own_shards(text, out, format):
         assert {(values.dtype.name, values.shape) for values in row.values()} == {("int64", (500,))}
         pieces = [documents[at["document"]][at["offset"] :][: at["length"]] for at in rows.origin(index)]
         assert [token for ids in pieces for token in ids] == row["input_ids"].tolist()
+
+
+def test_origins_lead_back_to_the_text(tmp_path, out):
+    texts = {f"id-{number}": f"word {number} " * (number % 5) for number in range(60)}
+    path = tmp_path / "text.jsonl"
+    path.write_text("".join(json.dumps({"key": key, "text": text}) + "\n" for key, text in texts.items()))
+    tokenize(path, out, id_field="key", shuffle=True, shard_size=100)
+    rows, lines = Rows(out, seq_len=16), path.read_text()
+    for index, row in enumerate(rows):
+        for piece in rows.origin(index):
+            assert piece["file"] == "text.jsonl"
+            assert lines[piece["record"] :].startswith(f'{{"key": "{piece["id"]}"')
+            ids = [*encodings.real("gpt2").encode(texts[piece["id"]]), EOS][piece["offset"] :]
+            assert row["input_ids"][piece["start"] :][: piece["length"]].tolist() == ids[: piece["length"]]
 
 
 def test_ids_with_no_known_delimiter_still_make_rows(tmp_path):
