@@ -12,18 +12,17 @@ Checkpoints depend on every constant here.
 
 from __future__ import annotations
 
+import copy
 import warnings
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastbpe._corpus.internals import CorpusInternals
-from fastbpe._corpus.lanes import Lane
+from fastbpe._corpus.lanes import Clock, Lane
 from fastbpe._corpus.ordering import BlockStream, Cursor, epochs, mix
 from fastbpe._corpus.sharding import UnitTable, WorkerInfo, permutation, trust_names
 from fastbpe._documents.block import BLOCK_BYTES, FILE, POSITION, Block, offsets_of, runs
@@ -37,7 +36,6 @@ WINDOW_BYTES = 64 << 20
 OPEN_FILES = 64
 _LEAST_WINDOW_BYTES = 256 << 10  # of a source among many
 _UNSHUFFLED_BYTES = 4 << 20  # the window of a corpus that is read in order
-_EPOCH = 1 << 40  # the clock's ticks in an epoch: at tick t, each lane has read t / _EPOCH of its bytes
 _REMOTE_THREADS = 16
 
 
@@ -92,6 +90,8 @@ class _Windows:
         self._seed = (corpus.seed, number) if corpus.shuffle else None
         self._window_bytes, self._open_files = budget if corpus.shuffle else (_UNSHUFFLED_BYTES, 1)
         self._remote = any(reader.file.remote for reader in self._readers)
+        # Every source needs one lane, so very many sources could not all keep a file open.
+        self._reopens = budget.open_files == 1
         self._warned = False
 
     @cached_property
@@ -106,6 +106,10 @@ class _Windows:
     @cached_property
     def _table(self) -> UnitTable:
         readers = trust_names(self._readers)
+        if self._reopens:
+            readers = [copy.copy(reader) for reader in readers]
+            for reader in readers:
+                reader.file = replace(reader.file, reopens=True)
         total = sum(reader.file.size for reader in readers)
         if self._seed is None:
             return UnitTable(readers, [reader.cuts(max(total, 1)) for reader in readers])
@@ -117,7 +121,7 @@ class _Windows:
         """One epoch."""
         if not len(self._table):
             return
-        clock = _Clock(self._lanes(epoch), self._window_bytes, self._seekable, cursor)
+        clock = Clock(self._lanes(epoch), self._window_bytes, self._seekable, cursor)
         number, first_block = (cursor["window"], cursor["block"]) if cursor else (0, 0)
         # A resumed lane has to decompress its file up to its place, and those can do so side by side.
         threads = default_threads() if cursor and not self._seekable else 1
@@ -132,12 +136,9 @@ class _Windows:
             step = (clock.share - before) / max(int(ends[-1]), 1)
             for index, (low, high) in islice(enumerate(cuts), first_block, None):
                 counts = (0, 0) if low else (window.skipped, window.filtered)
-                block = (
-                    window.take(order[low:high], *counts) if self._seed else window.slice(low, high, *counts)
-                )
+                block = window.take(order[low:high], *counts)
                 share = [round(before + step * int(ends[edge]), 9) for edge in (low, high)]
                 yield {**start, "block": index, "share": share}, block
-            del window
             number, first_block, threads = number + 1, 0, 1
 
     def _lanes(self, epoch: int) -> list[Lane]:
@@ -179,56 +180,3 @@ class _Windows:
                 "or uncompressed, or raise the Corpus's shuffle_bytes",
                 stacklevel=1,
             )
-
-
-class _Clock:
-    """Moves lanes forward together, a window at a time."""
-
-    def __init__(
-        self, lanes: Sequence[Lane], window_bytes: int, seekable: bool, saved: Cursor | None
-    ) -> None:
-        self._lanes, self._window_bytes = lanes, window_bytes
-        # The pace is the ticks that fill a window. How far files expand is not known yet, so it starts low.
-        self._fastest = max(_EPOCH * window_bytes // sum(lane.size for lane in lanes), 1)
-        self._pace = self._fastest if seekable else min(self._fastest >> 9, _EPOCH >> 6) + 1
-        self._ticks = 0
-        if saved:
-            self._ticks, self._pace = saved["ticks"], saved["pace"]
-            for lane in lanes:
-                lane.place = self._expected(lane)
-            for number, index, offset in saved["late"]:
-                lanes[number].place = index, offset
-
-    @property
-    def finished(self) -> bool:
-        return all(lane.finished for lane in self._lanes)
-
-    @property
-    def share(self) -> float:
-        return 1 if self.finished else min(self._ticks / _EPOCH, 1)
-
-    def save(self) -> Cursor:
-        late = [[n, *lane.place] for n, lane in enumerate(self._lanes) if lane.place != self._expected(lane)]
-        return {"ticks": self._ticks, "pace": self._pace, "late": late}
-
-    def next_window(self, threads: int) -> Block:
-        blocks: list[Block] = []
-        start, weight, wanted = self._ticks, 0, self._window_bytes
-        while 8 * weight < 7 * wanted and not self.finished:
-            read = self._advance(self._pace * (wanted - weight) // wanted + 1, threads)
-            blocks += read
-            weight += sum(block.weight for block in read)
-            measured = (self._ticks - start) * wanted // weight if weight else self._fastest
-            self._pace = min(measured + 1, 8 * self._pace, self._fastest)
-        return Block.join(blocks or [Block.of([])])
-
-    def _expected(self, lane: Lane) -> tuple[int, int]:
-        return lane.place_after(lane.size * self._ticks // _EPOCH)
-
-    def _advance(self, ticks: int, threads: int) -> list[Block]:
-        before, self._ticks = self._ticks, self._ticks + ticks
-        budgets = [lane.size * self._ticks // _EPOCH - lane.size * before // _EPOCH for lane in self._lanes]
-        if threads == 1 or len(budgets) == 1:
-            return list(chain.from_iterable(map(Lane.advance, self._lanes, budgets)))
-        with ThreadPoolExecutor(threads, "fastbpe-lane") as pool:
-            return list(chain.from_iterable(pool.map(Lane.advance, self._lanes, budgets)))

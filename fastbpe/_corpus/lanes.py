@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastbpe._corpus.ordering import Cursor
 from fastbpe._corpus.sharding import UnitTable
 from fastbpe._documents.block import POSITION, Block, offsets_of
 from fastbpe._documents.reader import Options, Reader
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_EPOCH = 1 << 40  # the clock's ticks in an epoch: at tick t, each lane has read t / _EPOCH of its bytes
 
 
 class Lane:
@@ -117,3 +122,75 @@ class _Stream:
             self._held = block.slice(due, len(block))
             yield block.slice(0, due, block.skipped, block.filtered)
             return
+
+
+class Clock:
+    """Moves lanes forward together, a window at a time."""
+
+    def __init__(
+        self, lanes: Sequence[Lane], window_bytes: int, seekable: bool, saved: Cursor | None
+    ) -> None:
+        self._lanes, self._window_bytes = lanes, window_bytes
+        # The pace is the ticks that fill a window. How far files expand is not known yet, so it starts low.
+        self._fastest = max(_EPOCH * window_bytes // sum(lane.size for lane in lanes), 1)
+        self._pace = self._fastest if seekable else min(self._fastest >> 9, _EPOCH >> 6) + 1
+        self._ticks = 0
+        self._buffer = np.empty(min(window_bytes + window_bytes // 4, 1 << 27), np.uint8)
+        if saved:
+            self._ticks, self._pace = saved["ticks"], saved["pace"]
+            for lane in lanes:
+                lane.place = self._expected(lane)
+            for number, index, offset in saved["late"]:
+                lanes[number].place = index, offset
+
+    @property
+    def finished(self) -> bool:
+        return all(lane.finished for lane in self._lanes)
+
+    @property
+    def share(self) -> float:
+        return 1 if self.finished else min(self._ticks / _EPOCH, 1)
+
+    def save(self) -> Cursor:
+        late = [[n, *lane.place] for n, lane in enumerate(self._lanes) if lane.place != self._expected(lane)]
+        return {"ticks": self._ticks, "pace": self._pace, "late": late}
+
+    def next_window(self, threads: int) -> Block:
+        """The next documents of all lanes. The window after it overwrites its data."""
+        blocks: list[Block] = []
+        data: NDArray[Any] = self._buffer[:0]
+        start, weight, wanted = self._ticks, 0, self._window_bytes
+        while 8 * weight < 7 * wanted and not self.finished:
+            for block in self._advance(self._pace * (wanted - weight) // wanted + 1, threads):
+                # Copying each block while it is in cache, into pages that are mapped already, is what
+                # makes this faster than joining them at the end, and takes half the memory.
+                data = self._appended(data, block.data) if len(block) else data
+                weight += block.weight
+                blocks.append(replace(block, data=np.empty(0, block.data.dtype)))
+            measured = (self._ticks - start) * wanted // weight if weight else self._fastest
+            self._pace = min(measured + 1, 8 * self._pace, self._fastest)
+        return replace(Block.join(blocks or [Block.of([])]), data=data)
+
+    def _appended(self, data: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
+        dtype = np.result_type(data, more)  # shards may differ in width
+        size = (len(data) + len(more)) * dtype.itemsize
+        moves = size > len(self._buffer) or (dtype != data.dtype and len(data))
+        if moves:
+            self._buffer = np.empty(max(size + size // 2, len(self._buffer)), np.uint8)
+        longer = self._buffer[:size].view(dtype)
+        if moves:
+            longer[: len(data)] = data
+        longer[len(data) :] = more
+        return longer
+
+    def _expected(self, lane: Lane) -> tuple[int, int]:
+        return lane.place_after(lane.size * self._ticks // _EPOCH)
+
+    def _advance(self, ticks: int, threads: int) -> Iterator[Block]:
+        before, self._ticks = self._ticks, self._ticks + ticks
+        budgets = [lane.size * self._ticks // _EPOCH - lane.size * before // _EPOCH for lane in self._lanes]
+        if threads == 1 or len(budgets) == 1:
+            yield from chain.from_iterable(map(Lane.advance, self._lanes, budgets))
+            return
+        with ThreadPoolExecutor(threads, "fastbpe-lane") as pool:
+            yield from chain.from_iterable(pool.map(Lane.advance, self._lanes, budgets))

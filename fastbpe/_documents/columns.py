@@ -56,7 +56,7 @@ class ColumnReader(Reader):
         pa = self.require("pyarrow")
         with self.file.open(until) as stream:
             try:
-                if self.file.remote:
+                if self.file.remote or self.file.reopens:
                     yield stream
                 else:
                     with pa.OSFile(self.file.path) as native:

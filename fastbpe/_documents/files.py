@@ -29,6 +29,7 @@ class File:
     size: int
     version: str | None = field(default=None, compare=False)  # the time of its last change, or its ETag
     storage: Storage = field(default=DEFAULT_STORAGE, compare=False)
+    reopens: bool = field(default=False, compare=False)  # its stream holds no descriptor between reads
 
     def __str__(self) -> str:
         return shown(self.path)
@@ -85,6 +86,10 @@ class File:
         """
         if self.remote:
             with self.ranges() as ranges, open_ranges(ranges.read, self.size, until) as stream:
+                yield stream
+            return
+        if self.reopens:
+            with open_ranges(self.read, self.size, 0) as stream:
                 yield stream
             return
         with _LocalFile(self) as raw:

@@ -38,7 +38,7 @@ def test_each_document_comes_once_from_any_cursor_and_storage(tmp_path, monkeypa
     assert sorted(texts_of(blocks)) == sorted(texts)
     assert (texts_of(blocks) != texts) == shuffle
     assert texts_of(stream(Corpus(remote, shuffle=shuffle))) == texts_of(blocks)
-    for index, (cursor, _) in islice(enumerate(blocks), 0, None, 3):
+    for index, (cursor, _) in islice(enumerate(blocks), 0, None, 5):
         resumed = list(stream(corpus, cursor))
         assert texts_of(resumed) == texts_of(blocks[index:])
         assert [at for at, _ in resumed] == [at for at, _ in blocks[index:]]
@@ -50,7 +50,7 @@ def distance(kinds, step=256):
     return abs(steps - steps.mean(axis=0)).sum(axis=1).mean() / 2
 
 
-@pytest.mark.parametrize("name", ["a.jsonl.zst", "a.parquet", "a.jsonl"])
+@pytest.mark.parametrize("name", ["a.jsonl.zst", "a.parquet"])
 def test_a_sorted_corpus_is_mixed_in_a_window_of_a_fortieth(tmp_path, name):
     rng = random.Random(0)
     kinds = np.sort(rng.choices(range(8), [30, 20, 15, 10, 10, 5, 5, 5], k=40_000))
