@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -12,7 +13,8 @@ from fastbpe._corpus.corpus import Corpus, corpus_internals
 from fastbpe._corpus.ordering import Cursor
 from fastbpe._corpus.sharding import WorkerInfo
 from fastbpe._documents.block import BLOCK_BYTES, Block
-from fastbpe._packing.document_source import Chunk, Chunks, DocumentSource
+from fastbpe._documents.refusals import without_refused
+from fastbpe._packing.document_source import Chunk, Chunks, DocumentSource, Encoded
 from fastbpe._packing.loss_masks import labels_as_masks, watch_for_masks
 
 
@@ -50,16 +52,30 @@ class CorpusSource(DocumentSource):
         }
 
     def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        blocks = self._corpus.stream(worker, epoch, cursor, endless, self.mask_field, sniff=self.sniffs)
+        blocks = self._corpus.stream(
+            worker, epoch, cursor, endless, self.mask_field, origins=True, sniff=self.sniffs
+        )
         return ((position, self.chunk(block)) for position, block in blocks)
 
     def chunk(self, block: Block) -> Chunk:
         name = partial(self._name, block)
         return Chunk(labels_as_masks(block, self.mask_field, name), name, delimited=self._corpus.from_shards)
 
+    def encode(self, chunk: Chunk, encoder: Callable[[Chunk], Encoded]) -> tuple[Chunk, Encoded]:
+        try:
+            return chunk, encoder(chunk)
+        except ValueError:
+            if chunk.block.holds_ids:
+                raise
+        block = without_refused(
+            chunk.block,
+            lambda one: encoder(self.chunk(replace(one, masks=None))),
+            self._corpus.readers,
+            self._corpus.options,
+        )
+        return super().encode(self.chunk(block), encoder)
+
     def _name(self, block: Block, index: int) -> str:
-        if block.origins is not None:
-            file, position = block.origins[index].tolist()
-            return f"the document in {self._corpus.readers[file].name(position)}"
-        start = next(block.slice(index, index + 1).documents())[:60]
-        return f"the document that starts {start[:8].tolist() if block.holds_ids else start!r}"
+        assert block.origins is not None
+        file, position = block.origins[index].tolist()
+        return f"the document in {self._corpus.readers[file].name(position)}"

@@ -6,7 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from fastbpe._corpus.ordering import Cursor
 from fastbpe._corpus.sharding import WorkerInfo
@@ -29,6 +29,7 @@ class Chunk:
 
 
 Chunks = Iterator[tuple[Cursor, Chunk]]
+Encoded = TypeVar("Encoded")
 
 
 class DocumentSource(ABC):
@@ -55,6 +56,10 @@ class DocumentSource(ABC):
     @abstractmethod
     def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
         """The worker's share of an epoch, from a cursor; if `endless`, of all later epochs too."""
+
+    def encode(self, chunk: Chunk, encoder: Callable[[Chunk], Encoded]) -> tuple[Chunk, Encoded]:
+        """The chunk, without any bad records that only encoding shows, and its ids."""
+        return chunk, encoder(chunk)
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:

@@ -16,13 +16,14 @@ from fastbpe._documents.block import offsets_of
 from fastbpe._documents.records import gather
 from fastbpe._packing.batch_spec import BatchSpec
 from fastbpe._packing.batches import fit_rows
-from fastbpe._packing.chunk_encoder import ChunkEncoder, EncodedChunk
+from fastbpe._packing.chunk_encoder import EncodedChunk
 from fastbpe._packing.sources import Chunk, Chunks
 from fastbpe._util.lazy import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+Encode = Callable[[Chunk], tuple[Chunk, EncodedChunk]]
 START, LENGTH, POSITION = range(3)  # the columns of a table of pieces
 PADDING = -1  # as a start
 # Best fit leaves about half a row empty in each look-ahead, so a look-ahead spans many rows.
@@ -57,9 +58,9 @@ def look_ahead(row: int) -> int:
 
 
 def piece_tables(
-    chunks: Chunks, encoder: ChunkEncoder, spec: BatchSpec, worker: WorkerInfo
+    chunks: Chunks, encode: Encode, spec: BatchSpec, worker: WorkerInfo
 ) -> Generator[PieceTable, None, None]:
-    tables = _chunk_tables(chunks, encoder, spec, worker)
+    tables = _chunk_tables(chunks, encode, spec, worker)
     if spec.strategy == "concat":
         yield from tables
         return
@@ -81,12 +82,12 @@ def piece_tables(
 
 
 def _chunk_tables(
-    chunks: Chunks, encoder: ChunkEncoder, spec: BatchSpec, worker: WorkerInfo
+    chunks: Chunks, encode: Encode, spec: BatchSpec, worker: WorkerInfo
 ) -> Iterator[PieceTable]:
     """A table of whole documents for each chunk. Stops if many epochs in a row give no positions."""
     empty_epochs = epoch = 0
     for cursor, chunk in chunks:
-        pieces = _whole_documents(cursor, chunk, encoder(chunk), spec)
+        pieces = _whole_documents(cursor, *encode(chunk), spec)
         empty_epochs = 0 if pieces.positions else empty_epochs + (epoch_of(cursor) != epoch)
         epoch = epoch_of(cursor)
         if empty_epochs > worker.max_empty_epochs:

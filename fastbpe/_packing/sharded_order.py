@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from fastbpe._corpus.corpus import Corpus, corpus_internals
@@ -77,7 +78,7 @@ class ShardedOrder:
         chunks = self.source.chunks(worker, position.epoch, position.cursor, steps is not None)
         if self.prefetch and self._corpus is not None and not corpus_internals(self._corpus).holds_ids:
             chunks = ahead(chunks, lambda _: 1, 2)  # files are parsed while the last block is encoded
-        tables = piece_tables(chunks, self.encoder, self.spec, worker)
+        tables = piece_tables(chunks, partial(self.source.encode, encoder=self.encoder), self.spec, worker)
         # Ids in memory are packed faster than a thread can hand them over.
         if self.prefetch and (self._corpus is not None or self.encoder.encoding is not None):
             tables = ahead(tables, prefetch_size, self.prefetch * self.spec.size)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from fastbpe._corpus.corpus import corpus_internals
@@ -12,7 +11,6 @@ from fastbpe._corpus.ordering import Cursor
 from fastbpe._corpus.sharding import WorkerInfo
 from fastbpe._corpus.wrappers import outer_split, splitting
 from fastbpe._documents.block import FILE, POSITION
-from fastbpe._documents.refusals import without_refused
 from fastbpe._packing.ahead import ahead
 from fastbpe._packing.chunk_encoder import ChunkEncoder, EncodedChunk
 from fastbpe._packing.corpus_source import CorpusSource
@@ -32,8 +30,7 @@ class WholeSource:
             return self.source.chunks(WorkerInfo(), epoch, cursor, endless)
 
     def encode(self, chunk: Chunk) -> tuple[Chunk, EncodedChunk]:
-        """The chunk, without any bad records that only encoding shows, and its ids."""
-        return chunk, self.encoder(chunk)
+        return self.source.encode(chunk, self.encoder)
 
     def progress(self, cursor: Cursor, chunk: Chunk) -> tuple[float, float] | None:
         """The fractions of its epoch before and after a chunk, if the source's size is known."""
@@ -58,21 +55,11 @@ class WholeCorpus(WholeSource):
     def chunks(self, epoch: int, cursor: Cursor | None, endless: bool, budget: Budget) -> Chunks:
         blocks = GlobalShuffle(self._corpus, budget, self.source.mask_field).stream(epoch, cursor, endless)
         chunks = ((position, self.source.chunk(block)) for position, block in blocks)
-        return ahead(chunks, lambda _: 1, 2) if self._read_ahead else chunks
-
-    def encode(self, chunk: Chunk) -> tuple[Chunk, EncodedChunk]:
-        try:
-            return super().encode(chunk)
-        except ValueError:
-            if chunk.block.holds_ids:
-                raise
-        block = without_refused(
-            chunk.block,
-            lambda one: self.encoder(self.source.chunk(replace(one, masks=None))),
-            self._corpus.readers,
-            self._corpus.options,
-        )
-        return super().encode(self.source.chunk(block))
+        if not self._read_ahead:
+            return chunks
+        # The shuffle gives nothing while it reads a window, so the last one has to last that long.
+        most = self._corpus.shuffle_bytes or budget.window_bytes
+        return ahead(chunks, lambda item: item[1].block.weight + 64, most if self._corpus.shuffle else 0)
 
     def progress(self, cursor: Cursor, chunk: Chunk) -> tuple[float, float]:
         return share_read(cursor)

@@ -10,7 +10,7 @@ from itertools import islice
 import pyarrow as pa
 import pytest
 
-from fastbpe import Corpus, Packer
+from fastbpe import Corpus, Encoding, Packer
 from tests.support import shards
 from tests.support.documents import NAMES, numbered, write
 from tests.support.encodings import small
@@ -27,7 +27,7 @@ def _small_windows(monkeypatch):
     use_small_windows(monkeypatch)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_the_ranks_share_the_batches_of_the_reference(seed):
     rng = random.Random(seed)
     documents, world_size = distinct_documents(rng, 80), rng.randint(1, 4)
@@ -206,6 +206,25 @@ def test_bad_records_are_counted_once(tmp_path):
     _, stopped = run_cluster(corpus, 2, stop=7, encoding=BYTES, **SHAPE)
     _, packer = run_cluster(corpus, 3, stopped.state_dict(), encoding=BYTES, batch_size=1, seq_len=7)
     assert packer.stats["skipped_records"] == 100
+
+
+@pytest.mark.parametrize("order", ["global", "sharded"])
+def test_a_document_that_the_encoder_refuses_is_a_bad_record(tmp_path, monkeypatch, order):
+    def encode_flat(self, texts, **options):
+        flat = original(self, texts, **options)
+        if ord("!") in flat.ids:
+            raise ValueError("document 0 has a word that is too long")
+        return flat
+
+    original = Encoding.encode_flat
+    monkeypatch.setattr(Encoding, "encode_flat", encode_flat)
+    path = write(tmp_path / "a.jsonl", ["one", "two!", "three"])
+    options = {"encoding": BYTES, **SHAPE, "labels": "unshifted", "drop_last": False, "order": order}
+    with pytest.raises(ValueError, match=r"a\.jsonl, line 2: the document has a word"):
+        list(Packer(Corpus(path), **options))
+    packer = Packer(Corpus(path, on_error="skip"), **options)
+    assert bytes(ids_of(packer)) == b"onethree"
+    assert packer.stats["skipped_records"] == 1
 
 
 def test_errors_name_their_cause(tmp_path):

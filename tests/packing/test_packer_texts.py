@@ -124,7 +124,7 @@ def test_mistakes_with_texts(tmp_path):
     corpus = Corpus(write(tmp_path / "a.jsonl", ["short", "long " * 100]))
     with pytest.raises(TypeError, match="give the Packer an encoding"):
         Packer(corpus, **SHAPE)
-    with pytest.raises(ValueError, match="the document that starts 'long long"):
+    with pytest.raises(ValueError, match=r"the document in .*, line \d+ needs"):
         packed(corpus, overlong="raise")
     with pytest.raises(ValueError, match=r"a\.jsonl, line 1: no field 'spans'; the fields are 'id', 'text'"):
         packed(corpus, mask_field="spans")
