@@ -100,9 +100,10 @@ class Blend:
     def _draw(self) -> list[Any]:
         """Draws one window. Gives the source of each document, in parts."""
         queue, chosen, start = self._queue, [], self._queue.time
+        # Best fit reorders a window, so its windows span neither two phases nor two epochs of a source.
         fitting = self._plan.documents_per_row is not None
         wanted = look_ahead(self._plan.row) if fitting else _LEAST_PER_SOURCE * len(self._names)
-        stop, held = start + wanted if fitting else _NEVER, 0
+        stop, held = min(start + wanted, self._enter_phase()) if fitting else _NEVER, 0
         while True:
             numbers, empty = queue.draw(min(stop, self._enter_phase()))
             chosen.append(numbers)
@@ -117,12 +118,16 @@ class Blend:
             # Documents that are dropped take memory but no positions.
             if queue.time - start >= wanted or held >= 4 * max(wanted, 1 << 18):
                 return chosen
-            epoch = self._feeds[empty].epoch
+            epochs = self._epochs()
             if not self._refill(empty):
                 self._ended = True
                 return chosen
-            if held and not self._mixed and self._feeds[empty].epoch != epoch:
-                return chosen  # best fit would mix two epochs
+            # A lone source's window ends with its epoch too, so that it is the same with and without steps.
+            if (fitting or not self._mixed) and queue.time > start and self._epochs() != epochs:
+                return chosen
+
+    def _epochs(self) -> int:
+        return sum(feed.epoch for feed in self._feeds)
 
     def _collect(self, number: int) -> int:
         """Moves what was drawn from a feed into the window. Gives the number of its ids and documents."""

@@ -26,6 +26,8 @@ from fastbpe._packing.whole_sources import whole_sources
 from fastbpe._packing.window import Plan, SourceStats
 from fastbpe._util.ranks import Ranks
 
+_LONGEST_STEP = 1 << 24  # the most positions of one step that are prefetched
+
 
 class GlobalOrder:
     """Iterates and checkpoints on behalf of a Packer, whose methods of the same names say more."""
@@ -155,8 +157,8 @@ class GlobalOrder:
             position, sources, self.spec, self._plan(), mixed, mixed or self.steps is not None
         )
         if self._uses_thread:  # ids in memory are packed faster than a thread can hand them over
-            budget = self.prefetch * self.spec.size * min(worker.world_size, 64)
-            windows = ahead(windows, lambda item: prefetch_size(item[0].pieces), budget)
+            step = max(min(self.spec.size * worker.world_size, _LONGEST_STEP), self.spec.size)
+            windows = ahead(windows, lambda item: prefetch_size(item[0].pieces), self.prefetch * step)
         self._latest = GlobalRun(position, windows, self.spec, ranks, self.steps)
         self._loaded = self._unpickled = self._identity = None  # a list may have been reshuffled
         return self._latest

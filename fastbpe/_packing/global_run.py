@@ -68,6 +68,7 @@ class GlobalRun:
         self._windows, self._spec, self.ranks, self._steps = windows, spec, ranks, steps
         self._filler = spec.filler()
         self._window: Window | None = None
+        self._losses: dict[str, int] = {}
         self._ended = False  # the windows have run out
         self._process: int | None = os.getpid()
         self._copied: list[tuple[Window, Mark, Mark]] = []  # what the latest batch was filled from
@@ -135,8 +136,7 @@ class GlobalRun:
         """Moves the position past a step. False if that is not given out, since the stream has ended."""
         position, window = self.position, self._window
         tokens = self.ranks[1] * self._spec.size - padding
-        losses = window.pieces.losses if window else {}
-        stats = {name: position.stats[name] if name in _GIVEN else losses.get(name, 0) for name in STATS}
+        stats = position.stats | self._losses
         if self._ended and (self._spec.drop_last or not tokens):
             if self._steps is not None:
                 raise ValueError(
@@ -177,4 +177,5 @@ class GlobalRun:
             return
         self._window, mark = found
         pieces = self._window.pieces
+        self._losses = {name: pieces.losses[name] for name in STATS if name not in _GIVEN}
         self._filler.load(pieces.ids, pieces.mask, pieces.table, *mark)

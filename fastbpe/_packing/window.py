@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastbpe._corpus.ordering import Cursor
-from fastbpe._documents.block import offsets_of
+from fastbpe._documents.block import offsets_of, scattered
 from fastbpe._packing.batch_spec import BatchSpec
 from fastbpe._packing.feed import GONE, WHOLE, Documents, Feed
 from fastbpe._packing.pieces import LENGTH, PADDING, POSITION, START, PieceTable, count_losses, fitted
@@ -66,6 +66,8 @@ class Window:
         table = table[table[:, LENGTH] > 0]
         if plan.documents_per_row:
             table = fitted(table, plan.row, plan.documents_per_row)
+            if len({part.name for part in drawn}) > 1:
+                table = _spread(table, self._sources_of(table), plan.row)
         self.pieces = PieceTable(start, ids, mask, table, self._losses(np.full(len(turns), True)))
         self.end: Mark = len(table), 0
 
@@ -137,10 +139,31 @@ class Window:
     def _documents_of(self, table: NDArray[np.int64]) -> NDArray[np.int64]:
         return self._starts.searchsorted(table[:, START], "right") - 1
 
+    def _sources_of(self, table: NDArray[np.int64]) -> NDArray[np.intp]:
+        numbers = np.unique([part.name for part in self._drawn], return_inverse=True)[1]
+        return numbers.repeat(np.diff(self._firsts))[self._documents_of(table)]
+
     def _losses(self, chosen: NDArray[np.bool_]) -> Counter[str]:
         """The totals of the pass, with the chosen documents. Those that are not whole were counted before."""
         lengths = self._sizes[chosen & (self._spans[:, 1] == WHOLE[1])] - self._spec.shifted
         return Counter(self._earlier_losses) + count_losses(lengths, self.plan.row, self._spec.overlong)
+
+
+def _spread(table: NDArray[np.int64], sources: NDArray[np.intp], row: int) -> NDArray[np.int64]:
+    """Reorders fitted rows so that each kind of row is spread evenly, and with it each source.
+
+    Best fit fills the gaps between long documents with short ones, so a source of short documents would
+    otherwise come in bursts. A row's kind is its largest source, and how many eighths of the row that has.
+    """
+    rows, count = offsets_of(table[:, LENGTH])[:-1] // row, int(sources.max(initial=0)) + 1
+    tokens = table[:, LENGTH] * (table[:, START] != PADDING)
+    cells = np.bincount(rows * count + sources, tokens, (rows.max(initial=0) + 1) * count).reshape(-1, count)
+    kinds = 9 * cells.argmax(axis=1) + 8 * cells.max(axis=1).astype(np.int64) // row
+    sizes = np.bincount(kinds)
+    earlier = np.argsort(np.argsort(kinds, kind="stable")) - offsets_of(sizes)[kinds]
+    times = (earlier + scattered(1, len(sizes))[kinds] / 2**64) / sizes[kinds]
+    table = table[np.argsort(np.argsort(np.argsort(times, kind="stable"))[rows], kind="stable")]
+    return table
 
 
 def _joined(arrays: Sequence[NDArray[Any]], dtype: type) -> NDArray[Any]:

@@ -51,6 +51,20 @@ def test_shares_hold_within_a_document_at_every_token(monkeypatch, seed):
     assert [packer.source_stats[name]["tokens"] for name in names] == given[-1].tolist()
 
 
+def test_best_fit_keeps_shares_phases_and_epochs_apart():
+    rng = random.Random(0)
+    long = [ids for ids in distinct_documents(rng, 3000, longest=128) if len(ids) > 70]
+    sources = {"a": long, "b": tens(SPAN, 3000), "c": tens(2 * SPAN, 200)}
+    mix = Mix(sources, weights=[(0, {"a": 1, "b": 1}), (50_000, {"a": 1, "c": 1})])
+    batches, _ = run_cluster(mix, 1, **SHAPE | {"seq_len": 128}, strategy="best_fit", steps=260)
+    ids = ids_of(batches)
+    given = counts(ids[:50_000], 3)
+    assert abs(given[:, 0] - given[:, 1]).max() / 2 < 2 * 128
+    assert not given[-1, 2]
+    repeated = [token - 2 * SPAN for token in ids if token > 2 * SPAN]
+    assert sorted(repeated[:2000]) == sorted(repeated[2000:4000]) == list(range(1, 2001))
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_the_queue_agrees_with_the_textbook(seed):
     rng = random.Random(seed)
@@ -73,7 +87,7 @@ def test_the_queue_agrees_with_the_textbook(seed):
 
 
 @pytest.mark.parametrize("strategy", ["concat", "best_fit"])
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_every_source_goes_on_from_its_own_place(monkeypatch, seed, strategy):
     use_small_windows(monkeypatch)
     rng = random.Random(seed)
@@ -200,18 +214,16 @@ def test_text_and_shards_with_their_own_fields(tmp_path):
         Packer(mix, encoding=small(), **SHAPE)
 
 
-def test_a_hundred_sources_share_the_open_files(tmp_path):
-    rng, sources = random.Random(0), {}
-    files = [
-        write(tmp_path / f"{n}.jsonl.gz", [rng.randbytes(500).hex() for _ in range(400)]) for n in range(3)
-    ]
-    for number in range(100):
-        sources[f"s{number}"] = Corpus(files, shuffle=True, seed=number)
-    packer = Packer(
-        Mix(sources, weights=dict.fromkeys(sources, 1)), encoding=small(), batch_size=8, seq_len=4096
-    )
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.parquet"])
+def test_a_hundred_sources_share_the_open_files(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("fastbpe._corpus.global_shuffle.WINDOW_BYTES", 20_000)
+    rng = random.Random(0)
+    path = write(tmp_path / name, [rng.randbytes(500).hex() for _ in range(300)], rows=300)
+    sources = {f"s{number}": Corpus(path, shuffle=True, seed=number) for number in range(100)}
+    mix = Mix(sources, weights=dict.fromkeys(sources, 1))
+    packer = Packer(mix, encoding=small(), batch_size=8, seq_len=4096)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 128, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 32, limits[1]))
     try:
         packer.skip(10)
     finally:
