@@ -12,7 +12,6 @@ import numpy as np
 
 from fastbpe._documents.block import Block
 from fastbpe._documents.columns import ColumnReader
-from fastbpe._documents.columns import text_block as text_block
 from fastbpe._documents.files import File, Ranges
 from fastbpe._documents.options import Options
 from fastbpe._documents.reader import even_cuts

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,9 +66,8 @@ class ParquetReader(ColumnReader):
         return start, stop
 
     def read(self, start: int, stop: int, options: Options) -> Iterator[Block]:
-        first, last = np.searchsorted(
-            self.groups, [max(start, min(options.resume_at, stop)) + 1, stop]
-        ).tolist()
+        resumed = max(start, min(options.resume_at, stop))
+        first, last = np.searchsorted(self.groups, [resumed + 1, stop]).tolist()
         with self.open() as source:
             file = self._file(source)
             columns = self.columns(file.schema_arrow, options)
@@ -76,16 +76,12 @@ class ParquetReader(ColumnReader):
             for group in range(first - 1, last):
                 details = file.metadata.row_group(group)
                 chunks = [details.column(i) for i, path in enumerate(paths) if _within(path, options.field)]
-                size = max(details.total_byte_size, 1)
-                if options.field_holds_ids:  # runs of ids take up next to nothing in the file
-                    size = max(size, 4 * sum(chunk.num_values for chunk in chunks))
-                rows = min(max(BLOCK_BYTES * details.num_rows // size, 1), _MOST_ROWS)
+                rows = _batch_rows(file, group, chunks, options)
                 is_text = len(chunks) == 1 and not options.field_holds_ids
                 if repeats := is_text and _may_expand(chunks[0], source):
                     encoded = encoded or self._file(source, [chunks[0].path_in_schema])
-                batches = (encoded if repeats else file).iter_batches(
-                    rows, [group], columns, use_threads=False
-                )
+                chosen = encoded if repeats else file
+                batches = chosen.iter_batches(rows, [group], columns, use_threads=False)
                 yield from self._group(batches, group, start, stop, options)
 
     def _group(self, batches: Any, group: int, start: int, stop: int, options: Options) -> Iterator[Block]:
@@ -115,12 +111,30 @@ class ParquetReader(ColumnReader):
 @lru_cache(128)
 def _footer(reader: ParquetReader) -> Any:
     """Footers can be megabytes, so only the latest are kept, and none is pickled with its reader."""
-    with reader.open() as source:
-        return reader.require("pyarrow.parquet").read_metadata(source)
+    file, pa = reader.file, reader.require("pyarrow")
+    with reader.naming_damage(), file.ranges() as ranges:
+        # pyarrow would fetch 64 KiB in any case, which every rank pays for every file.
+        tail = ranges.read(file.size - 8, file.size)
+        size = int.from_bytes(tail[:4], "little") if tail.endswith(b"PAR1") else 0
+        footer = ranges.read(file.size - 8 - size, file.size - 8)
+        return reader.require("pyarrow.parquet").read_metadata(pa.BufferReader(b"PAR1" + footer + tail))
 
 
 def _within(path: str, field: str) -> bool:
     return path == field or path.startswith(f"{field}.")
+
+
+def _batch_rows(file: Any, group: int, chunks: list[Any], options: Options) -> int:
+    """How many of a row group's rows make about a block. `chunks` are the field's columns in it."""
+    details = file.metadata.row_group(group)
+    size = max(details.total_byte_size, 1)
+    if options.field_holds_ids:  # runs of ids take up next to nothing in the file
+        size = max(size, 4 * sum(chunk.num_values for chunk in chunks))
+    elif any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks):  # nor do shared prefixes
+        for first in islice(file.iter_batches(8, [group], [options.field], use_threads=False), 1):
+            if first.nbytes > max(size, _MOST_EXPANSION * 8 // _MOST_ROWS):
+                size = first.nbytes * details.num_rows // len(first)
+    return int(min(max(BLOCK_BYTES * details.num_rows // size, 1), _MOST_ROWS))
 
 
 def _may_expand(chunk: Any, source: Any) -> bool:

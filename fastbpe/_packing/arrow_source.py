@@ -9,7 +9,7 @@ from typing import Any
 
 from fastbpe._corpus.ordering import Cursor, epochs
 from fastbpe._corpus.sharding import WorkerInfo
-from fastbpe._documents.arrow import text_block
+from fastbpe._documents.arrow_values import text_block
 from fastbpe._documents.block import Block, offsets_of
 from fastbpe._documents.reader import missing_field
 from fastbpe._documents.records import find_invalid

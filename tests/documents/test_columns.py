@@ -32,13 +32,16 @@ def test_a_null_in_a_dictionary_is_a_bad_record(tmp_path, name, index):
     assert list(Corpus(path, on_error="skip")) == ["a", "b"]
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+@pytest.mark.parametrize("name", ["a.parquet", "delta.parquet", "a.arrow"])
 @pytest.mark.parametrize("where", [None, bool])
 def test_repeated_values_are_decoded_a_block_at_a_time(tmp_path, name, where):
     column = pa.DictionaryArray.from_arrays([0] * 100 + [1] * 200, ["short", "a" * 500_000])
     path = write(tmp_path / name, column, rows=1000)
     if name == "a.parquet":  # read back as plain strings
         pq.write_table(pa.table({"text": column}), path, store_schema=False, compression="zstd")
+    elif name == "delta.parquet":
+        encoding = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+        pq.write_table(pa.table({"text": ["a" * 100_000] * 300}), path, **encoding)
     before, count = pa.total_allocated_bytes(), 0
     for unit in corpus_internals(Corpus(path, where=where)).units(1 << 30):
         for block in unit.blocks():
