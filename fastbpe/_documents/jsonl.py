@@ -41,6 +41,7 @@ class _NotJson(ValueError):
 class JsonLinesReader(SniffingReader):
     has_fields = True
     _spread = False  # the file is an array or indented objects, whose records are not lines; set by `_lines`
+    _object_at: int | None = None  # where the file's first value starts, if that is an object
 
     def _sniff_seekable(self) -> bool:
         head = self.file.read(0, SNIFF_BYTES)
@@ -59,7 +60,9 @@ class JsonLinesReader(SniffingReader):
     def _lines(self, until: int | None = None) -> Iterator[IO[bytes]]:
         """The whole text with one record a line, each at the offset that it has in the file."""
         with open_text(self.file, until) as stream:
-            self._spread = self._is_spread(stream.peek(SNIFF_BYTES)[:SNIFF_BYTES])
+            head = stream.peek(SNIFF_BYTES)[:SNIFF_BYTES]
+            self._spread = self._is_spread(head)
+            self._object_at = len(head) - len(rest) if (rest := head.lstrip(_BLANK))[:1] == b"{" else None
             yield stream_of(self._split_values(stream)) if self._spread else stream
 
     def _split_values(self, stream: IO[bytes]) -> Iterator[bytes]:
@@ -104,11 +107,11 @@ class JsonLinesReader(SniffingReader):
             with self._lines() as lines:
                 yield from self.share(self._blocks(lines, 0, _NO_END, options), start, stop, options)
 
-    def _blocks(self, stream: IO[bytes], position: int, stop: int, options: Options) -> Iterator[Block]:
+    def _blocks(self, stream: Any, position: int, stop: int, options: Options) -> Iterator[Block]:
         whole = options.where is not None or options.field_holds_ids or options.whole_records
         parse = self._load if whole else self._scan
-        size = options.block_bytes or BLOCK_BYTES
-        while position < stop and (lines := stream.read(min(size, stop - position))):
+        size, lines = options.block_bytes or BLOCK_BYTES, bytearray()
+        while position < stop and (lines := _read(stream, min(size, stop - position), lines)):
             if not lines.endswith(b"\n"):
                 rest = self.read_line(stream, partial(self.line_at, position + len(lines)))
                 lines += rest if rest.endswith(b"\n") else rest + b"\n"
@@ -116,7 +119,7 @@ class JsonLinesReader(SniffingReader):
                 yield parse(lines, position, options)
             position += len(lines)
 
-    def _scan(self, lines: bytes, base: int, options: Options) -> Block:
+    def _scan(self, lines: bytearray, base: int, options: Options) -> Block:
         """The fast path. It hands a line that the compiled scanner cannot take to the json module."""
         text = np.empty(len(lines) + OUTPUT_SLACK, np.uint8)
         # No record is shorter than {"":""} and its line feed, and only the last passes the block's size.
@@ -153,7 +156,7 @@ class JsonLinesReader(SniffingReader):
         origins = self.origins(marks[:count, 0] + base, options) if options.origins else None
         return Block(data, offsets[: count + 1].copy(), skipped, masks, origins, ids)
 
-    def _load(self, lines: bytes, position: int, options: Options) -> Block:
+    def _load(self, lines: bytearray, position: int, options: Options) -> Block:
         """Parses every record whole, which `where`, lists of ids and `whole_records` need."""
         parsed, skipped = [], 0
         for line in lines.split(b"\n"):
@@ -178,7 +181,7 @@ class JsonLinesReader(SniffingReader):
             self.block_of(records, positions, skipped, options), filtered=len(parsed) - len(chosen)
         )
 
-    def _reject(self, line: bytes, position: int, error: ValueError, options: Options) -> int:
+    def _reject(self, line: bytes | bytearray, position: int, error: ValueError, options: Options) -> int:
         """A fault that may hide many records is raised even if bad records are skipped."""
         problem = str(error)
         if isinstance(error, _NotJson):
@@ -189,13 +192,22 @@ class JsonLinesReader(SniffingReader):
                 position += error.offset
             elif b"\0" in line:
                 problem = "not valid JSON: it has NUL bytes, as a file that was not written completely does"
-        elif self._spread and position < len(b"\xef\xbb\xbf{"):
+        elif self._spread and self._object_at is not None and position <= self._object_at:
             problem += "; a JSON file holds one record a line, or an array of records"
             options = Options()
         return self.reject(options, partial(self.place, position), problem)
 
 
-def _values(lines: bytes, spans: NDArray[np.int64], known: dict[int, Any]) -> list[Any]:
+def _read(stream: Any, size: int, spare: bytearray) -> bytearray:
+    """Up to `size` bytes. The last block's buffer has room for the rest of a line, which saves a copy."""
+    if len(spare) < size:
+        return bytearray(stream.read(size))
+    filled = stream.readinto(memoryview(spare)[:size])
+    del spare[filled:]
+    return spare
+
+
+def _values(lines: bytearray, spans: NDArray[np.int64], known: dict[int, Any]) -> list[Any]:
     """Parses the JSON values at these spans in one call. Those in `known` have no span."""
     spans = np.delete(spans, list(known), axis=0)
     source, ends = gather(np.frombuffer(lines, np.uint8), spans[:, 0], spans[:, 1], after=1)
@@ -215,7 +227,7 @@ def _next_line(stream: IO[bytes], start: int, stop: int) -> int:
     return position
 
 
-def _parse_line(line: bytes) -> dict[str, Any] | None:
+def _parse_line(line: bytes | bytearray) -> dict[str, Any] | None:
     """The record, or None for a blank line."""
     try:
         source = line.decode("utf-8-sig")  # files that were joined have a byte-order mark each

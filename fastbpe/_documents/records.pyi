@@ -9,7 +9,7 @@ _Item = TypeVar("_Item", bound=np.generic)
 OUTPUT_SLACK: int
 
 def extract_field(
-    lines: bytes,
+    lines: bytes | bytearray,
     position: int,
     field: bytes,
     text: NDArray[np.uint8],
@@ -24,7 +24,8 @@ def extract_field(
     of the `others`. Fields may be dotted paths.
 
     Stops at the end, at a line that it leaves to the json module, or when `offsets` is full, and returns
-    the new position and count. `text` needs room for the rest of `lines`, plus OUTPUT_SLACK.
+    the new position and count. `text` needs room for the rest of `lines`, plus OUTPUT_SLACK. No other
+    thread may change `lines`.
     """
 
 class ValueSplitter:

@@ -370,15 +370,15 @@ cdef cursor read_record(Line* line, cursor start, Field field) noexcept nogil:
 
 
 def extract_field(
-    bytes lines not None, Py_ssize_t position, bytes field not None,
+    const uint8_t[::1] lines not None, Py_ssize_t position, bytes field not None,
     uint8_t[::1] text not None, int64_t[::1] offsets not None, Py_ssize_t count,
     others, int64_t[:, ::1] marks not None,
 ):
-    cdef cursor base = lines
     cdef tuple names = tuple(others)  # keeps the bytes alive
-    cdef Py_ssize_t i, size = len(lines), other_count = len(names)
-    if not (0 <= position < size and base[size - 1] == c'\n' and 0 <= count < offsets.shape[0]):
+    cdef Py_ssize_t i, size = lines.shape[0], other_count = len(names)
+    if not (0 <= position < size and lines[size - 1] == c'\n' and 0 <= count < offsets.shape[0]):
         raise ValueError("expected whole lines, and a place within them")
+    cdef cursor base = &lines[0]
     cdef int64_t used = offsets[count]
     if not 0 <= used <= text.shape[0] - (size - position) - SLACK:
         raise ValueError("the output is too small")
