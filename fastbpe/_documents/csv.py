@@ -38,7 +38,7 @@ class CsvReader(Reader):
             _check_separator(options.separator, str(self.file))
         separators = options.separator or ("\t,;|" if self.file.suffix == ".tsv" else ",;\t|")
         split = partial(csv.reader, **DIALECTS[options.dialect or "excel"])
-        candidates = []
+        candidates: list[Header] = []
         for number, line in enumerate(lines, 1):
             if "\r" in line.rstrip("\r\n"):
                 raise ValueError(f"{self.file}, line {number}: {CR_ALONE}")
@@ -49,7 +49,7 @@ class CsvReader(Reader):
             headers = [Header(number, *pair) for pair in zip(separators, splits, strict=True)]
             headers.sort(key=lambda header: -len(header.names))
             for header in headers:
-                if _columns(header.names, options.field):
+                if _columns(header.names, options.field) and not any(_heads(c, header) for c in candidates):
                     return header
             candidates.append(headers[0])
         # The header is most likely the first line that has more than one name, or else the first with any.
@@ -111,6 +111,14 @@ def _check_separator(mark: str, place: str) -> str:
         wanted = "one character, other than a quote, a line break or NUL"
         raise ValueError(f"{place}: a table's separator is {wanted}, not {mark!r}")
     return mark
+
+
+def _heads(earlier: Header, later: Header) -> bool:
+    """Whether a line is the header of a later one, in which the field's name is then just a value."""
+    alike = earlier.separator == later.separator and len(earlier.names) == len(later.names) > 1
+    return alike and all(
+        name.strip().replace("-", "_").replace(".", "_").isidentifier() for name in earlier.names
+    )
 
 
 def _columns(names: list[str], field: str) -> list[int]:

@@ -108,12 +108,19 @@ class TextReader(SniffingReader):
             yield from records.read(start, stop, options)
             return
         if records is not None:
-            advice = 'give format="jsonl" to read its records, or format="text" if it is one document'
-            warnings.warn(f"{self.file} is read as text, but looks like JSON: {advice}", stacklevel=1)
+            self._warn_of_records()
+        elif self._may_be_json and options.field != "text" and not start:
+            # The message names no file, so that it is shown once.
+            problem = f"field={options.field!r} has no effect on files of unknown suffix that are not JSON"
+            warnings.warn(f"{problem}, and each is read as one text: give their format=", stacklevel=1)
         if not start:
             text = content.removeprefix(BOM_UTF8) if plain else self._long_text()
             if text := text.replace(b"\r\n", b"\n") if b"\r" in text else text:
                 yield self._block([text], lambda: np.zeros(1, np.int64), options)
+
+    def _warn_of_records(self) -> None:
+        advice = 'give format="jsonl" to read its records, or format="text" if this is right'
+        warnings.warn(f"{self.file} is read as text, but looks like JSON: {advice}", stacklevel=1)
 
     def _long_text(self) -> bytes:
         if self.file.size > MAX_DOCUMENT_BYTES and is_plain(self.file.read(0, SNIFF_BYTES)):
@@ -144,15 +151,18 @@ class TextReader(SniffingReader):
 
     def _split(self, stream: IO[bytes], base: int, size: int, options: Options) -> Iterator[Block]:
         """The documents of the next `size` bytes, which start at the position `base`."""
-        separator = self._separator
-        held = stream.read(min(len(BOM_UTF8), size)) if base == 0 else b""
+        separator, at_start = self._separator, base == 0
+        held = stream.read(min(len(BOM_UTF8), size)) if at_start else b""
         size -= len(held)
         if held == BOM_UTF8:
             held, base = b"", len(held)
         pending, returns = bytearray(), np.empty(0, np.int64)  # the line feeds in it that lost a CR
         for number, stored in enumerate(_pieces(stream, size, held)):
-            if number == 0 and base <= len(BOM_UTF8) and (size > BLOCK_BYTES or len(stored) >= BLOCK_BYTES):
-                self._refuse_cr_lines(stored)
+            if number == 0 and at_start:
+                if size > BLOCK_BYTES or len(stored) >= BLOCK_BYTES:  # it is not just a short first unit
+                    self._refuse_cr_lines(stored)
+                if self._chosen_by != "user" and self._records(stored):
+                    self._warn_of_records()
             piece = stored.replace(b"\r\n", b"\n") if b"\r" in stored else stored
             if len(piece) < len(stored):
                 returns = np.concatenate([returns, _lost_returns(stored) + len(pending)])

@@ -104,6 +104,12 @@ def test_text_that_only_resembles_records(tmp_path):
         assert list(Corpus(saved(tmp_path, "notes.ipynb", content))) == [content]
     with pytest.warns(UserWarning, match=r'a\.txt is read as text, but looks like JSON: give format="jsonl"'):
         assert list(Corpus(saved(tmp_path, "a.txt", jsonl(["x"])))) == [jsonl(["x"])]
+    with pytest.warns(UserWarning, match="wiki_00 is read as text, but looks like JSON"):
+        assert list(Corpus(saved(tmp_path, "wiki_00", jsonl(["x"])), separator="\n")) == [
+            jsonl(["x"]).strip()
+        ]
+    with pytest.warns(UserWarning, match="field='body' has no effect on files of unknown suffix"):
+        assert list(Corpus(saved(tmp_path, "export", "id,body\n1,a"), field="body")) == ["id,body\n1,a"]
 
 
 @pytest.mark.parametrize("indent", [None, 0, 2])
@@ -124,6 +130,8 @@ def test_faults_in_a_json_array(tmp_path):
     with pytest.raises(ValueError, match=r"line 5, byte \d+: field 'text' is null"):
         list(Corpus(saved(tmp_path, "a.json", content)))
     assert list(Corpus(tmp_path, on_error="skip")) == ["a", "b"]
+    saved(tmp_path, "a.json", content.replace('"a"', "1"))
+    assert list(Corpus(tmp_path, on_error="skip")) == ["b"]
     for size in range(2, len(content)):
         with pytest.raises(ValueError, match=r"a\.json"):
             list(Corpus(saved(tmp_path, "a.json", content[:size]), on_error="skip"))
@@ -156,6 +164,12 @@ def test_a_tsv_without_quoting(tmp_path, cells, row):
     with warnings.catch_warnings(), pytest.raises((ValueError, UserWarning), match=r'line \d: .*"unquoted"'):
         warnings.simplefilter("error")
         list(Corpus(path, on_error="skip"))
+
+
+def test_a_value_is_not_taken_for_the_heading(tmp_path):
+    path = saved(tmp_path, "a.csv", "id,kind,body\n1,image,a\n2,text,b\n3,text,c\n")
+    with pytest.raises(ValueError, match="line 1: no field 'text'; the fields are 'id', 'kind', 'body'"):
+        list(Corpus(path))
 
 
 def test_a_csv_with_backslashes(tmp_path):
