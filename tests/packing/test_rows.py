@@ -20,16 +20,13 @@ from fastbpe import Corpus, Mix, Rows
 from fastbpe._shards import arrays
 from tests.support import encodings
 from tests.support.foreign_shards import EOS, LAYOUTS, by_megatron, random_documents, write_shard
+from tests.support.packing_reference import plain
 from tests.support.shard_fixtures import no_waiting_for_the_disk, out, text
 from tests.support.shards import FORMATS, as_stored, expected, tokenize, write_lines
 
 __all__ = ["no_waiting_for_the_disk", "out", "text"]
 
 FROZEN = Path(__file__).parents[1] / "data" / "rows-format-1.pickle"
-
-
-def plain(rows):
-    return [{key: values.tolist() for key, values in row.items()} for row in rows]
 
 
 def counting(path, first, count):

@@ -8,14 +8,11 @@ import pytest
 
 from fastbpe import Corpus, Rows
 from tests.support.foreign_shards import EOS, LAYOUTS, random_documents, write_shard
+from tests.support.packing_reference import plain
 from tests.support.shards import FORMATS, read_back, tokenize, write_lines
 from tests.support.stores import s3, store, web
 
 __all__ = ["s3", "store", "web"]
-
-
-def plain(rows):
-    return [{key: values.tolist() for key, values in row.items()} for row in rows]
 
 
 def test_every_layout_reads_as_it_does_locally(store, tmp_path):
@@ -94,7 +91,7 @@ def test_a_shuffled_epoch_fetches_little_more_than_the_shards(web, tmp_path, lay
         assert size * 0.9 < web.sent < size * 1.2
 
 
-@pytest.mark.parametrize("ours", [True])
+@pytest.mark.parametrize("ours", [True, False])
 def test_a_rank_opens_only_the_shards_that_it_reads(web, text, out, ours):
     tokenize(text, out, shard_size=2000)
     if not ours:
