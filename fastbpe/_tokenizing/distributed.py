@@ -24,7 +24,7 @@ class DistributedRun:
 
     def __init__(self, job: Job, folder: Folder, shown: bool, ray: Any = None, task_cpus: int = 1) -> None:
         self._job, self._folder, self._shown, self._ray, self._task_cpus = job, folder, shown, ray, task_cpus
-        self._parts = list(job.inputs.parts())
+        self._parts = list(job.inputs.parts(folder.store.remote))
 
     def missing(self) -> list[int]:
         return parts.missing(self._folder.parts, len(self._parts))

@@ -87,7 +87,7 @@ class Folder:
 
     def begin(self) -> None:
         """Records the job, or checks that the one on record is the same."""
-        ours = {"version": VERSION, **self._head, "times": self._versions}
+        ours = {"version": VERSION, **self._head, "times": self._versions, "remote": self.store.remote}
         self.shards.create()
         saved = self._saved()
         if saved and self._job.base and saved["inputs"] == self._job.base["inputs"]:
@@ -96,6 +96,8 @@ class Folder:
         if saved is None:
             saved = ours if self.work.save(_JOB, ours, overwrite=False) else self._saved() or ours
         self._refuse_another(saved)
+        if saved.get("remote", False) != self.store.remote:  # its parts are cut otherwise
+            raise ValueError(f"the job in {self.store} was begun on another kind of storage: finish it there")
         changed = self._changed(saved["times"])
         if changed and self._expected is None:
             raise changed

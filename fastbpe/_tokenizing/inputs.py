@@ -22,9 +22,12 @@ class Inputs:
         self._files = [reader.file for reader in readers]
         self.size = sum(file.size for file in self._files)
 
-    def parts(self) -> Iterator[list[Unit]]:
-        """Runs of units: enough for a cluster, whatever its size. Each unit of a remote file is a request."""
-        part_bytes = min(max(self.size >> 8, 1 << 16), 1 << 28)
+    def parts(self, uploaded: bool = False) -> Iterator[list[Unit]]:
+        """Runs of units: enough for a cluster, whatever its size.
+
+        Each unit of a remote file costs a request, and each part that is `uploaded` costs several.
+        """
+        part_bytes = min(max(self.size >> 8, 1 << (20 if uploaded else 16)), 1 << 28)
         unit_bytes = min(part_bytes, 1 << 25 if any(file.remote for file in self._files) else 1 << 22)
         units, size = [], 0
         for unit in units_of(self.readers, unit_bytes, self.options):

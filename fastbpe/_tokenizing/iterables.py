@@ -122,7 +122,7 @@ class IterableInputs(Inputs):
         super().__init__([IterableReader(items)], replace(options, field_holds_ids=holds_ids))
         self._files = []
 
-    def parts(self) -> Iterator[list[Unit]]:
+    def parts(self, uploaded: bool = False) -> Iterator[list[Unit]]:
         yield [Unit(self.readers[0], 0, 0, self.options, 0)]
 
     def listed(self) -> dict[str, Any]:

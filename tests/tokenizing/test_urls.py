@@ -33,7 +33,7 @@ OPTIONS = {"shard_size": 1500, "validation": 0.1}
 def text(tmp_path):
     """Two parts."""
     path = write_records(tmp_path / "in" / "text.jsonl", range(500))
-    path.write_text(path.read_text().replace("\n", " " * 150 + "\n"))
+    path.write_text(path.read_text().replace("\n", " " * 2500 + "\n"))
     return path
 
 
@@ -81,7 +81,7 @@ def test_the_command_carries_on_after_kill_9(text, out, s3):
 def test_a_store_that_fails_for_good_at_any_request_loses_nothing(text, out, s3, monkeypatch, seed):
     monkeypatch.setenv("FASTBPE_STORAGE_RETRIES", "0")
     monkeypatch.setattr(parts, "SEGMENT_BYTES", 3000)
-    small_blocks(monkeypatch, 30_000)
+    small_blocks(monkeypatch, 300_000)
     options, rng, stops = {**OPTIONS, "shuffle": bool(seed)}, random.Random(seed), 0
     tokenize(text, out, **options)
     while True:
@@ -144,6 +144,12 @@ def test_a_remote_input_that_is_replaced_midway_is_refused(text, out, s3):
     s3.put("text.jsonl", text.read_bytes().replace(b'"250 ', b'"052 '))
     with pytest.raises(ValueError, match="has changed since it began"):
         tokenize(url, out)
+
+
+def test_an_unfinished_job_cannot_move_from_a_disk(text, out, s3):
+    tokenize(text, out, rank=0, world_size=2)
+    with pytest.raises(ValueError, match="another kind of storage"):
+        tokenize(text, s3.put_folder(out, "out/"))
 
 
 def test_verify_reads_a_url(text, out, store, capsys):
