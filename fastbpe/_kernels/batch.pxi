@@ -45,7 +45,7 @@ cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
     cdef uint32_t* twin
     cdef Word* word
     cdef Word* earlier
-    cdef size_t i, position, misses = 0
+    cdef size_t i, position, misses = 0, repeated = 0
     for i in range(count):
         word = scratch.deferred + i
         word.ids = room
@@ -75,6 +75,9 @@ cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
             if earlier.key.low == word.key.low and earlier.key.high == word.key.high and earlier.size == word.size:
                 if word.size < 16 and word.key.high or not memcmp(earlier.text, word.text, word.size):
                     word.source = earlier
+                    if twin[0] >= repeated:  # these go first, so that a full cache takes them before the others
+                        scratch.misses[twin[0]], scratch.misses[repeated] = scratch.misses[repeated], earlier
+                        twin[0], repeated = repeated, repeated + 1
                     continue
         twin[0] = misses
         scratch.misses[misses] = word
