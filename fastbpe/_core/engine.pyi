@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Buffer
 
+from fastbpe._core.pages import Pages
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
 from fastbpe._vocabulary.model import Model
@@ -22,8 +23,12 @@ class Engine:
         threads: int = 0,
         before: tuple[int, ...] = (),
         after: tuple[int, ...] = (),
+        room: Pages | None = None,
     ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-        """Ids and offsets, with `before` and `after` around each document. 0 threads is the default count."""
+        """Ids and offsets, with `before` and `after` around each document. 0 threads is the default count.
+
+        The ids may be a view of `room`, which saves clearing new pages. Copy them before it is used again.
+        """
 
     def count(self, text: str | Buffer, rules: Rules, limit: int = -1) -> int:
         """The number of ids; with a limit, limit + 1 as soon as that is passed."""

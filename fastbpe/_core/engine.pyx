@@ -136,17 +136,17 @@ cdef class Engine:
         cdef Span span
         text = view_text(text, &span)
         if span.size >= LARGE:
-            return self.encode_many(Texts([text]), rules, threads, (), (), True)[0]
+            return self.encode_many(Texts([text]), rules, threads, (), (), True, None)[0]
         cdef Lease lease = self.encode_small(text, &span, rules)
         try:
             return copy_ids(&lease.worker.scratch.output)
         finally:
             self.pool.give_back(lease)
 
-    def encode_flat(self, Texts texts not None, Rules rules not None, threads=0, before=(), after=()):
-        return self.encode_many(texts, rules, min(threads, MAX_THREADS), before, after, False)
+    def encode_flat(self, Texts texts not None, Rules rules not None, threads=0, before=(), after=(), Pages room=None):
+        return self.encode_many(texts, rules, min(threads, MAX_THREADS), before, after, False, room)
 
-    cdef tuple encode_many(self, Texts texts, Rules rules, size_t threads, before, after, bint alone):
+    cdef tuple encode_many(self, Texts texts, Rules rules, size_t threads, before, after, bint alone, Pages room):
         cdef SignalWatch watch = SignalWatch(0, NULL, 0)
         cdef Job job
         cdef Worker* workers[MAX_THREADS]
@@ -177,13 +177,14 @@ cdef class Engine:
             else:
                 for i in range(job.documents):  # worst case: an id for each byte, and a prefix space with each
                     most += 2 * most_bytes(job.spans[i].form, job.spans[i].size) + job.before + job.after
-                pages = room_for_ids(most)
+                pages = room if room is not None and <size_t>room.size >= 4 * most else room_for_ids(most)
                 job.ids, job.room = <uint32_t*>pages.data, pages.size // 4
                 job.fits_worst_case = job.room >= most
                 start_signal_watch(&watch, workers[0])
                 with nogil:
                     run_job(&job, workers, threads, units)
-                pages.keep(4 * min(job.total, job.room))
+                if pages is not room:
+                    pages.keep(4 * min(job.total, job.room))
                 ids = np.frombuffer(pages, np.uint32, min(job.total, job.room))
         finally:
             for lease in reversed(leases):  # so the next call takes them in the same order

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastbpe._core.engine import Engine
+from fastbpe._core.pages import Pages
 from fastbpe._core.texts import Texts
 from fastbpe._encoding.engine_plan import make_plan
 from fastbpe._encoding.normal_check import NormalCheck
@@ -76,11 +77,12 @@ class Router:
         threads: int,
         before: tuple[int, ...],
         after: tuple[int, ...],
+        room: Pages | None = None,
     ) -> tuple[Ids, Offsets]:
         for_runner: dict[int, str] = {}
         if not self.direct:
             texts, for_runner = self._divide(texts, selection)
-        ids, offsets = self.engine.encode_flat(texts, selection.rules, threads, before, after)
+        ids, offsets = self.engine.encode_flat(texts, selection.rules, threads, before, after, room)
         if not for_runner:
             return ids, offsets
         more, ends = self.runner.encode(for_runner.values(), selection, threads)

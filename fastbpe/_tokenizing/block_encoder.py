@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xxhash
 
-from fastbpe._documents.block import FILE, POSITION, Block
+from fastbpe._core.pages import Pages
+from fastbpe._documents.block import BLOCK_BYTES, FILE, POSITION, Block
 from fastbpe._documents.reader import Options, Reader
 from fastbpe._documents.refusals import without_refused
 from fastbpe._encoding import Encoding, encoding_internals
@@ -66,6 +68,7 @@ class BlockEncoder:
         if settings.shard_format.delimiter_first:
             before, after = framed((before, after[:-1]), settings.eos, None)
         self._before, self._after = before, after
+        self._local = threading.local()
 
     def __call__(self, block: Block, threads: int) -> TokenBlock:
         try:
@@ -74,8 +77,9 @@ class BlockEncoder:
             block = without_refused(block, self._encode, self._readers, self._options)
             ids, offsets = self._encode(block, threads)
         settings = self._settings
+        ids = ids.astype(settings.dtype, copy=not block.holds_ids)  # the next block overwrites the room
         return TokenBlock(
-            Block(ids.astype(settings.dtype, copy=False), offsets, block.skipped, filtered=block.filtered),
+            Block(ids, offsets, block.skipped, filtered=block.filtered),
             self._origins(block) if settings.origins else None,
             None if settings.validation_by == "position" else settings.held_out(self._hashes(block)),
         )
@@ -87,8 +91,15 @@ class BlockEncoder:
             return self._delimit(block)
         threads = threads if len(block.data) > _HUGE_BLOCK else 1
         return encoding_internals(self._encoding).router.encode_flat(
-            block.texts(), self._selection, threads, self._before, self._after
+            block.texts(), self._selection, threads, self._before, self._after, self._room()
         )
+
+    def _room(self) -> Pages:
+        """This thread's buffer for the encoder's ids. Only the pages that they reach cost memory."""
+        if not hasattr(self._local, "room"):
+            self._local.room = Pages(16 * BLOCK_BYTES, True)
+        room: Pages = self._local.room
+        return room
 
     def _delimit(self, block: Block) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """Documents that are ids already lose the delimiters that they have, and get ours."""

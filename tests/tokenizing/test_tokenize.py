@@ -232,6 +232,14 @@ def test_a_huge_document_is_encoded_on_all_threads_with_the_same_ids(tmp_path, o
     assert np.array_equal(np.fromfile(out / "train_000000.bin", "<u2"), wanted)
 
 
+def test_a_block_keeps_its_ids_while_its_thread_encodes_the_next(tmp_path, out):
+    """uint32 is the encoder's own type, so only a copy takes the ids out of the thread's buffer."""
+    text = write_lines(tmp_path / "text.jsonl", documents() * 8)
+    tokenize(text, out, "cl100k_base", format="datatrove", eos=100257, num_threads=1)
+    wanted = np.concatenate(as_stored(expected("cl100k_base"), "datatrove", 100257) * 8)
+    assert np.array_equal(np.fromfile(out / "train_000000.ds", "<u4"), wanted)
+
+
 @pytest.mark.parametrize(("validation", "split"), [(1e-9, "val"), (1 - 1e-9, "train")])
 def test_a_split_with_no_document_is_told(text, out, validation, split):
     for _ in range(2):
