@@ -54,7 +54,8 @@ def reference(documents, seq_len, shifted, masked, delimiter_first):
             else:
                 row["position_ids"] = [numbers[:i].count(numbers[i]) for i in range(seq_len)]
                 row["labels"][0] = -100
-        yield row, [(number, offset) for _, number, offset in inputs]
+        arrays = {key: np.array(values, np.int64) for key, values in row.items()}
+        yield arrays, [(number, offset) for _, number, offset in inputs]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -69,9 +70,9 @@ def test_rows_and_their_origins_are_those_of_the_reference(tmp_path, monkeypatch
     options = {"labels": "shifted" if shifted else "unshifted", "mask_documents": masked}
     rows = Rows(tmp_path, seq_len=seq_len, shuffle=False, **options)
     wanted, places = zip(*reference(documents, seq_len, shifted, masked, layout == "llmc"), strict=True)
-    assert plain(rows) == list(wanted)
+    assert plain(rows) == plain(wanted)
     shuffled = plain(Rows(tmp_path, seq_len=seq_len, seed=seed, **options))
-    assert sorted(shuffled, key=str) == sorted(wanted, key=str)
+    assert sorted(shuffled, key=str) == sorted(plain(wanted), key=str)
 
     for index, row in enumerate(wanted):
         found = []
@@ -79,7 +80,7 @@ def test_rows_and_their_origins_are_those_of_the_reference(tmp_path, monkeypatch
             assert piece["start"] == len(found)
             stored = [token for ids in shards[int(Path(piece["shard"]).stem)] for token in ids]
             length = piece["length"]
-            assert stored[piece["position"] :][:length] == row["input_ids"][len(found) :][:length]
+            assert stored[piece["position"] :][:length] == row["input_ids"][len(found) :][:length].tolist()
             found += [(piece["document"], piece["offset"] + n) for n in range(length)]
         indexed = layout not in ("llmc", "nanogpt")
         assert found == [(number if indexed else None, offset) for number, offset in places[index]]
