@@ -88,10 +88,14 @@ class _Windows:
         self._corpus, self._mask_field = corpus, mask_field
         self._readers = corpus.sources[number]
         self._seed = (corpus.seed, number) if corpus.shuffle else None
-        self._window_bytes, self._open_files = budget if corpus.shuffle else (_UNSHUFFLED_BYTES, 1)
+        self._window_bytes, self._open_files = (
+            budget if corpus.shuffle else (min(_UNSHUFFLED_BYTES, budget.window_bytes), 1)
+        )
         self._remote = any(reader.file.remote for reader in self._readers)
         # Every source needs one lane, so very many sources could not all keep a file open.
         self._reopens = budget.open_files == 1
+        # Their blocks are smaller too, since each source also holds one as text and as ids.
+        self._finer = 6 if self._reopens else 1
         self._warned = False
 
     @cached_property
@@ -132,7 +136,7 @@ class _Windows:
                 self._warn_of_long_units()
             order = self._permutation(window, epoch, number)
             sizes = np.diff(window.offsets)[order]
-            cuts, ends = runs(sizes * window.data.itemsize), offsets_of(sizes)
+            cuts, ends = runs(sizes * window.data.itemsize * self._finer), offsets_of(sizes)
             step = (clock.share - before) / max(int(ends[-1]), 1)
             for index, (low, high) in islice(enumerate(cuts), first_block, None):
                 counts = (0, 0) if low else (window.skipped, window.filtered)
