@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["cached_property", "require"]
+__all__ = ["cached_property", "deferred", "require"]
 
 if TYPE_CHECKING:
     from functools import cached_property
@@ -26,6 +26,27 @@ else:
             value = self._compute(instance)
             setattr(instance, self._compute.__name__, value)
             return value
+
+
+class _Deferred:
+    def __init__(self, module: str) -> None:
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # doctest and inspect probe a module's globals for such names
+            raise AttributeError(name)
+        return getattr(import_module(self.__module), name)
+
+
+def deferred(module: str) -> Any:
+    """Stands for a module that most programs never need, and imports it when one of its names is read.
+
+    As with `require`, that must happen while something is loaded, made or saved, not while it is used.
+
+    >>> deferred("hashlib").sha256(b"").hexdigest()[:8]
+    'e3b0c442'
+    """
+    return _Deferred(module)
 
 
 def require(module: str, extra: str | None, purpose: str) -> Any:
