@@ -19,6 +19,7 @@ from tests.support import samples, torch_ranks, vocabularies
 from tests.support.documents import numbered, write
 from tests.support.encodings import small
 from tests.support.packing_reference import plain
+from tests.support.row_texts import ONE_EACH, TEXTS, texts_of
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:This DataLoader will create", "ignore:.*fork.*:DeprecationWarning", "ignore:.set_vital"
@@ -26,13 +27,6 @@ pytestmark = pytest.mark.filterwarnings(
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = str(ROOT / "examples" / "train_from_text.py")
-TEXTS = [f"{i:08}" for i in range(101)]
-# With one id a byte, each of TEXTS is one batch.
-ONE_EACH = {"encoding": small(), "batch_size": 1, "seq_len": 8, "labels": "unshifted"}
-
-
-def texts_of(batches):
-    return [bytes(batch["input_ids"][0].tolist()).decode() for batch in batches]
 
 
 def test_the_batches_are_the_packers_as_tensors():
@@ -42,6 +36,7 @@ def test_the_batches_are_the_packers_as_tensors():
     assert [key for key, value in batches[0].items() if not torch.is_tensor(value)] == ["max_seqlen"]
 
 
+@pytest.mark.filterwarnings("ignore:PackedDataset splits its source")
 @pytest.mark.parametrize(
     "kind", ["a.jsonl", "a.jsonl.zst", "a.parquet", "list", "dataset", "stream", "split"]
 )
@@ -70,14 +65,14 @@ def test_steps_are_exact_even_with_fewer_documents_than_readers(tmp_path, worker
         assert len(list(loader)) == len(loader) == steps
 
 
-def test_set_epoch_reaches_persistent_workers(tmp_path):
-    def new_dataset():
-        return PackedDataset(Corpus(write(tmp_path / "a.jsonl", TEXTS), shuffle=True), **ONE_EACH)
-
-    dataset, other, orders = new_dataset(), new_dataset(), []
+@pytest.mark.parametrize("target", ["dataset", "corpus"])
+def test_set_epoch_reaches_persistent_workers(tmp_path, target):
+    path, orders = write(tmp_path / "a.jsonl", TEXTS), []
+    corpus = Corpus(path, shuffle=True)
+    dataset, other = PackedDataset(corpus, **ONE_EACH), PackedDataset(Corpus(path, shuffle=True), **ONE_EACH)
     loader = DataLoader(dataset, batch_size=None, num_workers=2, persistent_workers=True)
     for epoch in (0, 1, 0):
-        dataset.set_epoch(epoch)
+        (dataset if target == "dataset" else corpus).set_epoch(epoch)
         orders.append(texts_of(loader))
     other.set_epoch(1)
     assert orders[0] == orders[2] != orders[1] == texts_of(DataLoader(other, batch_size=None, num_workers=2))
@@ -85,9 +80,19 @@ def test_set_epoch_reaches_persistent_workers(tmp_path):
         dataset.state_dict()
 
 
-@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
-def test_a_stateful_loader_resumes_within_and_between_epochs(tmp_path, workers, persistent):
+@pytest.mark.parametrize(
+    ("workers", "persistent", "target"),
+    [
+        (0, False, "dataset"),
+        (2, False, "dataset"),
+        (2, True, "dataset"),
+        (0, False, "corpus"),
+        (2, True, "corpus"),
+    ],
+)
+def test_a_stateful_loader_resumes_within_and_between_epochs(tmp_path, workers, persistent, target):
     def train(state=None, first_epoch=0):
+        corpus = Corpus(path, shuffle=True)
         dataset = PackedDataset(corpus, encoding=small(), batch_size=1, seq_len=100, drop_last=False)
         loader = StatefulDataLoader(
             dataset, batch_size=None, num_workers=workers, persistent_workers=persistent
@@ -95,15 +100,13 @@ def test_a_stateful_loader_resumes_within_and_between_epochs(tmp_path, workers, 
         if state:
             loader.load_state_dict(state)
         for epoch in range(first_epoch, 2):
-            dataset.set_epoch(epoch)
+            (dataset if target == "dataset" else corpus).set_epoch(epoch)
             for batch in loader:
                 yield plain([batch]), loader.state_dict(), epoch
             yield [], loader.state_dict(), epoch + 1
 
     # The long document keeps one worker going after the other has ended.
-    corpus = Corpus(
-        write(tmp_path / "a.jsonl", [*numbered(6), "é" * 50 + "\0" * 20, "x" * 400]), shuffle=True
-    )
+    path = write(tmp_path / "a.jsonl", [*numbered(6), "é" * 50 + "\0" * 20, "x" * 400])
     log = list(train())
     end = next(i for i, (batch, *_) in enumerate(log) if not batch)
     for stop in (0, end - 2, end - 1, end, end + 2):
