@@ -23,6 +23,7 @@ from fastbpe._shards.finding import Shards, at_prefix, is_companion, is_shard, m
 from fastbpe._shards.shard_formats import SHARD_FORMATS
 
 FORMATS = (*SUFFIXES, *SHARD_FORMATS)
+_WILDCARD_AS_QUERY = re.compile(r"^[^?]*[/*]\?[^=]*\.[^=]*$")  # would read the whole folder
 _ENDS_IN_A_SUFFIX = re.compile(r"\.[^*?\]/]+$")
 
 
@@ -84,7 +85,7 @@ def _files_at(
         if format not in SUFFIXES and root_of(pattern) == pattern:
             shards.refuse_unfinished(pattern, storage)
         others = f": it has only {file_rule.some(left)}. Name them, or give their format=" if left else ""
-        if not left and is_web(pattern):
+        if not left and is_web(pattern) and (root_of(pattern) != pattern or "." not in name_of(pattern)):
             others = ". On a web server, a folder or glob needs an index page that links to its files"
         raise FileNotFoundError(f"found no files to read at {shown(pattern)!r}{note}{others}")
     if len(found.entries) > 1 and (doubts := " ".join(file_rule.doubts(taken, left, format))):
@@ -115,6 +116,10 @@ class _Found:
     def _matches(self) -> list[Entry]:
         """A web server need not list its folders, but a folder of shards is still known by its manifest."""
         pattern = self._pattern
+        if is_web(pattern) and _WILDCARD_AS_QUERY.search(pattern):
+            raise ValueError(
+                f"in a web address, ? starts the query: use * as the wildcard after {shown(pattern)}"
+            )
         if not is_web(pattern) or root_of(pattern) != pattern:
             return self._finder.matches(pattern)
         refusal = None

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import pickle
 import random
 import sys
 import traceback
@@ -10,11 +11,12 @@ from functools import partial
 
 import pytest
 
-from fastbpe import Corpus
+from fastbpe import Corpus, Packer
 from fastbpe._documents import read_ahead, retries
 from fastbpe._documents.files import stat
 from fastbpe._documents.storage import Storage
 from tests.support.documents import NAMES, TEXTS, jsonl, numbered, write
+from tests.support.encodings import small
 from tests.support.shards import FORMATS, read_back, tokenize, write_lines
 from tests.support.stores import SECRET, s3, store, web
 
@@ -147,6 +149,22 @@ def test_a_signature_is_sent_as_it_is_and_never_shown(web):
         with pytest.raises((OSError, ValueError), match=r"\.jsonl") as caught:
             list(Corpus(wrong))
         assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_question_mark_is_not_taken_for_the_whole_folder(web):
+    web.put("1.txt", "one"), web.put("22.txt", "two")
+    with pytest.raises(ValueError, match="starts the query"):
+        Corpus(f"{web.url}/?.txt")
+
+
+def test_a_corpus_takes_its_storage_to_other_processes_but_not_into_checkpoints(s3, tmp_path, monkeypatch):
+    url = s3.put("a.jsonl", jsonl(TEXTS))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"{s3.endpoint}/store-missing")
+    corpus = pickle.loads(pickle.dumps(Corpus(url, storage_options=s3.options, cache_dir=tmp_path)))
+    assert list(corpus) == list(corpus) == TEXTS
+    assert s3.sent == len(jsonl(TEXTS).encode())
+    packer = Packer(corpus, encoding=small(), batch_size=1, seq_len=8)
+    assert SECRET not in f"{corpus} {packer.state_dict()}"
 
 
 def test_a_server_that_ignores_ranges_is_read_and_told(web):

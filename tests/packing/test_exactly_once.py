@@ -86,7 +86,7 @@ def test_every_document_comes_out_once(new_case, seed):
     assert Counter(seen) == Counter(case.texts)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(2 * len(SEEDS)))
 def test_a_fault_gives_every_document_or_an_error_that_names_the_file(new_case, seed, monkeypatch):
     case = new_case(seed, wrapper=WRAPPERS[:-1], lasting=[False, False, True])
     rng, store, lasting = case.rng, case.store, case.picks["lasting"]
