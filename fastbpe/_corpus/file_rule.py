@@ -81,11 +81,12 @@ def doubts(taken: Sequence[str], left: Sequence[str], format: str | None) -> Ite
         yield "It is a Delta table, whose folder also keeps the rows that were deleted or rewritten."
     if left:
         yield f"It leaves out {some(left)}."
-    texts = [name for name in taken if _FORMAT_OF.get(suffix_of(name)) == "text"]
+    formats = {name: _FORMAT_OF.get(suffix_of(name)) for name in taken}
+    texts = [name for name in taken if formats[name] == "text"]
     among_records = format is None and len(texts) < len(taken)
     if notes := texts if among_records else list(filter(_is_note, texts)):
         yield f"It takes {some(notes)} for documents, which may be notes."
-    stems = [_stem(name) for name in taken if suffix_of(name) in _FORMAT_OF]
+    stems = [_stem(name) for name in taken if formats[name]]
     if copies := [stem for stem, count in Counter(stems).items() if count > 1]:
         yield f"It reads {some(copies)} in several forms, which may hold the same documents."
     held_out = [name for name in taken if _HELD_OUT.search(name) and not _TRAINING.search(name)]

@@ -57,7 +57,7 @@ class Block:
             return replace(full[0], skipped=skipped, filtered=filtered)
         return cls(
             np.concatenate([block.data for block in full]),
-            offsets_of(np.concatenate([np.diff(block.offsets) for block in full])),
+            _joined_offsets([block.offsets for block in full]),
             skipped,
             _joined([block.masks for block in full]),
             _joined([block.origins for block in full]),
@@ -129,6 +129,13 @@ def _joined(parts: Sequence[Any]) -> Any:
     if any(part is None for part in parts):
         return None
     return list(chain.from_iterable(parts)) if isinstance(parts[0], list) else np.concatenate(parts)
+
+
+def _joined_offsets(parts: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
+    """With no NumPy call for each part, since a part may be one small file."""
+    lengths = np.diff(np.concatenate(parts))
+    seams = np.cumsum([len(part) for part in parts[:-1]]) - 1
+    return offsets_of(np.delete(lengths, seams))
 
 
 def _taken(values: Any, indexes: NDArray[np.int64]) -> Any:

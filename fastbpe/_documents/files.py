@@ -106,6 +106,16 @@ class File:
         return _RemoteRanges(self) if self.remote else _LocalRanges(self)
 
     def read(self, start: int, stop: int) -> bytes:
+        """All the bytes from start to stop that lie within the file."""
+        if 0 <= start <= stop <= self.size and not self.remote:
+            # A corpus may be a million small files, for which a file object costs more than the read.
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                data = _read_at(self, descriptor, start, stop)
+            finally:
+                os.close(descriptor)
+            if len(data) == stop - start:
+                return data
         with self.ranges() as ranges:
             return ranges.read(start, stop)
 
@@ -156,14 +166,25 @@ def stat(path: str, storage: Storage = DEFAULT_STORAGE) -> File | None:
     return None if entry.is_folder else file_of(entry, storage)
 
 
+def _read_at(file: File, descriptor: int, start: int, stop: int) -> bytes:
+    """One read of a local file, which may come up short, and a check that the file has not changed."""
+    try:
+        data = os.pread(descriptor, stop - start, start)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, file.path) from None
+    status = os.fstat(descriptor)
+    file.expect(status.st_size, str(status.st_mtime_ns))
+    return data
+
+
 class _LocalFile(io.FileIO):
     """Checks after each read that the file has not changed, so that no byte of another version gets out."""
 
     def __init__(self, file: File) -> None:
         super().__init__(file.path)
-        self._file = file
+        self.listed = file
         if file.version is None:
-            self._file = replace(file, version=str(os.fstat(self.fileno()).st_mtime_ns))
+            self.listed = replace(file, version=str(os.fstat(self.fileno()).st_mtime_ns))
         try:
             self.check()
         except ValueError:
@@ -172,16 +193,16 @@ class _LocalFile(io.FileIO):
 
     def check(self) -> None:
         status = os.fstat(self.fileno())
-        self._file.expect(status.st_size, str(status.st_mtime_ns))
+        self.listed.expect(status.st_size, str(status.st_mtime_ns))
 
     def readinto(self, buffer: Any) -> int:
         try:
             size = super().readinto(buffer)
         except OSError as error:
-            raise OSError(error.errno, error.strerror, self._file.path) from None
+            raise OSError(error.errno, error.strerror, self.listed.path) from None
         self.check()
-        if not size and len(buffer) and self.tell() < self._file.size:  # NFS may still report the old size
-            self._file.expect(self.tell(), None)
+        if not size and len(buffer) and self.tell() < self.listed.size:  # NFS may still report the old size
+            self.listed.expect(self.tell(), None)
         return size or 0
 
     def readall(self) -> bytes:
@@ -225,12 +246,7 @@ class _LocalRanges(Ranges):
         self._raw = _LocalFile(file)
 
     def _read_some(self, start: int, stop: int) -> bytes:
-        try:
-            data = os.pread(self._raw.fileno(), stop - start, start)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, self.file.path) from None
-        self._raw.check()
-        if not data:
+        if not (data := _read_at(self._raw.listed, self._raw.fileno(), start, stop)):
             self.file.expect(start, None)
         return data
 

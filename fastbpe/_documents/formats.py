@@ -25,6 +25,6 @@ _BY_SUFFIX = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in 
 
 def reader_for(file: File, format: str | None) -> Reader:
     """The reader of the format that the user gave, or else of the file's suffix. It opens nothing."""
-    if format is None and _BY_SUFFIX.get(file.suffix, "text") == "text":
-        return TextReader(file, "suffix" if file.suffix in _BY_SUFFIX else "default")
-    return _FORMATS[format or _BY_SUFFIX[file.suffix]][0](file)
+    if format is None and (format := _BY_SUFFIX.get(file.suffix)) in (None, "text"):
+        return TextReader(file, "suffix" if format else "default")
+    return _FORMATS[str(format)][0](file)

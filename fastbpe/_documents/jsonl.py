@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -103,9 +104,18 @@ class JsonLinesReader(SniffingReader):
         if (start, stop) != (0, self.file.size) and self.seekable:
             with self.file.open(until=stop) as stream:
                 yield from self._blocks(stream, _next_line(stream, start, stop), stop, options)
+        elif (start, stop) == (0, self.file.size) and (content := self._small_and_plain()):
+            yield from self._blocks(io.BytesIO(content), 0, stop, options)
         else:
             with self._lines() as lines:
                 yield from self.share(self._blocks(lines, 0, _NO_END, options), start, stop, options)
+
+    def _small_and_plain(self) -> bytes | None:
+        """The content of a small local file of plain lines. A stream would cost more than the parsing."""
+        if self.file.size > CHUNK_BYTES or self.file.compressed or self.file.remote:
+            return None
+        content = self.file.read(0, self.file.size)
+        return content if content.startswith(b'{"') and is_plain(content[:SNIFF_BYTES]) else None
 
     def _blocks(self, stream: Any, position: int, stop: int, options: Options) -> Iterator[Block]:
         whole = options.where is not None or options.field_holds_ids or options.whole_records

@@ -21,7 +21,7 @@ def test_a_rank_opens_its_own_files_and_a_sample(paths, monkeypatch):
         )
 
     opened = set()
-    for name in ("open", "ranges"):
+    for name in ("open", "ranges", "read"):
         monkeypatch.setattr(File, name, recorded(getattr(File, name)))
     own = {text.split()[0] for text in Corpus(paths, rank=5, world_size=50)}
     assert 4 <= len(own) < len(opened) <= len(own) + 18
