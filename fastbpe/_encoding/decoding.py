@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
-from fastbpe._encoding.decoder import DecodeTable
+from fastbpe._encoding.decoder import DecodeTable, on_host
 from fastbpe._encoding.decoder_steps import decode_by_steps
+from fastbpe._encoding.stream import DecodeStream
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._util.text import CONTINUATIONS, inside_character
 from fastbpe._vocabulary.steps import ByteFallback, Decoder, Fuse, Replace, StripDecoder
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    TokenIds = Sequence[int] | NDArray[np.integer]
+    from fastbpe._encoding.decoder import TokenIds as TokenIds
 
 _PER_BYTE = "fastbpe.replace_each_byte"
 
@@ -31,35 +30,39 @@ codecs.register_error(_PER_BYTE, _replace_each_byte)
 
 
 class Decoding:
-    """Decodes by joining each id's bytes if the vocabulary is `tabular`, and by running its steps if not."""
+    """Decodes by joining each id's bytes if the vocabulary is `tabular`, and by running its steps if not.
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    It leaves out the ids in `skipped`, and with `skip_unknown` those that have no token. Negative ones count
+    as unknown only with `skip_negative` too.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        skipped: Collection[int] = (),
+        skip_unknown: bool = False,
+        skip_negative: bool = False,
+    ) -> None:
         self._vocabulary = vocabulary
-        model = vocabulary.model
-        self.table = DecodeTable(model.tokens.data, model.tokens.offsets, _overrides(vocabulary))
-        self.knows = self.table.knows
         self.tabular = _is_tabular(vocabulary)
-        self._has_fallback = bool(model.byte_fallback)
         self._prefix = _PrefixRule(vocabulary)
-        self._only_joins = self.tabular and not self._prefix.applies
+        tokens, overrides = vocabulary.model.tokens, _overrides(vocabulary)
+        self.table = DecodeTable(
+            tokens.data, tokens.offsets, overrides, self._prefix, skipped, skip_unknown, skip_negative
+        )
+        self.knows = self.table.knows
+        self._has_fallback = bool(vocabulary.model.byte_fallback)
+
+    def variant(self, skipped: Collection[int], skip_unknown: bool, skip_negative: bool = False) -> Decoding:
+        """One that skips other ids. It has a table of its own, so keep it."""
+        return Decoding(self._vocabulary, skipped, skip_unknown, skip_negative)
 
     def to_bytes(self, ids: TokenIds) -> bytes:
-        data = self.table.join(ids)
-        if not self.tabular:
-            return self._by_steps(ids).encode()
-        if not self._prefix.applies:
-            return data
-        head, length, trimmer = [], 0, _PrefixTrimmer(self._prefix)
-        for token_id in ids:
-            token = self.table.token(token_id)
-            head.append(trimmer.trim(token_id, token))
-            length += len(token)
-            if trimmer.done:
-                break
-        return b"".join([*head, memoryview(data)[length:]])
+        data = self.table.join(ids)  # in any case, to refuse what is not a sequence of ids
+        return data if self.tabular else self._by_steps(ids).encode()
 
     def to_text(self, ids: TokenIds, errors: str) -> str:
-        data = self.table.join(ids) if self._only_joins else self.to_bytes(ids)
+        data = self.table.join(ids) if self.tabular else self.to_bytes(ids)
         if errors != "replace" or not self._has_fallback:
             return data.decode("utf-8", errors)
         try:
@@ -67,27 +70,28 @@ class Decoding:
         except UnicodeDecodeError:  # each library has its own count of U+FFFD for fallback bytes
             return self._by_steps(ids) if self._vocabulary.decoder else data.decode("utf-8", _PER_BYTE)
 
+    def to_texts(self, batch: Iterable[TokenIds] | TokenIds, errors: str) -> list[str]:
+        to_text = self.to_text
+        return [to_text(ids, errors) for ids in on_host(batch)]
+
     def with_offsets(self, ids: TokenIds) -> tuple[str, list[int]]:
         self._need_table("decode_with_offsets")
         text = self.to_bytes(ids).decode()
-        offsets, characters = [], 0
-        for token in self._trimmed(ids):
+        offsets, characters, spaces = [], 0, self._prefix.spaces
+        for token_id in on_host(ids):
+            token = self.table.token(token_id)
+            if spaces:
+                token, spaces = self._prefix.trim(spaces, token_id, token)
             offsets.append(characters - inside_character(token, 0))
             characters += len(token.translate(None, CONTINUATIONS))
         return text, offsets
 
-    def stream(self) -> DecodeStream:
+    def stream(self, prompt: TokenIds | int | None, stop: tuple[str, ...]) -> DecodeStream:
         self._need_table("decode_stream")
-        return DecodeStream(
-            self.table, _PrefixTrimmer(self._prefix), _PER_BYTE if self._has_fallback else "replace"
-        )
+        return DecodeStream(self.table, _PER_BYTE if self._has_fallback else "replace", prompt, stop)
 
-    def _trimmed(self, ids: Iterable[int]) -> Iterator[bytes]:
-        trimmer = _PrefixTrimmer(self._prefix)
-        return (trimmer.trim(token_id, self.table.token(token_id)) for token_id in ids)
-
-    def _by_steps(self, ids: Iterable[int]) -> str:
-        return decode_by_steps(self._vocabulary, self.table, ids)
+    def _by_steps(self, ids: TokenIds) -> str:
+        return decode_by_steps(self._vocabulary, self.table, self.table.kept(ids))
 
     def _need_table(self, method: str) -> None:
         if not self.tabular:
@@ -101,67 +105,31 @@ class _PrefixRule:
     """How a vocabulary's decoder drops the space that encoding put before a text."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.spaces = sum(step.stripped_spaces for step in vocabulary.decoder)  # the most that a text loses
-        self.strips_first_token = any(step.strips_first_token for step in vocabulary.decoder)
-        self.sentencepiece = vocabulary.family == "sentencepiece"
-        self.collapses = any(step.collapses_spaces for step in vocabulary.normalizer)
-        if self.sentencepiece and (self.collapses or any(step.adds_prefix for step in vocabulary.normalizer)):
+        self._vocabulary = vocabulary
+        self._strips_first_token = any(step.strips_first_token for step in vocabulary.decoder)
+        self._sentencepiece = vocabulary.family == "sentencepiece"
+        self._collapses = any(step.collapses_spaces for step in vocabulary.normalizer)
+        prefixed = self._collapses or any(step.adds_prefix for step in vocabulary.normalizer)
+        # The most spaces that a text loses. While some are left to lose, each token goes through `trim`.
+        self.spaces = min(sum(step.stripped_spaces for step in vocabulary.decoder), sys.maxsize)
+        if self._strips_first_token or (self._sentencepiece and prefixed):
             self.spaces = 1
         # SentencePiece takes no space from fallback bytes or special tokens.
         specials = (token.id for token in vocabulary.added if token.special)
-        self.untouched = frozenset(vocabulary.model.byte_fallback or ()).union(specials)
-        self.applies = self.spaces > 0 or self.strips_first_token
+        self._untouched = frozenset(vocabulary.model.byte_fallback or ()).union(specials)
 
-
-class _PrefixTrimmer:
-    """Applies that rule to the first tokens of one text."""
-
-    def __init__(self, rule: _PrefixRule) -> None:
-        self._rule = rule
-        self._spaces = rule.spaces
-        self.done = not rule.applies
-
-    def trim(self, token_id: int, token: bytes) -> bytes:
-        if self.done:
-            return token
-        rule = self._rule
-        if rule.strips_first_token:
-            self.done = True
-            for added in rule.vocabulary.added:
+    def trim(self, spaces: int, token_id: int, token: bytes) -> tuple[bytes, int]:
+        """What is kept of one of a text's first tokens, and the spaces left to lose after it."""
+        if self._strips_first_token:
+            for added in self._vocabulary.added:
                 if added.id == token_id:  # its plain spaces stay
-                    return added.text.replace(rule.vocabulary.model.space_mark or "", "").encode()
-            return token.replace(b" ", b"")
-        if rule.sentencepiece:
-            kept = token if token_id in rule.untouched else token.removeprefix(b" ")
-            self.done = bool(kept if rule.collapses else token)
-            return kept
-        cut = min(self._spaces, len(token) - len(token.lstrip(b" ")))
-        self._spaces -= cut
-        self.done = cut < len(token) or not self._spaces
-        return token[cut:]
-
-
-class DecodeStream:
-    """Turns ids into text as they arrive. It holds back only an unfinished character: three bytes at most."""
-
-    def __init__(self, table: DecodeTable, trimmer: _PrefixTrimmer, errors: str) -> None:
-        self._table = table
-        self._trimmer = trimmer
-        self._errors = errors
-        self._held = b""
-
-    def push(self, token: int) -> str:
-        """The text that this id completes, which may be empty."""
-        data = self._held + self._trimmer.trim(token, self._table.token(token))
-        text, used = codecs.utf_8_decode(data, self._errors, False)
-        self._held = data[used:]
-        return text
-
-    def flush(self) -> str:
-        """Gives up an unfinished character as U+FFFD. The stream can go on afterwards."""
-        held, self._held = self._held, b""
-        return held.decode("utf-8", self._errors)
+                    return added.text.replace(self._vocabulary.model.space_mark or "", "").encode(), 0
+            return token.replace(b" ", b""), 0
+        if self._sentencepiece:
+            kept = token if token_id in self._untouched else token.removeprefix(b" ")
+            return kept, int(not (kept if self._collapses else token))
+        cut = min(spaces, len(token) - len(token.lstrip(b" ")))
+        return token[cut:], 0 if cut < len(token) else spaces - cut
 
 
 def _overrides(vocabulary: Vocabulary) -> dict[int, bytes]:

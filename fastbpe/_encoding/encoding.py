@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fastbpe._encoding.base import DEFAULT_CACHE_BYTES
 from fastbpe._encoding.budget import Budget
+from fastbpe._encoding.decode_api import DecodeApi
 from fastbpe._encoding.flat import FlatIds
 from fastbpe._encoding.inputs import as_texts
 from fastbpe._encoding.internals import EncodingInternals, Specials, framed
 from fastbpe._encoding.offsets import Locator
-from fastbpe._encoding.tiktoken_api import TiktokenApi
+from fastbpe._encoding.padding import IdRows
 from fastbpe._formats import save
 from fastbpe._util.checks import check_choice, check_integer, not_text, thread_count
 from fastbpe._util.lazy import cached_property
+from fastbpe._vocabulary.model import MAX_ID
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from fastbpe._core.texts import Texts
-    from fastbpe._encoding.decoding import DecodeStream
 
 
 class CacheInfo(NamedTuple):
@@ -39,7 +40,7 @@ class CacheInfo(NamedTuple):
 CacheInfo.__module__ = "fastbpe._encoding"  # the name that pickles store
 
 
-class Encoding(TiktokenApi):
+class Encoding(DecodeApi):
     """A vocabulary, ready to turn text into ids and back. Safe across threads, fork and pickle.
 
     In the methods that tiktoken lacks, special tokens in `allowed_special` (a set, or "all") become their
@@ -82,6 +83,58 @@ class Encoding(TiktokenApi):
         before, after = framed(internals.template(add_special_tokens), first, last)
         selection, threads = internals.select(allowed_special), thread_count(num_threads)
         return FlatIds(*internals.router.encode_flat(as_texts(texts), selection, threads, before, after))
+
+    def encode_padded(
+        self,
+        texts: Iterable[str | bytes] | Texts,
+        *,
+        max_length: int | None = None,
+        side: Literal["left", "right"] = "right",
+        pad: int | str | None = None,
+        truncation_side: Literal["left", "right"] = "right",
+        multiple_of: int = 1,
+        num_threads: int | None = None,
+        allowed_special: Specials = (),
+        add_special_tokens: bool = False,
+    ) -> dict[str, NDArray[np.int64]]:
+        """A model's `input_ids` and `attention_mask`: a row for each text, as wide as the longest.
+
+        Args:
+            texts, num_threads: As for `encode_flat`.
+            max_length: If given, longer rows are cut to so many ids. The template is kept whole.
+            side: The side that is padded: "left" for generation.
+            pad: The id, or the special token's text, to pad with. By default `eos_id`, or else 0.
+            truncation_side: The end that is cut off.
+            multiple_of: The width is rounded up to a multiple of this.
+            allowed_special, add_special_tokens: As for `encode`.
+
+        >>> batch = enc.encode_padded(["hello world", "hello"], side="left")
+        >>> batch["input_ids"].tolist(), batch["attention_mask"].tolist()
+        ([[31373, 995], [50256, 31373]], [[1, 1], [0, 1]])
+        """
+        internals = self._internals
+        check_choice("side", side, ("left", "right"))
+        check_choice("truncation_side", truncation_side, ("left", "right"))
+        multiple_of = check_integer("multiple_of", multiple_of, 1, MAX_ID)
+        before, after = internals.template(add_special_tokens)
+        if max_length is not None:
+            max_length = min(check_integer("max_length", max_length, len(before + after)), sys.maxsize)
+        if isinstance(pad, str):
+            pad = internals.token_id(pad, "pad")
+        # An id need not be in the vocabulary: a model may have an extra embedding for padding.
+        pad = (self.eos_id or 0) if pad is None else check_integer("pad", pad, 0, 2**32 - 1)
+        selection, threads = internals.select(allowed_special), thread_count(num_threads)
+        rows = IdRows(
+            *internals.router.encode_flat(as_texts(texts), selection, threads, (), ()),
+            before=before,
+            after=after,
+            max_length=-1 if max_length is None else max_length,
+            cut_left=truncation_side == "left",
+            pad=pad,
+            pad_left=side == "left",
+            multiple_of=multiple_of,
+        )
+        return {"input_ids": rows.array("ids"), "attention_mask": rows.array("attention")}
 
     def count(
         self,
@@ -178,15 +231,6 @@ class Encoding(TiktokenApi):
             raise not_text(text)
         template = self._internals.template(add_special_tokens)
         return self._locator.report(text, self._internals.select(allowed_special), *template)
-
-    def decode_stream(self) -> DecodeStream:
-        """A decoder for ids that arrive one by one: `push(id)` gives the new text, `flush()` the rest.
-
-        >>> stream = enc.decode_stream()
-        >>> [stream.push(token) for token in enc.encode("a 😀")]
-        ['a', ' ', '😀']
-        """
-        return self._internals.decoding.stream()
 
     def cache_info(self) -> CacheInfo:
         """The word cache's hits, misses and evictions so far, and its size in bytes."""

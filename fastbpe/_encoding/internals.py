@@ -9,6 +9,7 @@ from typing import Literal
 from fastbpe._encoding.decoding import Decoding
 from fastbpe._encoding.router import Router
 from fastbpe._encoding.selection import Selection
+from fastbpe._util.checks import check_choice
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary import stored
 from fastbpe._vocabulary.vocabulary import Vocabulary
@@ -29,6 +30,7 @@ class EncodingInternals:
         self.router = Router(vocabulary, cache_bytes)
         self.plain = Selection(vocabulary, self.router.plan, frozenset(), frozenset())
         self._selections: dict[tuple[object, object], Selection] = {}
+        self._decodings: dict[tuple[bool, str], Decoding] = {}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -38,6 +40,17 @@ class EncodingInternals:
     @cached_property
     def decoding(self) -> Decoding:
         return Decoding(self.vocabulary)
+
+    def skipping(self, skip_special: bool, unknown: str) -> Decoding:
+        """The Decoding for a call's `skip_special` and `unknown`."""
+        if not skip_special and unknown == "raise":
+            return self.decoding
+        check_choice("unknown", unknown, ("raise", "skip"))
+        key = bool(skip_special), unknown
+        if key not in self._decodings:
+            skipped, lenient = self.special_ids if skip_special else (), unknown == "skip"
+            self._decodings[key] = Decoding(self.vocabulary, skipped, lenient, lenient)
+        return self._decodings[key]
 
     @cached_property
     def special_ids(self) -> set[int]:

@@ -1,4 +1,4 @@
-"""Decoding, whole and as a stream."""
+"""Decoding a whole sequence of ids."""
 
 import array
 import random
@@ -6,9 +6,12 @@ import random
 import numpy as np
 import pytest
 import sentencepiece
+import torch
+from tokenizers import Tokenizer
 
-from tests.support import samples, vocabularies
-from tests.support.encodings import real, small
+from fastbpe._encoding import encoding_internals
+from tests.support import generated, vocabularies
+from tests.support.encodings import from_bytes, real, small
 
 
 def test_tokens_of_every_length_from_every_kind_of_sequence():
@@ -58,29 +61,43 @@ def test_decode_with_offsets_drops_the_prefix():
     assert real("mistral_sp").decode_with_offsets([264, 236, 193, 155, 287]) == ("a龘 b", [0, 1, 1, 1, 2])
 
 
-@pytest.mark.parametrize("name", ["gpt2", "mistral_sp"])
-def test_a_stream_gives_what_decode_gives_from_any_start(name):
-    encoding, rng = real(name), random.Random(6)
-    for _ in range(300):
-        ids = encoding.encode(samples.tricky_text(rng, 10))
-        start = rng.randint(0, len(ids))
-        ids = ids[start : rng.randint(start, len(ids))]
-        stream, text = encoding.decode_stream(), ""
-        for i, token in enumerate(ids, 1):
-            text += stream.push(token)
-            so_far = encoding.decode(ids[:i])
-            assert so_far.startswith(text)
-            assert so_far[len(text) :] in ("", "\ufffd", "\ufffd" * 2, "\ufffd" * 3)
-        assert text + stream.flush() == encoding.decode(ids)
+def test_skipped_ids_are_as_if_they_were_not_there():
+    """Also before the space that a decoder drops, and with decoders that no table can stand for."""
+    rng = random.Random(12)
+    encodings = [real("mistral_sp"), *(from_bytes(generated.tokenizer_json(rng).encode()) for _ in range(60))]
+    for encoding in encodings:
+        special = sorted(encoding_internals(encoding).special_ids)
+        unknown = [-100, encoding.n_vocab, 2**32 - 1, 2**40]
+        for _ in range(10):
+            ids = [i for i in encoding.encode_ordinary(generated.text(rng)) if i not in special]
+            for extra, options in [
+                (special, {"skip_special": True}),
+                (unknown, {"unknown": "skip"}),
+                (special + unknown, {"skip_special": True, "unknown": "skip"}),
+            ]:
+                mixed = ids.copy()
+                for token in extra:
+                    mixed.insert(rng.choice([0, rng.randint(0, len(mixed))]), token)
+                for given in (mixed, np.array(mixed, np.int64)):
+                    assert encoding.decode(given, **options) == encoding.decode(ids)
 
 
-def test_a_stream_holds_back_only_an_unfinished_character():
-    stream = small("\ufffd".encode()).decode_stream()
-    assert [stream.push(byte) for byte in "😀".encode()] == ["", "", "", "😀"]
-    assert stream.push(256) == "\ufffd"
-    assert stream.push(0x98) == "\ufffd"
-    assert [stream.push(0xE4), stream.flush(), stream.flush()] == ["", "\ufffd", ""]
-    stream.push(0xC3)
-    with pytest.raises(KeyError, match="257"):
-        stream.push(257)
-    assert stream.push(0xA9) == "é"
+def test_skipping_as_tokenizers_does():
+    oracle, rng = Tokenizer.from_file(str(vocabularies.path("modernbert"))), random.Random(13)
+    batch = np.array([rng.choices([*range(300), *range(50250, 50400)], k=20) for _ in range(100)])
+    for skip in (False, True):
+        expected = oracle.decode_batch(batch.tolist(), skip_special_tokens=skip)
+        options = {"skip_special": skip, "unknown": "skip"}
+        for given in (batch, np.asfortranarray(batch), torch.tensor(batch), torch.tensor(batch).int()):
+            assert real("modernbert").decode_batch(given, **options) == expected
+            assert real("modernbert").decode(given[3], **options) == expected[3]
+
+
+def test_what_skipping_still_refuses():
+    with pytest.raises(KeyError, match="50300"):
+        real("gpt2").decode([50256, 50300], skip_special=True)
+    with pytest.raises(ValueError, match="unknown must be one of 'raise', 'skip'"):
+        real("gpt2").decode([1], unknown="ignore")
+    for bad in (torch.tensor([1.0]), torch.tensor(1), [None], np.ones((1, 1), int)):
+        with pytest.raises(TypeError):
+            real("gpt2").decode(bad, unknown="skip")
