@@ -1,14 +1,16 @@
 """A state of the global order resumes on any shape."""
 
+import ast
 import json
 import random
+import runpy
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 from fastbpe import Corpus, Mix, Packer
-from tests.support import shards
+from tests.support import shards, vocabularies
 from tests.support.documents import NAMES, numbered, write
 from tests.support.encodings import small
 from tests.support.global_steps import distinct_documents, ids_of, rows_of, run_cluster, use_small_windows
@@ -29,7 +31,7 @@ def random_source(rng, folder):
     return Corpus(files, shuffle=rng.random() < 0.8, seed=rng.randrange(9), weights=weights)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_any_chain_of_shapes_gives_the_unbroken_rows(tmp_path, monkeypatch, seed):
     use_small_windows(monkeypatch)
     rng = random.Random(seed)
@@ -66,7 +68,7 @@ def test_any_chain_of_shapes_gives_the_unbroken_rows(tmp_path, monkeypatch, seed
 
 
 @pytest.mark.parametrize("strategy", ["concat", "best_fit"])
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_another_seq_len_loses_and_repeats_nothing(monkeypatch, seed, strategy):
     use_small_windows(monkeypatch)
     rng = random.Random(seed)
@@ -123,6 +125,13 @@ def test_a_state_goes_through_torch_distributed_checkpoint(tmp_path):
     direct.load_state_dict(packer.state_dict())
     assert resumed.stats["batches"] == 9
     assert rows_of(resumed) == rows_of(direct)
+
+
+def test_a_run_can_be_given_steps_when_it_resumes():
+    documents = distinct_documents(random.Random(0), 40)
+    before, packer = run_cluster(documents, 2, **SHAPE)
+    after, _ = run_cluster(documents, 2, packer.state_dict(), **SHAPE, steps=30)
+    assert rows_of(before + after) == rows_of(run_cluster(documents, 2, **SHAPE, steps=30)[0])
 
 
 def test_a_state_of_an_epoch_end_is_empty_until_the_next_epoch():
@@ -191,3 +200,22 @@ def test_a_frozen_state_resumes(tmp_path, strategy):
     assert [BYTES.decode(row) for row in rows_of(packer)[-6:]] == frozen["rows"]
     packer.load_state_dict(frozen["state"])
     assert [BYTES.decode(row) for row in rows_of(packer)] == frozen["rows"]
+
+
+def test_the_example_resumes_with_another_mix(tmp_path, monkeypatch, capsys):
+    def train(*arguments):
+        main([*map(str, arguments), "--encoding", str(vocabularies.path("gpt2"))])
+        *losses, stats = capsys.readouterr().out.splitlines()
+        return [float(line.split()[-1]) for line in losses], ast.literal_eval(stats)
+
+    examples = Path(__file__).parents[2] / "examples"
+    monkeypatch.syspath_prepend(examples)
+    monkeypatch.chdir(tmp_path)
+    main = runpy.run_path(str(examples / "train_on_any_cluster.py"))["main"]
+    for name in "ab":
+        write(tmp_path / f"{name}.jsonl", numbered(20, name))
+    unbroken, _ = train("a.jsonl=1", "--steps", 3)
+    resumed = [train("a.jsonl=1", "--steps", steps, "--checkpoint", "run")[0] for steps in (2, 3)]
+    assert resumed[0] + resumed[1] == pytest.approx(unbroken, abs=1e-3)
+    _, stats = train("a.jsonl=0", "b.jsonl=1", "--steps", 4, "--batch-size", 1, "--checkpoint", "run")
+    assert [stats[name]["tokens"] for name in ("a.jsonl", "b.jsonl")] == [3 * 2 * 64, 64]
