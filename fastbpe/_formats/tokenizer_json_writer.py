@@ -9,7 +9,7 @@ import re
 from fastbpe._formats.components import sequence, write_steps
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
-from fastbpe._regex.syntax import translate
+from fastbpe._regex.syntax import parse
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.alphabet import ALPHABET, spell
@@ -165,7 +165,7 @@ def _in_tokenizers_dialect(step: PreTokenizer) -> PreTokenizer:
     if split.scanner is not None:
         return Split(_RESPELLED.get(split.pattern, split.pattern))
     with contextlib.suppress(VocabularyError):
-        if translate(split.pattern, "tiktoken") == translate(split.pattern, "tokenizers"):
+        if parse(split.pattern, "tiktoken") == parse(split.pattern, "tokenizers"):
             return split
     raise UnsupportedError(f"the regex {split.pattern!r} means something else in a tokenizer.json")
 

@@ -1,4 +1,6 @@
-"""The general regex engine: Python's `re`, run on the classes of characters instead of the characters.
+"""Python's `re`, run on the classes of characters instead of the characters.
+
+It serves normalizers, and the split patterns that `automaton` cannot compile.
 
 Characters that no set in a pattern tells apart are one class, and a pattern has a few dozen at most. So a
 text is first translated to one class number per character. That pins Unicode to our tables, and makes
@@ -9,20 +11,24 @@ from __future__ import annotations
 
 import codecs
 import functools
+import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastbpe._regex.charsets import EVERYTHING, SIZE, as_mask
-from fastbpe._regex.syntax import translate
+from fastbpe._regex.charsets import SIZE, CharSet, contains, edges
+from fastbpe._regex.syntax import parse
+from fastbpe._regex.tree import Node
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._vocabulary.steps.base import Dialect
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+NATIVE_ATOMIC = sys.version_info >= (3, 11, 5)  # earlier releases lack atomic groups, or get them wrong
 _BULK = 200  # from this many characters on, NumPy translates faster than str does
 _LONG = 1 << 20  # findall would hold too many strings, and put off a Ctrl-C for too long
 
@@ -77,22 +83,39 @@ class Regex:
 
     def _translate(self, pattern: str, dialect: Dialect) -> str:
         """Builds the table of classes, and returns the pattern for `re` over their numbers."""
-        parts, self._nullable = translate(pattern, dialect)
-        sets = list(dict.fromkeys(part for part in parts if isinstance(part, int)))
-        classes = [EVERYTHING]
-        for members in sets:
-            classes = [part for old in classes for part in (old & members, old ^ (old & members)) if part]
-            if len(classes) > 1024:
-                raise UnsupportedError(f"the regex {pattern!r} tells over 1024 kinds of character apart")
-        self._table = np.zeros(SIZE, "u1" if len(classes) <= 256 else "<u2")
-        for number, members in enumerate(classes):
-            self._table[as_mask(members)] = number
+        tree = parse(pattern, dialect)
+        self._nullable = tree.nullable
+        sets = list(dict.fromkeys(tree.sets()))
+        starts = edges(sets)
+        inside = np.array([contains(members, starts) for members in [0, *sets]])
+        classes, numbers = np.unique(inside, axis=1, return_inverse=True)
+        if classes.shape[1] > 1024:
+            raise UnsupportedError(f"the regex {pattern!r} tells over 1024 kinds of character apart")
+        narrow = numbers.ravel().astype("u1" if classes.shape[1] <= 256 else "<u2")
+        self._table = narrow.repeat(np.diff(starts, append=SIZE))
         self._classes = _as_text(self._table)
         spelled = {}
-        for members in sets:
-            inside = "".join(f"\\u{number:04x}" for number, part in enumerate(classes) if part & members)
-            spelled[members] = f"[{inside}]" if inside else r"[^\s\S]"
-        return "".join(part if isinstance(part, str) else spelled[part] for part in parts)
+        for members, row in zip(sets, classes[1:], strict=True):
+            listed = "".join(f"\\u{number:04x}" for number in np.flatnonzero(row))
+            spelled[members] = f"[{listed}]" if listed else r"[^\s\S]"
+        return _source(tree, spelled, itertools.count())
+
+
+def _source(node: Node, spelled: dict[CharSet, str], groups: Iterator[int]) -> str:
+    """The node in the syntax of `re`, as one item that a repeat may follow."""
+    if node.kind == "set":
+        return spelled[node.members]
+    inner = ("|" if node.kind == "choice" else "").join(
+        [_source(it, spelled, groups) for it in node.children]
+    )
+    if node.kind == "repeat":
+        return f"(?:{inner}{{{node.least},{node.most or ''}}}{'?' * node.lazy})"
+    if node.kind in ("ahead", "behind"):
+        return f"(?:(?{'<' * (node.kind == 'behind')}{'!' if node.negated else '='}{inner}))"
+    if node.kind == "atomic" and not NATIVE_ATOMIC:
+        name = f"g{next(groups)}"  # a look-ahead never gives back what it has matched
+        return f"(?:(?=(?P<{name}>{inner}))(?P={name}))"
+    return f"(?>{inner})" if node.kind == "atomic" else f"(?:{inner})"
 
 
 def _as_text(numbers: NDArray[Any]) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastbpe._unicode import ranges
+from fastbpe._unicode import ranges, script
 from fastbpe._unicode.tables import SCRIPTS
 
 if TYPE_CHECKING:
@@ -40,10 +40,21 @@ def between(first: str, last: str) -> CharSet:
     return (2 << ord(last)) - (1 << ord(first))
 
 
-def as_mask(members: CharSet) -> NDArray[np.bool_]:
-    return (
-        np.unpackbits(np.frombuffer(members.to_bytes(SIZE // 8, "little"), np.uint8), bitorder="little") > 0
-    )
+def _as_bytes(members: CharSet) -> NDArray[np.uint8]:
+    """The last byte is always zero."""
+    return np.frombuffer(members.to_bytes(members.bit_length() // 8 + 2, "little"), np.uint8)
+
+
+def contains(members: CharSet, points: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return np.asarray(_as_bytes(members).take(points >> 3, mode="clip") >> (points & 7) & 1, bool)
+
+
+def edges(sets: Iterable[CharSet]) -> NDArray[np.int64]:
+    """The first code point of each range within which none of the sets begins or ends."""
+    changes = 1
+    for members in sets:
+        changes |= members ^ members << 1
+    return np.flatnonzero(np.unpackbits(_as_bytes(changes & EVERYTHING), bitorder="little").view(bool))
 
 
 def _from_ranges(spans: Iterable[tuple[int, int]]) -> CharSet:
@@ -61,8 +72,7 @@ def _categories(*names: str) -> CharSet:
 def named(name: str) -> CharSet | None:
     """The set of \\p{name}: a general category or a script. None if we have no table for it."""
     if name in SCRIPTS:
-        spans = (span.split("-") for span in SCRIPTS[name].split())
-        return _from_ranges((int(first, 16), int(last, 16)) for first, last in spans)
+        return _from_ranges(script(name))
     name = _LONG_NAMES.get(name, name)
     known = len(name) <= 2 and name[:1] in _CATEGORIES and name[1:] in _CATEGORIES[name[0]]
     return _categories(name) if known or name == "White_Space" else None

@@ -1,4 +1,4 @@
-"""Reads a regex of tiktoken (fancy-regex) or tokenizers (Oniguruma), and writes it for Python's `re`.
+"""Reads a regex of tiktoken (fancy-regex) or tokenizers (Oniguruma) into a tree.
 
 Every character class becomes an explicit set, so nothing depends on Python's Unicode version. A construct
 whose meaning we cannot carry over exactly is refused.
@@ -7,28 +7,26 @@ whose meaning we cannot carry over exactly is refused.
 from __future__ import annotations
 
 import re
-import sys
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from fastbpe._regex import charsets
 from fastbpe._regex.charsets import EVERYTHING, CharSet
+from fastbpe._regex.tree import Node, choice, look, one_of, sequence
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.steps.base import Dialect
 
-NATIVE_ATOMIC = sys.version_info >= (3, 11, 5)  # earlier releases lack atomic groups, or get them wrong
 _NEWLINE = charsets.single("\n")
 _CONTROLS = {"a": "\a", "e": "\x1b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _MAX_DEPTH = 50
+_MAX_REPEATS = 2  # that follow another directly, as the + of a{2}+ does
 # Oniguruma, ignoring case, also matches these letters to one character (ß, or a ligature).
 _LIGATURES = ("ss", "st", "ff", "fi", "fl")
 
 
-class Node(NamedTuple):
-    parts: list[str | CharSet]  # `re` syntax, and sets still to be spelled
-    nullable: bool  # may match the empty string
-
-
-def translate(pattern: str, dialect: Dialect) -> Node:
+def parse(pattern: str, dialect: Dialect | None) -> Node:
+    """With no dialect, the pattern is a plain string."""
+    if dialect is None:
+        return sequence(*(one_of(charsets.single(char)) for char in pattern))
     parser = _Parser(pattern, dialect == "tokenizers")
     node = parser.alternatives(frozenset(), 0)
     if parser.position < len(pattern):
@@ -41,7 +39,6 @@ class _Parser:
         self.pattern = pattern
         self.oniguruma = oniguruma
         self.position = 0
-        self.groups = 0
         self.last_letter = ""  # the previous atom, if it was a literal matched in either case
 
     def fail(self, what: str) -> NoReturn:
@@ -63,17 +60,14 @@ class _Parser:
             self.refuse(f"more than {_MAX_DEPTH} nested groups")
         if match := self.take(r"\(\?([a-zA-Z-]+)\)"):  # the dialects agree on its reach only at the start
             flags = self.flags(flags, match[1])
-        parts: list[str | CharSet] = []
-        nullable, empty = False, True
+        options: list[list[Node]] = [[]]
         while self.position < len(self.pattern) and self.pattern[self.position] != ")":
             if self.take(r"\|"):
-                parts.append("|")
-                nullable, empty, self.last_letter = nullable or empty, True, ""
+                options.append([])
+                self.last_letter = ""
             else:
-                node = self.repeated(self.atom(flags, depth))
-                parts += node.parts
-                empty &= node.nullable
-        return Node(parts, nullable or empty)
+                options[-1].append(self.repeated(self.atom(flags, depth)))
+        return choice(*(sequence(*option) for option in options))
 
     def flags(self, flags: frozenset[str], letters: str) -> frozenset[str]:
         meanings = {"i": "fold", "m" if self.oniguruma else "s": "dotall"}
@@ -84,53 +78,47 @@ class _Parser:
         return (flags | {meanings[letter] for letter in on}) - {meanings[letter] for letter in off}
 
     def repeated(self, node: Node) -> Node:
-        first = True
+        repeats = 0
         while match := self.take(r"[?*+]|\{(\d{1,5})\}|\{(?!,\})(\d{0,5}),(\d{0,5})\}"):
             counted, exact = len(match[0]) > 1, match[1] is not None
-            if not first and not self.oniguruma:
+            if repeats > (_MAX_REPEATS if self.oniguruma else 0):
                 self.refuse("a repeat of a repeat")
             if node.nullable and match[0] != "?":
                 self.refuse("a repeat of something that may be empty")
-            least = int(match[1] or match[2] or 0) if counted else match[0] == "+"
+            least = int(match[1] or match[2] or 0) if counted else int(match[0] == "+")
             if (most := match[1] or match[3]) and int(most) < max(least, 1):
                 self.refuse(f"the repeat {match[0]}")
             # For Oniguruma, the + of {n,m}+ and the ? of {n}? are repeats of their own.
             lazy = not (self.oniguruma and exact) and self.take(r"\?")
             possessive = not lazy and not (self.oniguruma and counted) and self.take(r"\+")
-            parts = node.parts if len(node.parts) == 1 else ["(?:", *node.parts, ")"]
-            node = Node([*parts, match[0] + ("?" if lazy else "")], node.nullable or not least)
-            node, first = self.atomic(node) if possessive else node, False
+            limit = int(most) if most else 1 if match[0] == "?" else None
+            node = Node("repeat", (node,), least=least, most=limit, lazy=bool(lazy))
+            node, repeats = Node("atomic", (node,)) if possessive else node, repeats + 1
         return node
-
-    def atomic(self, node: Node) -> Node:
-        if NATIVE_ATOMIC:
-            return Node(["(?>", *node.parts, ")"], node.nullable)
-        self.groups += 1  # a look-ahead never gives back what it has matched
-        return Node([f"(?=(?P<g{self.groups}>", *node.parts, f"))(?P=g{self.groups})"], node.nullable)
 
     def atom(self, flags: frozenset[str], depth: int) -> Node:
         if self.take(r"\("):
             return self.group(flags, depth)
         previous, self.last_letter = self.last_letter, ""
         if match := self.take(r"[$^]|\\[AzbB]"):
-            return Node(self.anchor(match[0]), True)
+            return self.anchor(match[0])
         if self.take(r"\."):
-            return Node([EVERYTHING if "dotall" in flags else EVERYTHING ^ _NEWLINE], False)
+            return one_of(EVERYTHING if "dotall" in flags else EVERYTHING ^ _NEWLINE)
         if self.take(r"\["):
-            return Node([self.bracket("fold" in flags, depth)], False)
+            return one_of(self.bracket("fold" in flags, depth))
         if self.take(r"[?*+]"):
             self.fail("nothing to repeat")
         if self.take(r"\{(?=[\d, ])"):
             self.refuse("this form of repeat")
         item = self.item("fold" in flags, bracketed=False)
         if not isinstance(item, str):
-            return Node([item], False)
+            return one_of(item)
         if "fold" not in flags:
-            return Node([charsets.single(item)], False)
+            return one_of(charsets.single(item))
         self.last_letter = item.lower()
         if self.oniguruma and previous + self.last_letter in _LIGATURES:
             self.refuse(f"{previous + item!r} without regard to case")
-        return Node([self.folded(charsets.single(item))], False)
+        return one_of(self.folded(charsets.single(item)))
 
     def group(self, flags: frozenset[str], depth: int) -> Node:
         opening = "(?:"
@@ -143,20 +131,25 @@ class _Parser:
         inner = self.alternatives(flags, depth + 1)
         if not self.take(r"\)"):
             self.fail("an unclosed (")
+        if opening == "(?:":
+            return inner
         if opening == "(?>":
-            return self.atomic(inner)
-        return Node([opening, *inner.parts, ")"], inner.nullable or opening != "(?:")
+            return Node("atomic", (inner,))
+        return Node("behind" if "<" in opening else "ahead", (inner,), negated="!" in opening)
 
-    def anchor(self, anchor: str) -> list[str | CharSet]:
+    def anchor(self, anchor: str) -> Node:
         if anchor in (r"\b", r"\B"):
-            word = charsets.word(self.oniguruma, bracketed=False)
-            same, other = ("(?=", "(?!") if anchor == r"\B" else ("(?!", "(?=")
-            return ["(?:(?<=", word, f"){same}", word, ")|(?<!", word, f"){other}", word, "))"]
+            word, edge = charsets.word(self.oniguruma, bracketed=False), anchor == r"\b"
+            return choice(
+                sequence(look("behind", word), look("ahead", word, negated=edge)),
+                sequence(look("behind", word, negated=True), look("ahead", word, negated=not edge)),
+            )
+        start = look("behind", EVERYTHING, negated=True)
         if self.oniguruma and anchor == "^":
-            return [r"(?:\A|(?<=", _NEWLINE, r")(?!\Z))"]
+            return choice(start, sequence(look("behind", _NEWLINE), look("ahead", EVERYTHING)))
         if self.oniguruma and anchor == "$":
-            return ["(?=", _NEWLINE, r"|\Z)"]
-        return [r"(?:\A)" if anchor in ("^", r"\A") else r"(?:\Z)"]
+            return look("ahead", EVERYTHING ^ _NEWLINE, negated=True)
+        return start if anchor in ("^", r"\A") else look("ahead", EVERYTHING, negated=True)
 
     def bracket(self, fold: bool, depth: int) -> CharSet:
         """A class, whose [ has been read."""

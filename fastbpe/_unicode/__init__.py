@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fastbpe._unicode.categories import RUNS
+from fastbpe._unicode.tables import SCRIPTS
 
 Range = tuple[int, int]  # first and last code point
 
@@ -19,6 +20,21 @@ WORD_CATEGORIES = ("L", "M", "Nd", "Nl", "Pc")
 
 # The Digits pre-tokenizer of tokenizers asks Rust's library, which knows these numbers of Unicode 17.
 NEWER_NUMBERS: tuple[Range, ...] = ((0x11DE0, 0x11DE9), (0x16FF4, 0x16FF6))
+
+# Its Punctuation knows Unicode 8: it has two characters that are punctuation no longer, and none in the
+# ranges after them.
+OLDER_PUNCTUATION: tuple[Range, ...] = ((0x166D, 0x166D), (0x111C9, 0x111C9))
+NEWER_PUNCTUATION: tuple[Range, ...] = (
+    (0x61D, 0x61D), (0x9FD, 0x9FD), (0xA76, 0xA76), (0xC77, 0xC77), (0xC84, 0xC84), (0x1B4E, 0x1B4F),
+    (0x1B7D, 0x1B7F), (0x2E43, 0x2E5D), (0x10D6E, 0x10F89), (0x113D4, 0x1145D), (0x11660, 0x116B9),
+    (0x1183B, 0x11FFF), (0x12FF1, 0x12FF2), (0x16D6D, 0x16FE2), (0x1E5FF, 0x1E95F),
+)  # fmt: skip
+
+
+def script(name: str) -> list[Range]:
+    """The ranges of one of SCRIPTS."""
+    spans = (span.split("-") for span in SCRIPTS[name].split())
+    return [(int(first, 16), int(last, 16)) for first, last in spans]
 
 
 def ranges(*categories: str) -> list[Range]:

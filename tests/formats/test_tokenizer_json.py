@@ -91,7 +91,7 @@ def template(*pieces, ids=(260,)):
             tokenizer_json(normalizer={"type": "Sequence", "normalizers": [{"type": "Lowercase"}]}),
             "Lowercase",
         ),
-        (tokenizer_json(pre_tokenizer={"type": "Whitespace"}), "Whitespace"),
+        (tokenizer_json(pre_tokenizer={"type": "UnicodeScripts"}), "UnicodeScripts"),
         (tokenizer_json(post_processor={"type": "Novel"}), "Novel"),
         (tokenizer_json(post_processor=template("A", "E", "A")), "2 times"),
         (tokenizer_json(decoder={"type": "CTC"}), "CTC"),

@@ -8,9 +8,10 @@ from tokenizers import Regex, normalizers, pre_tokenizers
 
 import fastbpe
 from fastbpe import _regex
-from fastbpe._regex import syntax
+from fastbpe._encoding.aligned import AlignedText
+from fastbpe._encoding.pre_tokenizers import pre_tokenize
 from fastbpe._unicode.tables import SCRIPTS
-from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary import patterns, steps
 from tests.support import encodings, samples
 
 KIMI = r"[\p{Han}]+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lo}\p{M}&&[^\p{Han}]]*[\p{Ll}&&[^\p{Han}]]+(?i:'s|'t)?|\s+|\S"
@@ -63,7 +64,7 @@ def test_the_dialect_follows_the_file():
 def test_atomic_groups_on_older_pythons(monkeypatch):
     pattern = patterns.CL100K + r"|(?>a+)a"
     native = _regex.Regex(pattern, "tiktoken")
-    monkeypatch.setattr(syntax, "NATIVE_ATOMIC", False)
+    monkeypatch.setattr(_regex, "NATIVE_ATOMIC", False)
     emulated = _regex.Regex(pattern, "tiktoken")
     for subject in map(native.subject, texts(100)):
         assert emulated.tiles(subject) == native.tiles(subject) == [b - a for a, b in native.spans(subject)]
@@ -89,6 +90,13 @@ def test_classes_are_the_oracles(members):
     found = "".join(CHARACTERS[a:b] for a, b in compiled.spans(compiled.subject(CHARACTERS)))
     others = normalizers.Replace(Regex(f"(?m:(?!{members}).)+"), "")
     assert found == others.normalize_str(CHARACTERS)
+
+
+@pytest.mark.parametrize("name", ["Punctuation", "Whitespace", "WhitespaceSplit", "BertPreTokenizer"])
+def test_a_step_sorts_every_character_as_tokenizers_does(name):
+    step = getattr(steps, name)()
+    theirs = getattr(pre_tokenizers, name)().pre_tokenize_str(CHARACTERS)
+    assert pre_tokenize([step], AlignedText(CHARACTERS)).words() == [word for word, _ in theirs]
 
 
 @pytest.mark.parametrize("members", [r"\w", r"\p{L}", *(rf"\p{{{name}}}" for name in SCRIPTS)])

@@ -39,6 +39,14 @@ def _cuts(rng):
         _split(rng.choice(REGEXES), rng.choice(BEHAVIORS), rng.random() < 0.3),
         _split(rng.choice([" ", "ab", "."]), rng.choice(BEHAVIORS), rng.random() < 0.3, "String"),
         {"type": "Digits", "individual_digits": rng.random() < 0.7},
+        rng.choice(
+            [
+                {"type": "Punctuation", "behavior": rng.choice(BEHAVIORS)},
+                {"type": rng.choice(["Whitespace", "WhitespaceSplit", "BertPreTokenizer"])},
+                {"type": "CharDelimiterSplit", "delimiter": rng.choice(" ▁.")},
+                {"type": "FixedLength", "length": rng.randint(1, 4)},
+            ]
+        ),
     ]
     return rng.sample(choices, rng.choice([0, 0, 0, 1, 1, 2]))
 

@@ -8,23 +8,41 @@ default promises nothing, so a new step is exact before it is fast.
 from fastbpe._vocabulary.steps.base import Step
 from fastbpe._vocabulary.steps.decoders import ByteFallback, ByteLevelDecoder, Decoder, Fuse, StripDecoder
 from fastbpe._vocabulary.steps.normalizers import Normalize, Normalizer, Prepend, Replace, Squeeze
-from fastbpe._vocabulary.steps.pre_tokenizers import ByteLevel, Digits, Metaspace, PreTokenizer, Split
+from fastbpe._vocabulary.steps.pre_tokenizers import (
+    BertPreTokenizer,
+    ByteLevel,
+    CharDelimiterSplit,
+    Digits,
+    FixedLength,
+    Metaspace,
+    PreTokenizer,
+    Punctuation,
+    Split,
+    Whitespace,
+    WhitespaceSplit,
+)
 
 __all__ = [
+    "BertPreTokenizer",
     "ByteFallback",
     "ByteLevel",
     "ByteLevelDecoder",
+    "CharDelimiterSplit",
     "Decoder",
     "Digits",
+    "FixedLength",
     "Fuse",
     "Metaspace",
     "Normalize",
     "Normalizer",
     "PreTokenizer",
     "Prepend",
+    "Punctuation",
     "Replace",
     "Split",
     "Squeeze",
     "Step",
     "StripDecoder",
+    "Whitespace",
+    "WhitespaceSplit",
 ]

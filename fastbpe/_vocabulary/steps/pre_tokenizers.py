@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, Protocol, get_args
 
-from fastbpe._unicode import NEWER_NUMBERS
+from fastbpe._unicode import NEWER_NUMBERS, NEWER_PUNCTUATION, OLDER_PUNCTUATION, Range
 from fastbpe._util.errors import VocabularyError
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.fields import Fields, character_field, choice_field, field
@@ -17,7 +17,14 @@ from fastbpe._vocabulary.steps.decoders import DecodedText, Decoder
 Behavior = Literal["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 PrependScheme = Literal["always", "first", "never"]
 
-_NUMERIC = r"[\p{N}" + "".join(f"{chr(first)}-{chr(last)}" for first, last in NEWER_NUMBERS) + "]"
+
+def _listed(ranges: Sequence[Range]) -> str:
+    return "".join(f"{chr(first)}-{chr(last)}" for first, last in ranges)
+
+
+_NUMERIC = rf"[\p{{N}}{_listed(NEWER_NUMBERS)}]"
+_PUNCTUATION = rf"[$+<=>^`|~\p{{P}}{_listed(OLDER_PUNCTUATION)}&&[^{_listed(NEWER_PUNCTUATION)}]]"
+_WORD = r"\w\u200c\u200d"  # the \w of Rust's regex crate
 
 
 class SplitText(Protocol):
@@ -126,6 +133,13 @@ class Split(PreTokenizer):
         """Whether each match is a word."""
         return self.behavior == "Isolated" or (self.behavior == "Removed" and self.invert)
 
+    def joins(self, left: bool, right: bool) -> bool:
+        """Whether two neighbouring parts make one word, given whether each is a delimiter."""
+        if self.behavior == "Contiguous":
+            return left == right
+        joined = {"MergedWithPrevious": (False, True), "MergedWithNext": (True, False)}
+        return (left, right) == joined.get(self.behavior)
+
     @property
     def scanner(self) -> str | None:
         """The scanner that splits as this step alone does, if any."""
@@ -165,6 +179,96 @@ class Digits(PreTokenizer):
     @property
     def as_split(self) -> Split:
         return Split(_NUMERIC, "Isolated" if self.individual else "Contiguous")
+
+
+class Punctuation(PreTokenizer):
+    """Splits at each punctuation character. All of ASCII's symbols count."""
+
+    schema = Schema("Punctuation", "behavior")
+    json_types = ("Punctuation",)
+
+    def __init__(self, behavior: Behavior = "Isolated") -> None:
+        self.behavior = behavior
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> Punctuation:
+        return cls(choice_field(fields, "behavior", get_args(Behavior), where, "Isolated"))
+
+    def to_json(self) -> Fields:
+        return {"type": "Punctuation", "behavior": self.behavior}
+
+    @property
+    def as_split(self) -> Split:
+        return Split(_PUNCTUATION, self.behavior)
+
+
+class Whitespace(PreTokenizer):
+    """Keeps each run of word characters and each run of symbols, and drops white space."""
+
+    schema = Schema("Whitespace")
+    json_types = ("Whitespace",)
+    as_split = Split(rf"[{_WORD}]+|[^{_WORD}\s]+", "Removed", invert=True)
+
+
+class WhitespaceSplit(PreTokenizer):
+    """Splits at white space, and drops it."""
+
+    schema = Schema("WhitespaceSplit")
+    json_types = ("WhitespaceSplit",)
+    as_split = Split(r"\s", "Removed")
+
+
+class BertPreTokenizer(PreTokenizer):
+    """Drops white space, and isolates each punctuation character."""
+
+    schema = Schema("BertPreTokenizer")
+    json_types = ("BertPreTokenizer",)
+    as_split = Split(rf"{_PUNCTUATION}|[^\s{_PUNCTUATION}]+", "Removed", invert=True)
+
+
+class CharDelimiterSplit(PreTokenizer):
+    """Splits at one character, and drops it."""
+
+    schema = Schema("CharDelimiterSplit", "delimiter")
+    json_types = ("CharDelimiterSplit",)
+
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter = delimiter
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> CharDelimiterSplit:
+        return cls(character_field(fields, "delimiter", where))
+
+    def to_json(self) -> Fields:
+        return {"type": "CharDelimiterSplit", "delimiter": self.delimiter}
+
+    @property
+    def as_split(self) -> Split:
+        return Split(self.delimiter, "Removed", regex=False)
+
+
+class FixedLength(PreTokenizer):
+    """Makes a word of every `length` characters."""
+
+    schema = Schema("FixedLength", "length")
+    json_types = ("FixedLength",)
+
+    def __init__(self, length: int = 5) -> None:
+        self.length = length
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> FixedLength:
+        length = field(fields, "length", int, where, 5)
+        if length < 1:
+            raise VocabularyError(f"{where} has the length {length}, which must be at least 1")
+        return cls(length)
+
+    def to_json(self) -> Fields:
+        return {"type": "FixedLength", "length": self.length}
+
+    @property
+    def as_split(self) -> Split:
+        return Split(rf"[\s\S]{{1,{self.length}}}")
 
 
 class ByteLevel(PreTokenizer):
