@@ -1,11 +1,10 @@
 """The class flags of every code point, a byte each. A table is built on first use and never freed."""
 
-from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from fastbpe._core.pages cimport Pages
 from fastbpe._kernels.layout cimport (
-    DEEPSEEK, GPT2, GPT2_DIGITS, IDEOGRAPH, LETTER, LOWER, MARK, NUMBER, SYMBOL, UPPER, WHITE, WORD
+    DEEPSEEK, GPT2, GPT2_DIGITS, HAN, IDEOGRAPH, KIMI, LETTER, LOWER, MARK, NUMBER, SYMBOL, UPPER, WHITE, WORD
 )
 
 from fastbpe import _unicode
@@ -25,17 +24,17 @@ cdef uint8_t flags_of(char major, char minor) noexcept:
     return 0
 
 
-cdef int add_flag(uint8_t* table, ranges, uint8_t flag) except -1:
-    cdef uint32_t first, last, point
+cdef int add_flag(uint8_t* table, ranges, uint8_t flag, uint8_t cleared=0) except -1:
+    cdef size_t first, last, point
     for first, last in ranges:
         for point in range(first, last + 1):
-            table[point] |= flag
+            table[point] = (table[point] & ~cleared) | flag
     return 0
 
 
 cdef Pages build(Scanner scanner):
     cdef Pages table = Pages(0x110000, False)
-    cdef uint8_t kept = 0xFF ^ UPPER if scanner == DEEPSEEK else 0xFF, flags
+    cdef uint8_t kept = 0xFF ^ (IDEOGRAPH if scanner == DEEPSEEK else HAN if scanner == KIMI else 0), flags
     cdef bytes runs = _unicode.RUNS.encode()
     cdef const char* p = runs
     cdef size_t start = 0, count
@@ -55,11 +54,13 @@ cdef Pages build(Scanner scanner):
         add_flag(table.data, _unicode.NEWER_NUMBERS, NUMBER)
     if scanner == DEEPSEEK:
         add_flag(table.data, [(0x3040, 0x30FF), (0x4E00, 0x9FA5)], IDEOGRAPH)
+    if scanner == KIMI:
+        add_flag(table.data, _unicode.script("Han"), HAN, MARK)  # the pattern lets no Han mark into a word of letters
     return table
 
 
 cdef const uint8_t* class_table(Scanner scanner) except NULL:
-    if scanner not in (GPT2_DIGITS, DEEPSEEK):
+    if scanner not in (GPT2_DIGITS, DEEPSEEK, KIMI):
         scanner = GPT2
     cdef Pages table = tables.get(scanner) or tables.setdefault(scanner, build(scanner))
     return table.data

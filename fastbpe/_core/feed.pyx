@@ -8,7 +8,7 @@ from fastbpe._core.dispatch cimport active_kernel
 from fastbpe._core.rules cimport ALWAYS, FIRST, NEVER, Match, find_tokens, first_refused
 from fastbpe._core.texts cimport ASCII, UCS2, UCS4, UTF8, most_bytes, unit_of
 from fastbpe._kernels.layout cimport (
-    BAD_UTF8, BARRIER, GIVEN, LETTER, MARK, METASPACE, NO_MEMORY, NUMBER, OK, PADDING, REFUSED, TOO_LONG,
+    BAD_UTF8, BARRIER, GIVEN, HAN, KIMI, LETTER, MARK, METASPACE, NO_MEMORY, NUMBER, OK, PADDING, REFUSED, TOO_LONG,
     SUPERBPE, UNSPLIT, WHITE, Marker, release, reserve, utf8_point, utf8_size,
 )
 
@@ -21,8 +21,8 @@ cdef enum:
 
 # In the order of the Scanner enum.
 SCANNERS = (
-    "gpt2", "gpt2_digits", "cl100k", "llama3", "qwen2", "qwen35", "o200k", "tekken", "deepseek", "superbpe",
-    "metaspace", "none",
+    "gpt2", "gpt2_digits", "cl100k", "llama3", "qwen2", "qwen35", "o200k", "tekken", "kimi", "deepseek",
+    "superbpe", "metaspace", "none",
 )
 
 
@@ -94,6 +94,8 @@ cdef bint is_safe_cut(const Splitter* splitter, const RuleSet* rules, const Span
         return not splitter.tables.held[last_byte(left) | first_byte(right) << 8]
     if right == 32 or splitter.scanner == METASPACE:
         return right == 32
+    if splitter.scanner == KIMI and right_class & HAN:  # a run of Han may mix letters and numbers
+        return False
     if left_class & LETTER:
         return not right_class & (LETTER | MARK) and right != 39  # an apostrophe may start a contraction
     return left_class & NUMBER and not right_class & NUMBER

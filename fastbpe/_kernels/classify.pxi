@@ -9,6 +9,7 @@ cdef struct Classes:
     uint64_t white
     uint64_t symbol
     uint64_t ideograph
+    uint64_t han
     uint64_t space  # U+0020 alone
     uint64_t newline  # \r and \n
     uint64_t barrier
@@ -61,6 +62,7 @@ cdef inline void classify_wide(
     c.white |= mask_flag(flags, WHITE) & rest
     c.symbol |= mask_flag(flags, SYMBOL) & rest
     c.ideograph = (mask_flag(flags, IDEOGRAPH) & rest) | han
+    c.han = (mask_flag(flags, HAN) & rest) | han
 
 
 cdef inline void classify_ascii(Classes* c, const uint8_t* p) noexcept nogil:
@@ -73,7 +75,7 @@ cdef inline void classify_ascii(Classes* c, const uint8_t* p) noexcept nogil:
     c.white = c.space | mask_within(p, b"\t", b"\r")
     c.newline = mask_equal(p, b"\n") | mask_equal(p, b"\r")
     c.symbol = mask_within(p, b"!", b"~") & ~c.letter & ~c.number
-    c.mark = c.ideograph = c.inner = c.barrier = c.wide = 0
+    c.mark = c.ideograph = c.han = c.inner = c.barrier = c.wide = 0
 
 
 cdef inline void classify(Classes* c, const uint8_t* p, const uint8_t* table, uint32_t* open_flags) noexcept nogil:

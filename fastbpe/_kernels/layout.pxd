@@ -23,6 +23,7 @@ cdef enum Scanner:
     QWEN35
     O200K
     TEKKEN
+    KIMI
     DEEPSEEK
     SUPERBPE
     METASPACE
@@ -39,6 +40,7 @@ cdef enum:
     NUMBER = 16
     WHITE = 32
     SYMBOL = 64  # P and S
+    HAN = 64  # instead of SYMBOL in Kimi's table: the Han script
     WORD = 128  # a regex's \w
 
 cdef enum:

@@ -193,9 +193,13 @@ cdef inline void start_capitals(Scan* s, uint64_t ends) noexcept nogil:
         s.starts[position >> 6] |= bit(position)
 
 
-cdef inline void scan_o200k(Scan* s, int group, bint contractions) noexcept nogil:
-    cdef uint64_t marks = s.now.mark, breaks = s.now.newline | mask_equal(s.text + s.base, b"/")
-    cdef uint64_t other = ~(s.now.letter | marks | s.now.number | s.now.white | s.now.barrier)
+cdef inline void scan_o200k(Scan* s, int group, bint contractions, bint kimi) noexcept nogil:
+    """With `kimi`, each run of `s.now.han` is a word, and no slash joins the line breaks after symbols."""
+    cdef uint64_t han = s.now.han if kimi else 0
+    s.now.letter &= ~han
+    s.now.number &= ~han
+    cdef uint64_t marks = s.now.mark, breaks = s.now.newline | (0 if kimi else mask_equal(s.text + s.base, b"/"))
+    cdef uint64_t other = ~(s.now.letter | marks | s.now.number | s.now.white | s.now.barrier | han)
     cdef uint64_t last_symbols = s.other & ~s.tail, carried = s.open_lead
     cdef uint64_t tail, after_symbol, opens, led, taken
     # A mark is a letter, unless a word of symbols reaches it. That can change what follows, so such marks
@@ -226,12 +230,34 @@ cdef inline void scan_o200k(Scan* s, int group, bint contractions) noexcept nogi
     # caseless one, if only capitals follow to the end of the letters.
     cdef uint64_t upper = s.now.upper & letters, caseless = letters & s.now.wide & ~upper & ~s.now.lower
     cdef uint64_t small = run_from(s.now.lower | s.small >> 63, letters & ~upper)
-    cdef uint64_t starts = (opens & ~suffix) | (upper & after(small, s.small, 1))
+    cdef uint64_t starts = (opens & ~suffix) | (upper & after(small, s.small, 1)) | (han & ~after(han, s.last.han, 1))
     starts |= letters & ~after(letters, s.last.letter, 1) & ~led & ~blanks_before(s)
     cdef uint64_t capitals = (upper & after(caseless, s.caseless, 1)) | s.open_capitals
     s.small, s.caseless, s.open_capitals = small, caseless, 0
     finish_lines(s, starts | number_starts(s, group) | section_edges(s), tail, s.now.barrier, False)
     start_capitals(s, skip(capitals, upper, &s.open_capitals) & ~letters)
+
+
+cdef uint64_t try_kimi(Scan s) noexcept nogil:
+    """The block's starts, from a copy of the state. What it corrects in earlier blocks is the same at each try."""
+    scan_o200k(&s, 3, True, True)
+    return s.starts[s.base >> 6]
+
+
+cdef inline void scan_kimi(Scan* s) noexcept nogil:
+    """The Han script has a few numbers and symbols, such as 〇. They join a number or symbols that came first.
+
+    So one begins a run of Han only if a word would start there anyway. That can change what follows, so they
+    are settled one run at a time, from the left.
+    """
+    cdef uint64_t script = s.now.han, opens
+    s.now.han = run_from(s.now.letter | s.last.han >> 63, script)
+    while unlikely(s.now.han != script):
+        opens = try_kimi(s[0]) & script & ~s.now.han
+        if not opens:
+            break
+        s.now.han |= run_from(opens & -opens, script)
+    scan_o200k(s, 3, True, True)
 
 
 cdef inline void scan_deepseek(Scan* s) noexcept nogil:
@@ -266,7 +292,9 @@ cdef inline void scan_block(Scan* s, Scanner scanner) noexcept nogil:
             s.now.letter |= s.now.mark
         scan_cl100k(s, 3 if scanner in (CL100K, LLAMA3) else 1, scanner == CL100K)
     elif scanner in (O200K, TEKKEN):
-        scan_o200k(s, 3 if scanner == O200K else 1, scanner == O200K)
+        scan_o200k(s, 3 if scanner == O200K else 1, scanner == O200K, False)
+    elif scanner == KIMI:
+        scan_kimi(s)
     else:
         scan_deepseek(s)
     s.last = s.now
@@ -286,7 +314,7 @@ cdef inline void scan(Window* window, Scanner scanner, const uint8_t* table) noe
         scan_block(&s, scanner)
         # The same again, where the compiler knows that all is ASCII and leaves out what cannot happen.
         if not s.last.wide and not s.last.barrier >> 63 and not s.open_capitals:
-            s.last.inner = s.last.barrier = s.last.ideograph = s.caseless = s.open_capitals = 0
+            s.last.inner = s.last.barrier = s.last.ideograph = s.last.han = s.caseless = s.open_capitals = 0
             while s.base <= size and not mask_flag(s.text + s.base, 0x80):
                 prefetch(upcoming + s.base)
                 classify_ascii(&s.now, s.text + s.base)
@@ -323,6 +351,8 @@ cdef void split(Window* window, Scanner scanner, const uint8_t* table) noexcept 
         scan(window, O200K, table)
     elif scanner == TEKKEN:
         scan(window, TEKKEN, table)
+    elif scanner == KIMI:
+        scan(window, KIMI, table)
     elif scanner == DEEPSEEK:
         scan(window, DEEPSEEK, table)
     elif scanner == SUPERBPE:

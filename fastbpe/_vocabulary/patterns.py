@@ -26,6 +26,7 @@ O200K = (
     rf"|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n/]*|{_SPACES}"
 )
 TEKKEN = O200K.replace(f"{_CONTRACTION}?", "").replace("{1,3}", "")
+KIMI = r"[\p{Han}]+|" + O200K.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]").replace(r"\n/]", r"\n]")
 DEEPSEEK = (
     r"\p{N}{1,3}",
     "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
@@ -42,21 +43,30 @@ NAMED = {
     "cl100k": CL100K,
     "llama3": LLAMA3,
     "qwen2": QWEN2,
+    "qwen35": QWEN35,
     "o200k": O200K,
+    "tekken": TEKKEN,
+    "kimi": KIMI,
     "superbpe": SUPERBPE_WHOLE,
 }
 
+_POSSESSIVE_LLAMA3 = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*"
+    r"|\s*[\r\n]|\s+(?!\S)|\s+"
+)
 _IN_ANY_DIALECT = {
     GPT2: "gpt2",
     r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+": "gpt2",
     CL100K_PORTABLE: "cl100k",
     LLAMA3: "llama3",
-    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*"
-    r"|\s*[\r\n]|\s+(?!\S)|\s+": "llama3",
+    _POSSESSIVE_LLAMA3: "llama3",
     QWEN2: "qwen2",
+    QWEN2.replace(r"|\p{N}|", r"|\p{N}{1}|"): "qwen2",
+    _POSSESSIVE_LLAMA3.replace("{1,3}", ""): "qwen2",  # Ling's
     QWEN35: "qwen35",
     O200K: "o200k",
     TEKKEN: "tekken",
+    KIMI: "kimi",
     SUPERBPE_WHOLE: "superbpe",
 }
 # In a tokenizer.json, `$` also matches before a newline and `{1,3}+` repeats a repeat.

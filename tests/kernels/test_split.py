@@ -6,6 +6,7 @@ import pytest
 from tokenizers import Regex, pre_tokenizers
 
 from fastbpe._core.feed import SCANNERS
+from fastbpe._vocabulary import patterns
 from tests.support import reference, samples
 from tests.support.encodings import BYTES
 from tests.support.engines import PLAIN, build
@@ -21,6 +22,9 @@ def cases(scanner):
     """Each text is padded so that its corners fall on a block's edge."""
     rng = random.Random(scanner)
     texts = ["x" * rng.choice((0, rng.randrange(40, 64))) + samples.tricky_text(rng) for _ in range(4000)]
+    if scanner == "kimi":  # Han that is a number, a symbol, a mark or a modifier
+        alphabet = "〇〇⺀⺀\U00016ff0々中11!'s A\u0301\n"
+        texts[::3] = ["x" * rng.randrange(64) + "".join(rng.choices(alphabet, k=25)) for _ in texts[::3]]
     return [(text, reference.split(text, scanner)) for text in texts]
 
 
@@ -47,6 +51,13 @@ def test_numbers_that_fill_whole_blocks(kernel, scanner):
         runs = (rng.choice(["", "a", " ", "٣", "３", "𝟑"]) + "7" * rng.randrange(200) for _ in range(4))
         text = "".join(runs)
         assert words(engine, text) == reference.split(text, scanner), ascii(text)
+
+
+@pytest.mark.parametrize("spelling", patterns._IN_ANY_DIALECT)
+def test_a_spelling_means_what_its_scanner_does(spelling):
+    oracle = pre_tokenizers.Split(Regex(spelling), "isolated")
+    for text, expected in cases(patterns.scanner_for(spelling, "tokenizers"))[-300:]:
+        assert [piece for piece, _ in oracle.pre_tokenize_str(text)] == expected, ascii(text)
 
 
 @pytest.mark.parametrize("scanner", SCANNERS[:-1])

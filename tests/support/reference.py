@@ -16,6 +16,7 @@ STEPS = {
     "qwen35": [patterns.QWEN35],
     "o200k": [patterns.O200K],
     "tekken": [patterns.TEKKEN],
+    "kimi": [patterns.KIMI],
     "deepseek": list(patterns.DEEPSEEK),
     "superbpe": [patterns.SUPERBPE],
     "metaspace": [" [^ ]*"],
@@ -27,9 +28,11 @@ STEPS = {
 def _compile(pattern):
     """Spells out the classes, so that the running Python's Unicode version plays no part."""
     out, inside = "", False
+    pattern = re.sub(r"(\[[^[]*)&&\[\^(.*?)\]\]", r"(?:(?![\2])\1])", pattern)  # `re` has no intersection
     for part in re.findall(r"\\p\{\w+\}|\\.|.", pattern, re.DOTALL):
         if part.startswith((r"\p", r"\s", r"\S")):
-            ranges = _unicode.ranges(part[3:-1] or "White_Space")
+            name = part[3:-1] or "White_Space"
+            ranges = _unicode.script(name) if name == "Han" else _unicode.ranges(name)
             members = "".join(f"\\U{first:08x}-\\U{last:08x}" for first, last in ranges)
             part = members if inside else f"[{'^' * (part[1] == 'S')}{members}]"
         elif part in "[]":
