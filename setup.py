@@ -22,8 +22,9 @@ STRICT = os.environ.get("FASTBPE_STRICT") == "1"
 FLAGS = ["-O3", "-g0", "-fno-strict-aliasing", "-pthread", *(["-Wall", "-Werror"] if STRICT else [])]
 KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline, unused))"]
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mlzcnt", "-mpopcnt", "-msse4.2"]
-# The compiler's own loops are short here, so only simd.h gets to use the 512-bit registers.
-AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=256"]
+AVX512_PARTS = ["avx512f", "avx512bw", "avx512vl", "avx512vbmi", "avx512vbmi2", "aes", "vaes"]
+# The compiler's own loops are short here, so only our primitives get to use the 512-bit registers.
+AVX512 = [*AVX2, *(f"-m{part}" for part in AVX512_PARTS), "-mprefer-vector-width=256"]
 # Cython's memoryviews are most of a module's code, so all modules share one copy.
 RUNTIME = "fastbpe._core.runtime"
 DIRECTIVES = {

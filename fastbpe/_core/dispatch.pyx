@@ -11,16 +11,24 @@ cdef extern from *:
     /* setup.py defines BUILT_*. A universal macOS build has the kernels of both CPUs. */
     #define CPU_HAS(feature) (__builtin_cpu_supports(feature) != 0)
     #if defined(BUILT_AVX2) && defined(__x86_64__)
-    #define HAS_AVX2 (CPU_HAS("avx2") && CPU_HAS("bmi") && CPU_HAS("bmi2") && CPU_HAS("sse4.2") && CPU_HAS("popcnt"))
+    #include <cpuid.h>
+    /* For the features that older compilers cannot ask for by name. */
+    static int ecx_has(unsigned leaf, unsigned bit) {
+        unsigned a, b, c, d;
+        return __get_cpuid_count(leaf, 0, &a, &b, &c, &d) && c & bit;
+    }
+    #define HAS_BITS (CPU_HAS("bmi") && CPU_HAS("bmi2") && CPU_HAS("popcnt") && ecx_has(0x80000001, bit_LZCNT))
+    #define HAS_AVX2 (CPU_HAS("avx2") && CPU_HAS("sse4.2") && HAS_BITS)
     #else
     #define HAS_AVX2 0
     #endif
     #ifdef BUILT_AVX512
-    #define HAS_AVX512 (HAS_AVX2 && CPU_HAS("avx512f") && CPU_HAS("avx512bw") && CPU_HAS("avx512vl"))
-    #define LIKES_AVX512 CPU_HAS("avx512vbmi2")
+    #define HAS_EARLY_AVX512 (HAS_AVX2 && CPU_HAS("avx512f") && CPU_HAS("avx512bw") && CPU_HAS("avx512vl"))
+    #define HAS_VAES (CPU_HAS("aes") && ecx_has(7, bit_VAES))
+    #define HAS_AVX512 (HAS_EARLY_AVX512 && CPU_HAS("avx512vbmi") && CPU_HAS("avx512vbmi2") && HAS_VAES)
     #else
+    #define HAS_EARLY_AVX512 0
     #define HAS_AVX512 0
-    #define LIKES_AVX512 0
     #endif
     #if defined(BUILT_NEON) && defined(__linux__)
     #include <sys/auxv.h>
@@ -31,7 +39,7 @@ cdef extern from *:
     #define HAS_NEON 0
     #endif
     """
-    const bint HAS_AVX2, HAS_AVX512, LIKES_AVX512, HAS_NEON
+    const bint HAS_AVX2, HAS_EARLY_AVX512, HAS_AVX512, HAS_NEON
 
 cdef const Kernel* kernel = NULL
 cdef str name = ""
@@ -40,15 +48,15 @@ cdef str name = ""
 def supported_kernels():
     """The kernels that this CPU runs, fastest first."""
     cdef dict runs = {"avx512": HAS_AVX512, "avx2": HAS_AVX2, "neon": HAS_NEON, "scalar": True}
-    # Intel's cores before Ice Lake, which lack VBMI2, lower their clock for any 512-bit instruction.
-    x86 = ["avx512", "avx2"] if LIKES_AVX512 else ["avx2", "avx512"]
-    return [key for key in [*x86, "neon", "scalar"] if runs[key]]
+    return [key for key in runs if runs[key]]
 
 
 def use_kernel(str wanted):
     """Makes the engines built from now on use a kernel; the empty name means the fastest."""
     global kernel, name
     supported = supported_kernels()
+    if wanted == "avx512" and HAS_EARLY_AVX512 and not HAS_AVX512:
+        wanted = "avx2"  # Skylake and Cascade Lake lack VBMI2, but their users may still name this kernel
     if wanted and wanted not in supported:
         raise ValueError(f"FASTBPE_KERNEL is {wanted!r}, but this CPU runs only: {', '.join(supported)}")
     wanted = wanted or supported[0]

@@ -1,3 +1,4 @@
-"""The kernel for x86-64 with AVX-512 F, BW and VL."""
+"""The kernel for x86-64 with AVX-512 VBMI2 and VAES: Ice Lake, Zen 4 and later."""
 
 include "kernel.pxi"
+include "probe_wide.pxi"

@@ -2,6 +2,10 @@
 #
 # Each step is a loop of its own over all of them, and prefetches what the next one reads.
 
+cdef enum:
+    TWIN_TAG = 0x7FFFF000  # the bits of its hash that an entry of `Scratch.twins` has beside the index
+
+
 cdef inline bint cacheable(const Word* word) noexcept nogil:
     """A word that starts like a barrier is never stored, so a barrier never hits."""
     return word.size <= MAX_CACHED and word.text[0] != BARRIER
@@ -10,13 +14,16 @@ cdef inline bint cacheable(const Word* word) noexcept nogil:
 cdef void locate(const CacheView* cache, Word* words, size_t count) noexcept nogil:
     cdef size_t i
     cdef Word* word
+    cdef const Line* home
     for i in range(count):
         word = words + i
         if 15 < word.size <= MAX_CACHED:
             pack_long_key(&word.key, word.text, word.size)
-        word.hash = key_hash(&word.key)
+        word.hash = key_hash(word.key.low, word.key.high)
         prefetch(home_of(cache, word.hash))
-        prefetch(line_in_group(home_of(cache, word.hash), 1))
+    for i in range(count):  # a search only goes on past a full line
+        home = home_of(cache, words[i].hash)
+        prefetch(line_in_group(home, atomic_load(&home.keys[1].high, RELAXED) != 0))
     for i in range(count):
         word = words + i
         word.source = word
@@ -45,7 +52,7 @@ cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
     cdef uint32_t* twin
     cdef Word* word
     cdef Word* earlier
-    cdef size_t i, position, misses = 0, repeated = 0
+    cdef size_t i, index, position, misses = 0, repeated = 0
     for i in range(count):
         word = scratch.deferred + i
         word.ids = room
@@ -70,16 +77,17 @@ cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
                     room += 1
                     continue
         twin = scratch.twins + (word.hash & 1023)
-        if twin[0] < misses:
-            earlier = scratch.misses[twin[0]]
+        index = twin[0] ^ (word.hash & TWIN_TAG)
+        if index < misses:
+            earlier = scratch.misses[index]
             if earlier.key.low == word.key.low and earlier.key.high == word.key.high and earlier.size == word.size:
                 if word.size < 16 and word.key.high or not memcmp(earlier.text, word.text, word.size):
                     word.source = earlier
-                    if twin[0] >= repeated:  # these go first, so that a full cache takes them before the others
-                        scratch.misses[twin[0]], scratch.misses[repeated] = scratch.misses[repeated], earlier
-                        twin[0], repeated = repeated, repeated + 1
+                    if index >= repeated:  # these go first, so that a full cache takes them before the others
+                        scratch.misses[index], scratch.misses[repeated] = scratch.misses[repeated], earlier
+                        twin[0], repeated = repeated | (word.hash & TWIN_TAG), repeated + 1
                     continue
-        twin[0] = misses
+        twin[0] = misses | (word.hash & TWIN_TAG)
         scratch.misses[misses] = word
         misses += 1
         room += word.size

@@ -45,10 +45,6 @@ cdef inline bint view_held(const CacheView* view) noexcept nogil:
     return atomic_load(&view.shared.epoch, RELAXED) < view.epoch + 2
 
 
-cdef inline uint32_t key_hash(const Key* key) noexcept nogil:
-    return crc(crc(0, key.low), key.high)
-
-
 cdef inline Line* home_of(const CacheView* view, uint32_t hash) noexcept nogil:
     return <Line*>(<uint8_t*>view.lines + (hash & view.line_mask))
 

@@ -5,6 +5,7 @@
 #
 # A slot's heat counts its hits, up to HOT. A word that finds its group full evicts a slot of its home line if that
 # is cold, and else cools the line. The word itself is stored on a later miss, so most that come once never are.
+# A table that can still grow counts no heat and makes no room: the next one will have it.
 
 cdef enum:
     CLAIMED = 0x40
@@ -13,8 +14,12 @@ cdef enum:
     HEAT_PERIOD = 16  # only one batch in 16 warms or cools anything
 
 
+cdef inline bint is_largest(const CacheView* view) noexcept nogil:
+    return view.line_mask + sizeof(Line) == view.shared.largest
+
+
 cdef inline bint counts_heat(const CacheView* view) noexcept nogil:
-    return view.batches % HEAT_PERIOD == 0
+    return view.batches % HEAT_PERIOD == 0 and is_largest(view)
 
 
 cdef inline uint8_t heat(const uint32_t* slot) noexcept nogil:
@@ -30,6 +35,19 @@ cdef inline void warm(uint32_t* slot) noexcept nogil:
     cdef uint8_t now = heat(slot)
     if now < HOT:
         set_heat(slot, now + 1)
+
+
+cdef void warm_hits(Scratch* scratch, size_t words) noexcept nogil:
+    cdef const uint32_t* edges = scratch.edges
+    cdef Line* line
+    cdef size_t i, offset
+    cdef Key key
+    for i in range(words):
+        key_pack(&key, scratch.window.text.data + edges[i], KEY_MASKS[min(edges[i + 1] - edges[i], 16U)])
+        line = home_of(&scratch.cache, key_hash(key.low, key.high))
+        offset = key_match(line.keys, &key)
+        if offset:
+            warm(<uint32_t*>(<uint8_t*>line + offset))
 
 
 cdef inline bint holds_word(uint64_t state) noexcept nogil:
@@ -139,7 +157,8 @@ cdef inline bint store(CacheView* view, const Word* word, size_t lines) noexcept
             return fill_slot(view, line.ids[j], state, word)
         if has_key(line.keys + j, state, &word.key):
             return False
-    make_room(view, home)
+    if is_largest(view):
+        make_room(view, home)
     return False
 
 
@@ -177,15 +196,26 @@ cdef size_t rehash(Line* lines, size_t size, const Line* old, size_t old_size) n
 
     The epoch stands still meanwhile, so a slot that is evicted while it is read is not reused.
     """
-    cdef size_t i, j, used = 0
-    cdef uint64_t state
-    cdef Key key
-    for i in range(old_size // sizeof(Line)):
-        for j in range(2):
-            state = atomic_load(&old[i].keys[j].high, ACQUIRE)
-            if holds_word(state):
-                key.low = atomic_load(&old[i].keys[j].low, RELAXED)
-                key.high = state if state >> 56 == IN_RING else state << 1 >> 1
-                copy_slot(lines + (key_hash(&key) & (size - 1)) // sizeof(Line), Key(key.low, state), old[i].ids[j])
-                used += 1
+    cdef size_t slots = 2 * old_size // sizeof(Line), used = 0, first = 0, count, i
+    cdef uint64_t taken, high
+    cdef uint32_t hashes[64]
+    cdef const uint32_t* ids[64]
+    cdef Key keys[64]
+    while first < slots:
+        taken = count = 0  # a bit for each of the next 64 slots, since a branch on each would be mispredicted
+        for i in range(min(slots - first, 64U)):
+            taken |= <uint64_t>(atomic_load(&old[(first + i) // 2].keys[i % 2].high, RELAXED) != 0) << i
+        while taken:
+            i = first + lowest_bit(taken)
+            taken &= taken - 1
+            ids[count] = old[i // 2].ids[i % 2]
+            high = atomic_load(&key_of(ids[count]).high, ACQUIRE)
+            keys[count] = Key(atomic_load(&key_of(ids[count]).low, RELAXED), high)
+            hashes[count] = key_hash(keys[count].low, high if high >> 56 == IN_RING else high << 1 >> 1) & (size - 1)
+            prefetch(lines + hashes[count] // sizeof(Line))
+            count += holds_word(high)
+        for i in range(count):
+            copy_slot(lines + hashes[i] // sizeof(Line), keys[i], ids[i])
+        used += count
+        first += 64
     return used

@@ -1,4 +1,4 @@
-# The encoder's stages in order. Each .pyx here includes this file, and is compiled with flags of its own.
+# The encoder's stages in order. Each .pyx here includes this file and a probe, and is compiled with flags of its own.
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
@@ -16,7 +16,6 @@ include "split.pxi"
 include "junctions.pxi"
 include "cache.pxi"
 include "cache_store.pxi"
-include "probe.pxi"
 include "pairs.pxi"
 include "merge_long.pxi"
 include "merge.pxi"
@@ -24,7 +23,7 @@ include "batch.pxi"
 
 prepare_transcode()
 prepare_keys()
-prepare_edges()
+prepare_probe()
 
 cdef Kernel kernel
 kernel.transcode = transcode

@@ -13,7 +13,7 @@ cdef struct Pipeline:
 cdef uint8_t BIT_PLACES[256][8]  # the positions of a byte's set bits
 
 
-cdef void prepare_edges() noexcept nogil:
+cdef void prepare_probe() noexcept nogil:
     cdef int byte, place
     for byte in range(256):
         for place in range(8):
@@ -56,7 +56,7 @@ cdef inline void fetch_lines(Pipeline* pipeline, size_t first, const CacheView* 
     cdef Line* line
     cdef size_t i
     for i in range(<size_t>STEP):
-        line = lines[i] = home_of(view, key_hash(keys + i))
+        line = lines[i] = home_of(view, key_hash(keys[i].low, keys[i].high))
         prefetch(line)
 
 
@@ -76,19 +76,6 @@ cdef inline uint8_t* emit_hits(const Pipeline* pipeline, size_t first, uint8_t* 
             memcpy(out, slot, 16)
             out += offset
     return out
-
-
-cdef void warm_hits(Scratch* scratch, size_t words) noexcept nogil:
-    cdef const uint32_t* edges = scratch.edges
-    cdef Line* line
-    cdef size_t i, offset
-    cdef Key key
-    for i in range(words):
-        key_pack(&key, scratch.window.text.data + edges[i], KEY_MASKS[min(edges[i + 1] - edges[i], 16U)])
-        line = home_of(&scratch.cache, key_hash(&key))
-        offset = key_match(line.keys, &key)
-        if offset:
-            warm(<uint32_t*>(<uint8_t*>line + offset))
 
 
 cdef size_t probe(Scratch* scratch, size_t words, size_t* staged) noexcept nogil:

@@ -1,3 +1,4 @@
 """The kernel for any CPU."""
 
 include "kernel.pxi"
+include "probe.pxi"

@@ -44,6 +44,13 @@ PRIMITIVE uint64_t mask_nibbles(const uint8_t *p, const uint8_t *table) {
                                        _mm512_and_si512(_mm512_srli_epi16(v, 4), four));
     return as_integer(_mm512_test_epi8_mask(low, high));
 }
+/* After two rounds of AES, each byte depends on all 16. Unlike a CRC, they take four keys at a time. */
+#define HASH_SALT 0x243F6A8885A308D3LL
+#define OWN_HASH
+PRIMITIVE uint32_t key_hash(uint64_t low, uint64_t high) {
+    __m128i salt = _mm_set1_epi64x(HASH_SALT), key = _mm_set_epi64x((long long)high, (long long)low);
+    return (uint32_t)_mm_cvtsi128_si32(_mm_aesenc_si128(_mm_aesenc_si128(key, salt), salt));
+}
 #else
 #define BOTH_HALVES(signs) __extension__({ \
     __m256i v = LOAD256(p); uint64_t first = (uint32_t)_mm256_movemask_epi8(signs); \
@@ -196,6 +203,10 @@ PRIMITIVE uint32_t least(const uint32_t *p, size_t n) {
 #define HAS_SPELL8 0
 #define spell8(out, units, gapless) ((void)(units), 0)
 #define PORTABLE_KEYS
+#endif
+
+#ifndef OWN_HASH
+PRIMITIVE uint32_t key_hash(uint64_t low, uint64_t high) { return (uint32_t)crc(crc(0, low), high); }
 #endif
 
 #ifdef PORTABLE_KEYS

@@ -18,6 +18,7 @@ cdef extern from "simd.h" nogil:
 
     # 32 bits in and out, in wide types that spare a conversion.
     uint64_t crc(uint64_t seed, uint64_t value)
+    uint32_t key_hash(uint64_t low, uint64_t high)
     # The 16 bytes at `p` under `mask`, but for the last, which is the mask's own.
     void key_pack(void* key, const uint8_t* p, const uint8_t* mask)
     # 32 if the first of two 16-byte keys equals `key`, 48 if the second does, else 0. It acquires what was

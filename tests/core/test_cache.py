@@ -106,7 +106,8 @@ def test_slots_that_change_hands_never_give_another_words_ids(kernel, budget):
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(encode, range(0, len(texts), 2))) == [[]] * 8
     hits, _, evictions, size = engine.cache_info()
-    assert hits and evictions and size <= budget
+    assert hits and size <= budget
+    assert evictions if budget < 1 << 20 else size > 1 << 22
 
 
 def test_a_full_cache_follows_a_change_of_language():

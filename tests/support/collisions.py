@@ -1,6 +1,9 @@
-"""Words that all have one hash in the word cache, on the kernels that hash with CRC32C."""
+"""Words that all have one hash in the word cache."""
 
 import random
+from functools import reduce
+from itertools import islice, product
+from operator import xor
 
 FREE_BITS = (1, 2, 4, 32)  # a letter from h to o stays one, in some case, when any of these flips
 
@@ -20,7 +23,7 @@ def word_hash(word):
 
 
 def words(size, count, colliding=True):
-    """Distinct words of 15 or 32 bytes: a space, then letters."""
+    """Distinct words of 15 or 32 bytes: a space, then letters. They collide under CRC32C."""
 
     def spell(flips):
         return (int.from_bytes(b" " + b"h" * (size - 1), "little") ^ flips).to_bytes(size, "little")
@@ -43,3 +46,35 @@ def words(size, count, colliding=True):
             flips ^= rng.choice(silent if colliding else singles)
         found[spell(flips)] = None
     return list(found)
+
+
+def _twice(byte):
+    return byte << 1 ^ 0x11B * (byte >> 7)
+
+
+def aes_words(count):
+    """Distinct words of 15 bytes for the avx512 kernel, whose hash is a column of two rounds of AES.
+
+    That column takes one byte of each column of the first round, so words collide if they agree on those four.
+    """
+    powers = [1]
+    for _ in range(254):
+        powers.append(powers[-1] ^ _twice(powers[-1]))
+    inverses = {power: powers[-exponent] for exponent, power in enumerate(powers)}
+    spread = {c: reduce(xor, (inverses[c] << shift for shift in range(5))) for c in b"abcdefghijklm"}
+    box = {c: (bits ^ bits >> 8 ^ 0x63) & 0xFF for c, bits in spread.items()}
+
+    def columns(row):
+        """Four letters that give a zero in this row of their column."""
+        for four in product(box, repeat=4):
+            a, b, c, d = (box[letter] for letter in four[row:] + four[:row])
+            if not _twice(a ^ b) ^ b ^ c ^ d:
+                yield four
+
+    found = []
+    for second, third in islice(product(columns(1), columns(2)), count):
+        word = bytearray(b" " + b"h" * 14)
+        for place, letter in zip((4, 9, 14, 3, 8, 13, 2, 7), second + third, strict=True):
+            word[place] = letter
+        found.append(bytes(word))
+    return found
