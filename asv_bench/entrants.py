@@ -78,6 +78,17 @@ def fastokens(files: Files, cores: int) -> Entrant:
     )
 
 
+def snaptokens(files: Files, cores: int) -> Entrant:
+    from snaptokens import Tokenizer
+
+    enc = Tokenizer.from_file(str(files.json))
+    return Entrant(
+        enc.encode_batch_flat,
+        lambda flat: [memoryview(flat[0]).cast("B").cast("I")],
+        lambda text: enc.encode(text).ids,
+    )
+
+
 def tokie(files: Files, cores: int) -> Entrant:
     from tokie import Tokenizer
 
@@ -118,4 +129,12 @@ def able(files: Files) -> list[Callable[[Files, int], Entrant]]:
     """The libraries that read this vocabulary. The first is its own, and judges the others' ids."""
     if files.original.suffix == ".model":
         return [sentencepiece, fastbpe]
-    return [*([tiktoken] if files.ranks else []), tokenizers, fastbpe, gigatoken, fastokens, tokie]
+    return [
+        *([tiktoken] if files.ranks else []),
+        tokenizers,
+        fastbpe,
+        gigatoken,
+        fastokens,
+        snaptokens,
+        tokie,
+    ]

@@ -36,7 +36,7 @@ def make_text(path, size, sources):
     else:
         files = sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py"))
         modules = (file.read_text("utf-8", "replace") for file in files if "site-packages" not in file.parts)
-        code = samples._documents(line for module in modules for line in module.splitlines(keepends=True))
+        code = samples.documents(line for module in modules for line in module.splitlines(keepends=True))
         documents = code + samples.english() + samples.translations()
         lines = [json.dumps({"text": text}, ensure_ascii=False).encode() for text in documents]
     lines, written, rng = list(dict.fromkeys(lines)), 0, random.Random(0)

@@ -1,6 +1,7 @@
 """The encoder as a user calls it."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support import vocabularies
 
@@ -42,6 +43,32 @@ class WarmPass(RealText):
             self.encoding.count(text)
 
 
+class ManyThreads(Once):
+    """Threads share one cache, so more of them should neither merge more words nor spend more CPU time."""
+
+    params = ([1, 2, 8, 64],)
+    param_names = ("threads",)
+
+    def setup(self, threads):
+        self.encoding = load("o200k_base")
+        self.texts = [text for corpus in CORPORA.values() for text in corpus()]
+        touch_memory()
+
+    def time_flat(self, threads):
+        self.encoding.encode_flat(self.texts, num_threads=threads)
+
+    def track_misses(self, threads):
+        self.time_flat(threads)
+        return self.encoding.cache_info().misses
+
+    track_misses.unit = "words"
+
+    def time_python_threads(self, threads):
+        with ThreadPoolExecutor(threads) as pool:
+            shares = [self.texts[first::threads] for first in range(threads)]
+            list(pool.map(lambda share: [self.encoding.encode_to_numpy(text) for text in share], shares))
+
+
 class Start:
     params = (VOCABULARIES,)
     param_names = ("vocabulary",)
@@ -74,10 +101,10 @@ class HugeDocument(Once):
 class FullCache(Once):
     """Each pass spells one word in fifty anew, so new words never stop coming and the cache evicts."""
 
-    params = ([1, 10],)
-    param_names = ("passes",)
+    params = ([1, 10], [1, 8])
+    param_names = ("passes", "threads")
 
-    def setup(self, passes):
+    def setup(self, passes, threads):
         rng, words = random.Random(0), "".join(CORPORA["code"]()).split(" ")
         self.encoding = load("o200k_base", cache_bytes=1 << 22)
         self.texts = [
@@ -88,8 +115,8 @@ class FullCache(Once):
             for _ in range(passes)
         ]
 
-    def time_passes(self, _):
-        self.encoding.encode_flat(self.texts, num_threads=1)
+    def time_passes(self, _, threads):
+        self.encoding.encode_flat(self.texts, num_threads=threads)
 
 
 class WorstCases(Once):

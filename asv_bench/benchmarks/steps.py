@@ -4,6 +4,8 @@ import fastbpe
 from fastbpe._encoding import encoding_internals, from_vocabulary
 from tests.support import samples, vocabularies
 
+from .common import CORPORA
+
 
 class AddedTokenSearch:
     """DeepSeek has over a thousand added tokens; pythia's are runs of spaces, which code is full of."""
@@ -14,7 +16,7 @@ class AddedTokenSearch:
     def setup(self, name, corpus, search):
         vocabulary = encoding_internals(fastbpe.load(vocabularies.path(name))).vocabulary
         self.encoding = from_vocabulary(vocabulary if search else vocabulary._replace(added=()))
-        self.texts = getattr(samples, corpus)()
+        self.texts = CORPORA[corpus]()
         self.time_encode()
 
     def time_encode(self, *_):
@@ -28,7 +30,7 @@ class NormalizationCheck:
     def setup(self, corpus, form, nfc):
         vocabulary = encoding_internals(fastbpe.load(vocabularies.path("pythia"))).vocabulary
         self.encoding = from_vocabulary(vocabulary if nfc else vocabulary._replace(normalizer=()))
-        self.texts = [text if form == "str" else text.encode() for text in getattr(samples, corpus)()]
+        self.texts = [text if form == "str" else text.encode() for text in CORPORA[corpus]()]
         self.time_encode()
 
     def time_encode(self, *_):
@@ -43,7 +45,7 @@ class GeneralPath:
         # An alternative that never matches makes the pattern an unknown one.
         pattern = vocabularies.PATTERNS["cl100k_base"] + ("|x" if path == "general" else "")
         self.encoding = fastbpe.load(vocabularies.path("cl100k_base"), pattern=pattern)
-        self.texts = getattr(samples, corpus)()
+        self.texts = CORPORA[corpus]()
         self.time_encode()
 
     def time_encode(self, *_):

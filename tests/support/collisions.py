@@ -55,7 +55,7 @@ def _twice(byte):
 def aes_words(count):
     """Distinct words of 15 bytes for the avx512 kernel, whose hash is a column of two rounds of AES.
 
-    That column takes one byte of each column of the first round, so words collide if they agree on those four.
+    It takes one byte of each column of the first round, so words collide if they agree on those four.
     """
     powers = [1]
     for _ in range(254):

@@ -12,16 +12,16 @@ from tests.support.wheels import cached, wheel
 TRANSLATIONS = "django==5.2"  # its message catalogues are real text in every major script
 
 
-def _documents(lines, size=3000):
+def documents(lines, size=3000):
     """Joins lines into documents of web-page size."""
-    documents, current, length = [], [], 0
+    found, current, length = [], [], 0
     for line in lines:
         current.append(line)
         length += len(line)
         if length >= size:
-            documents.append("".join(current))
+            found.append("".join(current))
             current, length = [], 0
-    return [*documents, "".join(current)] if current else documents
+    return [*found, "".join(current)] if current else found
 
 
 @functools.cache
@@ -29,14 +29,14 @@ def english():
     """Python's reference manual, about 0.5 MB."""
     from pydoc_data.topics import topics
 
-    return _documents("".join(dict.fromkeys(topics.values())).splitlines(keepends=True))
+    return documents("".join(dict.fromkeys(topics.values())).splitlines(keepends=True))
 
 
 @functools.cache
 def code(pattern="[a-c]*.py"):
     """Modules of the standard library: about 0.7 MB, or 4 MB with "*.py"."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob(pattern))
-    return _documents(line for file in files for line in file.read_text("utf-8").splitlines(keepends=True))
+    return documents(line for file in files for line in file.read_text("utf-8").splitlines(keepends=True))
 
 
 @functools.cache
@@ -56,7 +56,7 @@ def _messages():
 def translations(*languages):
     """Messages in the given languages, or in all (about 4 MB)."""
     messages = _messages()
-    return _documents(f"{text}\n" for language in languages or messages for text in messages[language])
+    return documents(f"{text}\n" for language in languages or messages for text in messages[language])
 
 
 def chinese():
