@@ -125,6 +125,66 @@ class GrowingConversation:
     track_times_faster_than_fresh.unit = "ratio"
 
 
+class ShortConversation:
+    """The turns of a chat at about 15,000 tokens, against a fresh encode with a warm cache."""
+
+    params = ([False, True], [False, True])
+    param_names = ["segments", "remember_reply"]  # noqa: RUF012
+
+    def setup(self, segments, remember_reply):
+        self.enc = chat_encoding("o200k_base")
+        self.messages = passages(self.enc, samples.english(), 195, 82)
+
+    def track_times_faster_than_fresh(self, segments, remember_reply):
+        enc, ratios = self.enc, []
+        for _ in range(5):
+            prompts, chat = fastbpe.PromptEncoder(enc), []
+            for turn, (question, reply) in enumerate(
+                zip(self.messages[::2], self.messages[1::2], strict=True)
+            ):
+                chat += (f"{START}user\n", True), (question, False), (f"{END}\n{START}assistant\n", True)
+                text = "".join(part for part, _ in chat)
+                start = time.perf_counter()
+                ids = prompts.encode_to_numpy(chat if segments else text, allowed_special="all")
+                ours = time.perf_counter() - start
+                if turn >= 33:
+                    ratios.append(seconds(enc.encode_to_numpy, text, allowed_special="all") / ours)
+                if remember_reply:
+                    prompts.remember_reply(ids, enc.encode(reply + END, allowed_special="all"))
+                chat += (reply, False), (f"{END}\n", True)
+        return statistics.median(ratios)
+
+    track_times_faster_than_fresh.unit = "ratio"
+
+
+class ManyReplies:
+    """Each reply to one prompt is remembered, and then continued. The time should grow as their number."""
+
+    params = (1000, 8000)
+    param_names = ["replies"]  # noqa: RUF012
+
+    def setup(self, replies):
+        self.enc = chat_encoding("o200k_base")
+        self.replies = {text: self.enc.encode(text) for text in (f" It is {i}." for i in range(replies))}
+
+    def time_remember_and_continue(self, replies):
+        prompts = fastbpe.PromptEncoder(self.enc)
+        asked = prompts.encode_to_numpy("Bot:")
+        for text, ids in self.replies.items():
+            prompts.remember_reply(asked, ids)
+            prompts.encode_to_numpy(f"Bot:{text}\nUser:")
+
+
+class ManySpecialTokens:
+    def setup(self):
+        specials = {f"<|code_{i}|>": 60_000 + i for i in range(100_000)}
+        self.enc = fastbpe.load(vocabularies.path("gpt2"), special_tokens=specials)
+
+    def time_first_segmented_prompt(self):
+        segments = [("<|code_1|>", True), ("<|code_2|>", False)]
+        fastbpe.PromptEncoder(self.enc).encode(segments, allowed_special="all")
+
+
 class PrefixCache:
     """A simulated engine holds each prompt and reply, and must read whatever follows the first other id.
 

@@ -108,8 +108,9 @@ class NormalizedWordCutter(WordCutter):
         texts = {token.text for token in vocabulary.added}
         texts |= {normalize_text(vocabulary.normalizer, t.text) for t in vocabulary.added if t.normalized}
         spaced = [vocabulary.model.unmarked(text) for text in texts]
+        cuttable = (text for text in spaced if not self._safe_after_cut.isdisjoint(text))
         self._pairs_in_tokens = {
-            a + b for text in spaced for a, b in pairwise(text) if b in self._safe_after_cut
+            a + b for text in cuttable for a, b in pairwise(text) if b in self._safe_after_cut
         }
         # Normalizers start afresh after an added token, which one character of overlap cannot show.
         self._token_ends = {text[-1:] for text in spaced} if self.overlaps else set()

@@ -14,7 +14,7 @@ from fastbpe._encoding import check_encoding, encoding_internals
 from fastbpe._encoding.internals import Specials
 from fastbpe._prompts.cuts import Cutter, cutter_for
 from fastbpe._prompts.packed import PackedIds, to_list
-from fastbpe._prompts.replies import Speller, Splice
+from fastbpe._prompts.replies import ReplyCheck, Speller, Splice
 from fastbpe._prompts.segment_reader import runs_of
 from fastbpe._prompts.segments import Aliases, Segments, new_secret
 from fastbpe._prompts.store import Store, size_alone
@@ -149,6 +149,7 @@ class PromptEncoder:
         """Makes later prompts of this `scope` keep the model's own ids, as far as they repeat the reply.
 
         `prompt_ids` are what `encode` gave. Gives False, and keeps nothing, if that prompt is not stored.
+        True is no promise that a later prompt has these ids: `check_reply` tells.
         """
         _check_scope(scope)
         prompt, reply, speller = _as_array(prompt_ids), _as_array(reply_ids), self._speller
@@ -164,6 +165,37 @@ class PromptEncoder:
                     entries.append(store.add_reply(entry, scope, reply.tobytes(), text))
             store.trim(self._max_bytes)
             return any(map(store.is_recent, entries))
+
+    def check_reply(
+        self,
+        prompt_ids: Iterable[SupportsIndex],
+        reply_ids: Iterable[SupportsIndex],
+        next_ids: Iterable[SupportsIndex],
+    ) -> ReplyCheck:
+        """Whether a later prompt kept a reply's ids: true only if `next_ids` begin with both the others.
+
+        The result has `kept`, the number of leading ids that `matched`, and a `reason` if they were not kept:
+        "text" if the text differs, "character" if the reply has a broken character, "special" if only one
+        side has a special token, and "ids" if the same text has other ids, as after an eviction.
+
+        Args:
+            prompt_ids, reply_ids: As for `remember_reply`.
+            next_ids: What `encode` gave for a later turn.
+
+        Example:
+            >>> prompts = fastbpe.PromptEncoder(enc)
+            >>> asked, reply = prompts.encode("Bot:"), enc.encode(" Hel") + enc.encode("lo")
+            >>> prompts.remember_reply(asked, reply)
+            True
+            >>> prompts.check_reply(asked, reply, prompts.encode("Bot: Hello!")).kept
+            True
+            >>> prompts.check_reply(asked, reply, prompts.encode("Bot: Help!"))
+            ReplyCheck(kept=False, matched=3, reason='text')
+        """
+        prompt, reply, later = _as_array(prompt_ids), _as_array(reply_ids), _as_array(next_ids)
+        for name, ids in ("prompt_ids", prompt), ("reply_ids", reply), ("next_ids", later):
+            self._speller.check(ids, name)
+        return self._speller.compare(np.concatenate([prompt, reply]), later)
 
     def after_stop(
         self,
@@ -276,13 +308,14 @@ class PromptEncoder:
 
     def _splice(self, store: Store, node: Node | None, scope: Hashable, ids: Ids) -> Splice | None:
         """Tries the replies to the prompts that the text begins with, from the longest prompt down."""
+        speller = self._speller
         while True:
             with self._lock:
-                found = store.replies_above(node, scope)
-            if found is None:
-                return None
-            node, replies = found
-            if (splice := self._speller.splice(ids, node.count, replies)) is not None:
+                if (found := store.replies_above(node, scope)) is None:
+                    return None
+                node, entries = found
+                candidates = speller.candidates(ids[node.count :], entries)
+            if candidates and (splice := speller.splice(ids, node.count, candidates)) is not None:
                 return splice
             node = node.parent
 

@@ -8,9 +8,6 @@ from typing_extensions import disjoint_base, final
 def common_bytes(a: bytes, b: bytes) -> int:
     """The length of the common prefix."""
 
-def digest(ids: NDArray[np.uint32]) -> int:
-    """A hash of the length, the last ids and a sample of the others."""
-
 @disjoint_base
 class Run:
     """A sequence of ids: the first `start` of its parent's, and then `ids`, which are native uint32."""

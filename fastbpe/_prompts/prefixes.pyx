@@ -10,7 +10,7 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from libc.string cimport memcmp, memcpy
 
 from fastbpe._core.texts cimport make_ready
@@ -20,7 +20,6 @@ cdef enum:
     NODE_CHARACTERS = 8192
     BLOCK = 256  # characters compared without a branch
     NODE_BYTES = 512  # a node, the headers of its contents, and its share of a dict
-    SAMPLES = 64
 
 cdef struct Mark:
     Py_ssize_t known
@@ -81,15 +80,6 @@ cdef inline Py_ssize_t common_characters(str part, str text, Py_ssize_t start) n
 
 def common_bytes(bytes a not None, bytes b not None):
     return agreeing(<const uint8_t*>a, <const uint8_t*>b, min(len(a), len(b)))
-
-
-def digest(const uint32_t[::1] ids):
-    cdef Py_ssize_t size = ids.shape[0], i
-    cdef uint64_t state = size
-    for i in range(min(size, <Py_ssize_t>SAMPLES)):
-        state = (state ^ ids[size - 1 - i] ^ <uint64_t>ids[i * size // SAMPLES] << 32) * 0x9E3779B97F4A7C15ULL
-        state ^= state >> 29
-    return state
 
 
 @cython.trashcan(True)

@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Collection
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from fastbpe._core.rules import Rules
 from fastbpe._encoding import encoding_internals
 from fastbpe._encoding.decoder import DecodeTable
+from fastbpe._prompts.alignment import ADDED, NO_ID, OPAQUE, PLAIN, SPECIAL, Aligner
 from fastbpe._prompts.prefixes import common_bytes
+from fastbpe._prompts.store import Entry, closest_replies
 from fastbpe._util.lazy import cached_property
 from fastbpe._util.text import CONTINUATIONS, inside_character
 
@@ -23,14 +25,7 @@ if TYPE_CHECKING:
 
     from fastbpe._encoding import Encoding
     from fastbpe._encoding.router import Ids
-    from fastbpe._prompts.store import Entry
 
-# Kinds of id, by what may replace what:
-# - A splice may cut only a plain token in two.
-# - The model may have spelt an added or special token out in plain ids, and those are kept. But where it
-#   emitted a special id, the new prompt must have that id too, and not text that looks like it.
-# - An opaque id (a control piece, or the unknown token) has no text of its own, so it matches only itself.
-_PLAIN, _ADDED, _SPECIAL, _OPAQUE, _NO_ID = range(5)
 _RESYNC = 32  # how many canonical ids after a splice may be encoded again to rejoin the two sequences
 _LEAD = 16  # a decoder's handling of leading spaces usually ends within this many ids
 
@@ -39,6 +34,25 @@ class Splice(NamedTuple):
     reply: Entry
     kept: int  # the ids that come from the reply's run, the prompt's included
     ids: Ids
+
+
+class Candidates(NamedTuple):
+    """The replies that a prompt may repeat, and enough of the prompt to see where each stops matching."""
+
+    replies: list[tuple[int, Entry]]  # each after the number of bytes that match
+    window: Ids
+    data: bytes  # what the window spells
+
+
+class ReplyCheck(NamedTuple):
+    """Whether a later prompt begins with a prompt's and its reply's ids. It is true if so."""
+
+    kept: bool
+    matched: int  # the leading ids that are the same, the prompt's included
+    reason: Literal["text", "character", "special", "ids"] | None
+
+    def __bool__(self) -> bool:
+        return self.kept
 
 
 class Speller:
@@ -52,50 +66,49 @@ class Speller:
         model = vocabulary.model
         self._lengths = lengths = np.zeros(encoding.n_vocab, np.int64)
         lengths[: model.tokens.size] = np.diff(model.tokens.offsets)
-        self._kinds = kinds = np.where(lengths > 0, _PLAIN, _NO_ID).astype(np.uint8)
-        special = dict.fromkeys(model.byte_fallback or (), _PLAIN)
+        self._kinds = kinds = np.where(lengths > 0, PLAIN, NO_ID).astype(np.uint8)
+        special = dict.fromkeys(model.byte_fallback or (), PLAIN)
         for token in vocabulary.added:
-            special[token.id] = max(special.get(token.id, _PLAIN), _SPECIAL if token.special else _ADDED)
-        special |= dict.fromkeys(vocabulary.gaps, _OPAQUE)
+            special[token.id] = max(special.get(token.id, PLAIN), SPECIAL if token.special else ADDED)
+        special |= dict.fromkeys(vocabulary.gaps, OPAQUE)
         if model.unk is not None and not model.tokens.get(model.unk):
-            special[model.unk] = _OPAQUE
+            special[model.unk] = OPAQUE
         overrides = {}
         for token_id, kind in special.items():
             data = decoding.table.token(token_id) if decoding.knows(token_id) else b""
             overrides[token_id] = data or b"\0"  # an empty token would share its offset with the next
-            kinds[token_id], lengths[token_id] = kind if data else _OPAQUE, len(data) or 1
+            kinds[token_id], lengths[token_id] = kind if data else OPAQUE, len(data) or 1
         self.spell = DecodeTable(model.tokens.data, model.tokens.offsets, overrides).join
+        self._aligner = Aligner(lengths, kinds)
 
     def check(self, ids: Ids, name: str) -> None:
-        unknown = (ids >= len(self._kinds)) | (self._kinds.take(ids, mode="clip") == _NO_ID)
-        if unknown.any():
-            place = int(unknown.argmax())
+        if (place := self._aligner.first_unknown(ids)) is not None:
             raise ValueError(f"{name}[{place}] is {ids[place]}, which is not an id of {self._encoding.name}")
 
-    def splice(self, fresh: Ids, anchor: int, replies: list[Entry]) -> Splice | None:
-        """Puts the longest matching part of a reply into `fresh`, whose first `anchor` ids cannot change."""
+    def candidates(self, fresh: Ids, entries: list[Entry]) -> Candidates | None:
+        """Those of a prompt's replies that `fresh`, the ids from its last mark on, goes on with."""
         # Templates that drop the model's thinking leave a useless reply at every turn: dismiss those quickly.
-        first = len(self.spell(np.frombuffer(replies[0].canonical, np.uint32))) + 1
-        start = self.spell(fresh[anchor : anchor + first])[:first]
-        replies = [reply for reply in replies if (reply.spelled or b"")[:first] == start]
-        if not replies:
-            return None
-        window = fresh[anchor : anchor + max(len(reply.spelled or b"") for reply in replies) + 1]
-        data = self.spell(window)
-        agreed = [(common_bytes(data, reply.spelled or b""), reply) for reply in replies]
-        bounds, kinds = self._bounds(window), self._kinds[window]
-        for same, reply in sorted(agreed, key=lambda pair: -pair[0]):
+        canonical = np.frombuffer(entries[-1].canonical, np.uint32)
+        least = size = len(self.spell(canonical)) + 1
+        while True:
+            data = self.spell(fresh[:size])
+            if not (replies := closest_replies(entries, data, least)):
+                return None
+            same, best = replies[0]
+            if same < len(data) or size >= len(fresh):
+                return Candidates(replies, fresh[:size], data)
+            size = max(2 * size, (len(best.canonical) + len(best.ids)) // 4 + _RESYNC)
+
+    def splice(self, fresh: Ids, anchor: int, candidates: Candidates) -> Splice | None:
+        """Puts the longest matching part of a reply into `fresh`, whose first `anchor` ids cannot change."""
+        replies, window, data = candidates
+        for same, reply in replies:
             tail = len(reply.canonical) // 4
             own = np.frombuffer(reply.canonical + reply.ids, np.uint32)
-            own_bounds = self._bounds(own)
-            same = min(same, self._first_clash(own, own_bounds, tail, window, bounds))
-            for count in range(int(own_bounds.searchsorted(same, "right")) - 1, tail, -1):
-                cut = int(own_bounds[count])
-                place = int(bounds.searchsorted(cut, "right")) - 1
-                skip = cut - int(bounds[place])
-                if inside_character(data, cut) or (skip and kinds[place] != _PLAIN):
-                    continue
+            while cut := self._aligner.last_cut(own, tail, window, data, same):
+                count, place, offset, skip = cut
                 if (bridged := self._bridge(fresh[anchor + place :], skip)) is None:
+                    same = offset - 1
                     continue
                 kept = reply.start + count - tail
                 ids = np.empty(kept + sum(map(len, bridged)), np.uint32)
@@ -106,28 +119,30 @@ class Speller:
                 break
         return None
 
+    def compare(self, own: Ids, later: Ids) -> ReplyCheck:
+        """Whether `later` begins with `own`, or else the first cause that rules it out."""
+        matched = common_bytes(own.tobytes(), later.tobytes()) // 4
+        if matched == len(own):
+            return ReplyCheck(True, matched, None)
+        text, data = self.spell(own), self.spell(later)
+        same, whole = common_bytes(text, data), _whole_characters(text)
+        if whole < len(text) and whole <= same:
+            return ReplyCheck(False, matched, "character")
+        if same < len(text):
+            return ReplyCheck(False, matched, "text")
+        cut = self._aligner.last_cut(own, 0, later, data, same)
+        return ReplyCheck(False, matched, "ids" if cut and cut[0] == len(own) else "special")
+
     def _bounds(self, ids: Ids) -> NDArray[np.int64]:
         """Where each id starts in the spelling, and where the last ends."""
         bounds = np.zeros(len(ids) + 1, np.int64)
         self._lengths[ids].cumsum(out=bounds[1:])
         return bounds
 
-    def _first_clash(
-        self, own: Ids, own_bounds: NDArray[np.int64], tail: int, fresh: Ids, bounds: NDArray[np.int64]
-    ) -> int:
-        """The first offset at which only one side has a special or opaque id. The prompt is `own[:tail]`."""
-
-        def tokens(ids: Ids, starts: NDArray[np.int64]) -> set[tuple[int, int]]:
-            places = np.flatnonzero(self._kinds[ids] >= _SPECIAL)
-            return set(zip(starts[places].tolist(), ids[places].tolist(), strict=True))
-
-        mine, theirs = tokens(own, own_bounds), tokens(fresh, bounds)
-        clashes = [start for start, _ in mine - theirs]
-        clashes += [s for s, i in theirs - mine if s < own_bounds[tail] or self._kinds[i] == _OPAQUE]
-        return min(clashes, default=int(own_bounds[-1]))
-
     def _bridge(self, fresh: Ids, skip: int) -> tuple[Ids, ...] | None:
         """Ids for what `fresh` spells after `skip` bytes, with the first words encoded anew."""
+        if not skip and not (len(fresh) and self._kinds[fresh[0]] == PLAIN):
+            return (fresh,)
         engine, scans = encoding_internals(self._encoding).router.engine, self._encoding.path == "fast"
         head = fresh[:_RESYNC]
         others = np.flatnonzero(self._kinds[head])
@@ -156,7 +171,7 @@ class Speller:
     def joinable(self, reply: Ids, late: Ids, stop_ids: Collection[int]) -> int:
         """How many of the late ids may join the reply."""
         kinds = self._kinds.take(late, mode="clip")
-        barred = (late >= len(self._kinds)) | (kinds >= _SPECIAL) | np.isin(late, list(stop_ids))
+        barred = (late >= len(self._kinds)) | (kinds >= SPECIAL) | np.isin(late, list(stop_ids))
         late = late[: barred.argmax()] if barred.any() else late
         markers, beginnings, longest = self._markers
         before = self.spell(reply[-longest:]).lstrip(CONTINUATIONS)

@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import re
 import secrets
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
+from fastbpe._core.rules import Rules
 from fastbpe._encoding.selection import Selection
 from fastbpe._util.errors import UnsupportedError
+from fastbpe._util.lazy import cached_property
+from fastbpe._vocabulary.model import AddedToken
 
 if TYPE_CHECKING:
     from fastbpe._encoding.router import Router
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 Segments = Iterable[tuple[str, bool]]
 _EDGE = "\x01"  # ASCII, so that an alias never widens a str
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Aliases:
@@ -34,10 +38,11 @@ class Aliases:
         vocabulary = router.vocabulary
         self._tokens = tokens = [t for t in vocabulary.added if t.special and t.text in allowed]
         self._aliases = {token.text: f"{_EDGE}{secret}{i}{_EDGE}" for i, token in enumerate(tokens)}
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._aliases, key=len, reverse=True))))
         self._literal = literal = _match_literally(vocabulary, frozenset(self._aliases))
         renamed = [
-            t._replace(text=self._aliases[t.text], single_word=False, normalized=t.normalized and not literal)
+            AddedToken(
+                self._aliases[t.text], t.id, True, t.lstrip, t.rstrip, False, t.normalized and not literal
+            )
             for t in tokens
         ]
         self.vocabulary = vocabulary._replace(added=(*vocabulary.added, *renamed))
@@ -54,12 +59,32 @@ class Aliases:
             return None
         if not self._literal:
             return self._respell_by_steps(runs)
-        aliases, sub = self._aliases, self._pattern.sub
-        # A chat template has few distinct runs.
-        respelled = {run: sub(lambda match: aliases[match[0]], run) for run in set(runs[::2])}
+        respelled = {
+            run: self._respell_run(run) for run in set(runs[::2])
+        }  # a template has few distinct runs
         parts = runs.copy()
         parts[::2] = map(respelled.__getitem__, runs[::2])
         return "".join(parts)
+
+    @cached_property
+    def _finder(self) -> Rules:
+        return _finder_of(self._aliases)
+
+    def _respell_run(self, run: str) -> str:
+        data, parts, done = run.encode("utf-8", "surrogatepass"), [], 0
+        # The search needs valid UTF-8, so it sees three bytes that are in no token for each surrogate.
+        searched = data if len(data) == len(run) else _SURROGATE.sub(3 * _EDGE, run).encode()
+        for start, end, _ in self._finder.find(searched):
+            parts += (
+                data[done:start].decode("utf-8", "surrogatepass"),
+                self._aliases[data[start:end].decode()],
+            )
+            done = end
+        return "".join([*parts, data[done:].decode("utf-8", "surrogatepass")])
+
+    @cached_property
+    def _texts(self) -> dict[int, str]:
+        return {token.id: token.text for token in self._tokens}
 
     def _respell_by_steps(self, runs: list[str]) -> str | None:
         text, ends = "".join(runs), list(accumulate(map(len, runs)))
@@ -86,8 +111,7 @@ class Aliases:
 
     def _find(self, text: str, selection: Selection) -> list[tuple[int, int, str]]:
         """Where each allowed token matches, without the white space that it swallows, and its text."""
-        texts = {token.id: token.text for token in self._tokens}
-        found = []
+        texts, found = self._texts, []
         for section in self._router.runner.sections(text, selection, aligned=True):
             if section.token in texts and section.spans is not None:
                 token, start, end = texts[section.token], int(section.spans[0, 0]), int(section.spans[-1, 1])
@@ -101,6 +125,11 @@ class Aliases:
 def new_secret() -> str:
     """Over 100 bits, in letters that no normalizer changes."""
     return "".join(secrets.choice("BCDFGHJKLMNPQRSTVWXZ") for _ in range(24))
+
+
+def _finder_of(texts: Iterable[str]) -> Rules:
+    """A trie. A regular expression of 100,000 alternatives would take seconds to compile."""
+    return Rules([AddedToken(text, 0) for text in texts])
 
 
 def _match_literally(vocabulary: Vocabulary, allowed: frozenset[str]) -> bool:
@@ -121,9 +150,22 @@ def _match_literally(vocabulary: Vocabulary, allowed: frozenset[str]) -> bool:
 
 def _overlap(some: list[str], others: list[str]) -> bool:
     """Whether a text of one list can share characters with a text of the other."""
-    for first, second in (some, others), (others, some):
-        joined = _EDGE.join(second)
-        endings = {text[i:] for text in second for i in range(1, len(text))}
-        if any(text in joined or any(text[:i] in endings for i in range(1, len(text))) for text in first):
-            return True
-    return False
+    return bool(some and others) and (_starts_within(some, others) or _starts_within(others, some))
+
+
+def _starts_within(inner: list[str], outer: list[str]) -> bool:
+    """Whether an inner text lies in an outer one, or can start in it and run past its end."""
+    joined = _EDGE.join(outer)
+    if (
+        any(text in joined for text in inner)
+        if len(joined) < 256
+        else _finder_of(inner).find(joined.encode())
+    ):
+        return True
+    inner, initials = sorted(inner), {text[0] for text in inner}
+    tails = (text for text in outer if not initials.isdisjoint(text[1:]))
+    endings = {text[i:] for text in tails for i in range(1, len(text)) if text[i] in initials}
+    return any(
+        (place := bisect_left(inner, ending)) < len(inner) and inner[place].startswith(ending)
+        for ending in endings
+    )

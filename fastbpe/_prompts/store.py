@@ -13,31 +13,38 @@ An entry is evicted when it is the least recently used, but its memory stays whi
 from __future__ import annotations
 
 import sys
+from bisect import bisect_left, insort
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from itertools import count
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import numpy as np
+from xxhash import xxh3_64_intdigest as digest
 
-from fastbpe._prompts.prefixes import Node, Run, Tree, digest
+from fastbpe._prompts.prefixes import Node, Run, Tree, common_bytes
 
 if TYPE_CHECKING:
     from fastbpe._encoding.router import Ids
 
 _ENTRY_BYTES = 768  # an entry, and its share of the tables that list it
 EVERYONE = object()  # the scope of canonical prompts
+_NEIGHBOURS = 8  # the replies on each side of a text, in sorted order, that may be tried for it
+_order = attrgetter("order")
 
 
 class Entry(Run):
-    __slots__ = ("canonical", "children", "key", "node", "scope", "size", "spelled", "tree_key")
+    __slots__ = ("canonical", "children", "key", "node", "order", "scope", "size", "spelled", "tree_key")
 
     canonical: bytes  # the prompt's canonical ids after the node's
     children: int  # the number of entries whose parent this is
-    key: tuple[int, Hashable] | None  # a prompt's, in the index
+    key: tuple[int, Hashable]  # in the index
     node: Node
+    order: tuple[bytes, int]  # in `node.scoped`: by text, and of equal texts the latest first
     scope: Hashable
     size: int
-    spelled: bytes | None  # a reply's text, with that of `canonical` before it
+    spelled: bytes  # a reply's text, with that of `canonical` before it. Empty for a prompt
     tree_key: Hashable
 
 
@@ -46,7 +53,9 @@ class Store:
         self.size = self.prompts = self.replies = 0
         self.trees: dict[Hashable, Tree] = {}  # texts share a tree if they are encoded with the same options
         self._recent: OrderedDict[Entry, None] = OrderedDict()
-        self._index: dict[tuple[int, Hashable], list[Entry]] = {}  # prompts, by their ids' digest and scope
+        # By the digest of the ids, and the scope. A reply's key has its own ids only, and its prompt too.
+        self._index: dict[tuple[int, Hashable], list[Entry]] = {}
+        self._clock = count(0, -1)
 
     def __del__(self) -> None:
         self.trim(0)  # nodes and entries refer to each other, and would wait for the garbage collector
@@ -73,37 +82,37 @@ class Store:
         if node.prompt is None:
             entry = Entry(node, node.count, ids[node.count :].tobytes())
             entry.node, entry.tree_key, entry.canonical = node, tree_key, entry.ids
-            self._insert(entry, EVERYONE, (digest(ids), EVERYONE), None)
+            self._insert(entry, EVERYONE, (digest(ids.data), EVERYONE))
         return self._touch(node.prompt)
 
     def add_continuation(self, prompt: Entry, reply: Entry, kept: int, ids: Ids) -> None:
         """Stores the ids that a prompt was given instead of canonical ones: `kept` of them from `reply`."""
         if not self._holds(reply):  # evicted while the prompt was being encoded
             return
-        key, rest = (digest(ids), reply.scope), ids[kept:].tobytes()
+        key, rest = (digest(ids.data), reply.scope), ids[kept:].tobytes()
         for entry in self._index.get(key, ()):
             if entry.node is prompt.node and entry.parent is reply and entry.ids == rest:
                 break
         else:
             entry = _beside(prompt, Entry(reply, kept, rest))
-            self._insert(entry, reply.scope, key, None)
+            self._insert(entry, reply.scope, key)
         self._touch(entry)
 
     def add_reply(self, prompt: Entry, scope: Hashable, ids: bytes, spelled: bytes) -> Entry:
-        siblings: list[Entry] = (prompt.node.scoped or {}).get(scope, [])
-        for entry in siblings:
-            if entry.parent is prompt and entry.spelled is not None and entry.ids == ids:
-                siblings.remove(entry)
-                siblings.append(entry)  # of two replies with the same text, the later one counts
+        key = digest(ids), (scope, prompt)
+        for entry in self._index.get(key, ()):
+            if entry.ids == ids:
+                self._unlist(entry)
+                self._list(entry)  # of two replies with the same text, the later one counts
                 break
         else:
             entry = _beside(prompt, Entry(prompt, prompt.count, ids))
-            self._insert(entry, scope, None, spelled)
+            self._insert(entry, scope, key, spelled)
         return self._touch(entry)
 
     def prompts_with(self, ids: Ids, scope: Hashable) -> list[Entry]:
         """The prompts that a scope may have been given these ids for."""
-        key, scratch, found = digest(ids), np.empty_like(ids), []
+        key, scratch, found = digest(ids.data), np.empty_like(ids), []
         for entry in (*self._index.get((key, EVERYONE), ()), *self._index.get((key, scope), ())):
             if entry.count == len(ids):
                 entry.read(scratch, len(ids))
@@ -112,11 +121,11 @@ class Store:
         return found
 
     def replies_above(self, node: Node | None, scope: Hashable) -> tuple[Node, list[Entry]] | None:
-        """The nearest node, from this one up, with replies in a scope, and those, the latest first."""
+        """The nearest node, from this one up, with replies in a scope, and its sorted entries there."""
         while node is not None and (node := node.holding(scope)) is not None:
             assert node.scoped is not None
-            if replies := [entry for entry in reversed(node.scoped[scope]) if entry.spelled is not None]:
-                return node, replies
+            if (entries := node.scoped[scope])[-1].spelled:
+                return node, entries
             node = node.parent
         return None
 
@@ -152,21 +161,30 @@ class Store:
         self._recent.move_to_end(entry)
         return entry
 
-    def _insert(
-        self, entry: Entry, scope: Hashable, key: tuple[int, Hashable] | None, spelled: bytes | None
-    ) -> None:
+    def _list(self, entry: Entry) -> None:
+        node, entry.order = entry.node, (entry.spelled, next(self._clock))
+        node.scoped = node.scoped or {}
+        insort(node.scoped.setdefault(entry.scope, []), entry, key=_order)
+
+    def _unlist(self, entry: Entry) -> None:
+        node = entry.node
+        assert node.scoped is not None
+        entries = node.scoped[entry.scope]
+        del entries[bisect_left(entries, entry.order, key=_order)]
+        if not entries:
+            del node.scoped[entry.scope]
+            node.scoped = node.scoped or None
+
+    def _insert(self, entry: Entry, scope: Hashable, key: tuple[int, Hashable], spelled: bytes = b"") -> None:
         entry.scope, entry.key, entry.spelled, entry.children = scope, key, spelled, 0
         entry.size = _ENTRY_BYTES + len(entry.ids)
-        node = entry.node
         if scope is EVERYONE:
-            node.prompt = entry
+            entry.node.prompt = entry
         else:
-            entry.size += len(entry.canonical) + len(spelled or b"") + sys.getsizeof(scope)
-            node.scoped = node.scoped or {}
-            node.scoped.setdefault(scope, []).append(entry)
+            entry.size += len(entry.canonical) + len(spelled) + sys.getsizeof(scope)
+            self._list(entry)
             entry.parent.children += 1
-        if key is not None:
-            self._index.setdefault(key, []).append(entry)
+        self._index.setdefault(key, []).append(entry)
         self._count(entry, 1)
 
     def _release(self, entry: Entry) -> None:
@@ -183,11 +201,10 @@ class Store:
         if entry.scope is EVERYONE:
             node.prompt = None
         else:
-            assert node.scoped is not None
-            _unlist(node.scoped, entry.scope, entry)
-            node.scoped = node.scoped or None
-        if entry.key is not None:
-            _unlist(self._index, entry.key, entry)
+            self._unlist(entry)
+        self._index[entry.key].remove(entry)
+        if not self._index[entry.key]:
+            del self._index[entry.key]
         self._count(entry, -1)
         self.size -= tree.size
         tree.prune(node)
@@ -198,7 +215,23 @@ class Store:
     def _count(self, entry: Entry, sign: int) -> None:
         self.size += sign * entry.size
         self.prompts += sign * (entry.scope is EVERYONE)
-        self.replies += sign * (entry.spelled is not None)
+        self.replies += sign * bool(entry.spelled)
+
+
+def closest_replies(entries: list[Entry], text: bytes, least: int) -> list[tuple[int, Entry]]:
+    """Some replies that share at least `least` first bytes with a text, and how many. The best is first.
+
+    In sorted order, those that share most lie next to the text. Of equals, one that the text repeats in full
+    is best, and then the latest.
+    """
+    place = bisect_left(entries, (text,), key=_order)
+    near = entries[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+    shared = {entry: common_bytes(text, entry.spelled) for entry in near}
+    if (most := max(shared.values())) < least:
+        return []
+    shared[entries[bisect_left(entries, (text[:most],), key=_order)]] = most  # the shortest of the best
+    found = [(same, entry) for entry, same in shared.items() if same >= least]
+    return sorted(found, key=lambda pair: (-pair[0], pair[0] < len(pair[1].spelled), pair[1].order[1]))
 
 
 def size_alone(text: str | bytes, ids: Ids) -> int:
@@ -209,9 +242,3 @@ def size_alone(text: str | bytes, ids: Ids) -> int:
 def _beside(prompt: Entry, entry: Entry) -> Entry:
     entry.node, entry.tree_key, entry.canonical = prompt.node, prompt.tree_key, prompt.canonical
     return entry
-
-
-def _unlist(lists: dict[Any, list[Entry]], key: Hashable, entry: Entry) -> None:
-    lists[key].remove(entry)
-    if not lists[key]:
-        del lists[key]

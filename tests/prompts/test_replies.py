@@ -233,3 +233,47 @@ def test_after_stop_is_the_longest_plain_run(name):
         reply, late = ids[:split], ids[split:]
         best = max((n for n in range(1, len(late) + 1) if is_plain(reply, late[:n])), default=0)
         assert prompts.after_stop(reply, [*late, enc.n_vocab + 5]) == late[:best]
+
+
+@pytest.mark.parametrize(
+    ("reply", "rest", "scope", "matched", "reason"),
+    [
+        (["Hel", "lo", END], [(f"Hello{END}\n", True)], None, 3, None),
+        (["<", "think", ">", "Hel", "lo"], [("Hello", True)], None, 0, "text"),
+        (["Hel", "lo"], [("Hel", True)], None, 1, "text"),
+        (["a", "b", b"\xe4"], [("ab\ufffd", True)], None, 2, "character"),
+        (["a", "b", END], [(f"ab{END}", False)], None, 2, "special"),
+        (["a", "b", "<", "|"], [(f"ab{END}", True)], None, 2, "special"),
+        (["Hel", "lo"], [("Hello", True)], "another", 0, "ids"),
+    ],
+)
+def test_a_check_says_why_a_reply_was_not_kept(enc, prompts, reply, rest, scope, matched, reason):
+    asked, reply = prompts.encode([(ASKED, True)], **ALL), spelled(enc, *reply)
+    assert prompts.remember_reply(asked, reply)
+    check = prompts.check_reply(asked, reply, prompts.encode([(ASKED, True), *rest], scope=scope, **ALL))
+    assert check == (reason is None, len(asked) + matched, reason) and bool(check) is check.kept
+
+
+def test_a_check_names_a_bad_id(prompts):
+    with pytest.raises(ValueError, match=r"next_ids\[1\] is 100260"):
+        prompts.check_reply([64], [65], [64, 100260])
+
+
+def test_of_many_replies_the_longest_match_is_kept(enc, prompts):
+    rng, asked = random.Random(0), prompts.encode(ASKED, **ALL)
+    letters = spelled(enc, "a", "b", "c")
+    replies = [rng.choices(letters, k=rng.randint(1, 9)) for _ in range(2000)]
+    assert all(prompts.remember_reply(asked, reply) for reply in replies)
+    assert prompts.cache_info().replies == len(set(map(tuple, replies)))
+    beginnings = {tuple(reply[:end]) for reply in replies for end in range(len(reply) + 1)}
+    for _ in range(200):
+        said = rng.choices(letters, k=rng.randint(1, 12))
+        longest = max(end for end in range(len(said) + 1) if tuple(said[:end]) in beginnings)
+        ids = prompts.encode(ASKED + enc.decode(said) + END, **ALL)
+        assert ids == asked + said[:longest] + fresh(enc, enc.decode(said[longest:]) + END, **ALL)
+
+
+def test_of_replies_with_one_text_the_latest_is_kept(prompts):
+    for pieces in ("Hel", "lo"), ("He", "l", "lo"), ("Hel", "lo"):
+        cached = answer(prompts, *pieces)
+        assert prompts.encode(f"{ASKED}Hello", **ALL) == cached

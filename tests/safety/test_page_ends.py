@@ -23,7 +23,7 @@ from fastbpe._formats.proto_parser import parse_fields, parse_piece
 from fastbpe._formats.rank_parser import parse_ranks
 from fastbpe._packing.batches import Filler
 from fastbpe._packing.collect import collect
-from fastbpe._prompts import packed, prefixes
+from fastbpe._prompts import alignment, packed, prefixes
 from fastbpe._training.learner import Learner
 from fastbpe._training.replay import replay
 from fastbpe._training.words import WordCounter
@@ -155,7 +155,9 @@ def test_readers_of_uint32(edge):
         values = [i % 2 for i in range(size)]
         ids, offsets = edge.array(values, np.uint32), edge.array([0, size], np.int64)
         assert packed.to_list(ids) == packed.keep_short(ids, offsets, [0], size)[0].ids == values
-        assert prefixes.digest(ids) == prefixes.digest(ids.copy())
+        aligner = alignment.Aligner(edge.array([1, 1], np.int64), edge.array([alignment.PLAIN] * 2, np.uint8))
+        assert aligner.first_unknown(ids) is None
+        assert aligner.last_cut(ids, 0, ids, bytes(size), size) == ((size, size, size, 0) if size else None)
         assert replay(SequenceTable([[0, 1, 2]]), ids, offsets)[0].tolist() == [2] * (size // 2) + [0] * (
             size % 2
         )
