@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from fastbpe._encoding.router import Ids
 
 _RESYNC = 32  # how many canonical ids after a splice may be encoded again to rejoin the two sequences
+_WINDOW = 256  # ids that are compared at first: spelling so few costs less than a second search
 _LEAD = 16  # a decoder's handling of leading spaces usually ends within this many ids
 
 
@@ -89,7 +90,8 @@ class Speller:
         """Those of a prompt's replies that `fresh`, the ids from its last mark on, goes on with."""
         # Templates that drop the model's thinking leave a useless reply at every turn: dismiss those quickly.
         canonical = np.frombuffer(entries[-1].canonical, np.uint32)
-        least = size = len(self.spell(canonical)) + 1
+        least = len(self.spell(canonical)) + 1
+        size = max(least, _WINDOW)
         while True:
             data = self.spell(fresh[:size])
             if not (replies := closest_replies(entries, data, least)):
@@ -107,7 +109,7 @@ class Speller:
             own = np.frombuffer(reply.canonical + reply.ids, np.uint32)
             while cut := self._aligner.last_cut(own, tail, window, data, same):
                 count, place, offset, skip = cut
-                if (bridged := self._bridge(fresh[anchor + place :], skip)) is None:
+                if (bridged := self._bridge(fresh, anchor + place, skip)) is None:
                     same = offset - 1
                     continue
                 kept = reply.start + count - tail
@@ -139,13 +141,15 @@ class Speller:
         self._lengths[ids].cumsum(out=bounds[1:])
         return bounds
 
-    def _bridge(self, fresh: Ids, skip: int) -> tuple[Ids, ...] | None:
-        """Ids for what `fresh` spells after `skip` bytes, with the first words encoded anew."""
-        if not skip and not (len(fresh) and self._kinds[fresh[0]] == PLAIN):
+    def _bridge(self, fresh: Ids, place: int, skip: int) -> tuple[Ids, ...] | None:
+        """Ids for what `fresh[place:]` spells after `skip` bytes, with the first words encoded anew."""
+        before, fresh, kinds = fresh[place - 1], fresh[place:], self._kinds
+        # No word reaches across an added token, so the ids beside one are right already.
+        if not skip and (not len(fresh) or kinds[fresh[0]] != PLAIN or (place and kinds[before] != PLAIN)):
             return (fresh,)
         engine, scans = encoding_internals(self._encoding).router.engine, self._encoding.path == "fast"
         head = fresh[:_RESYNC]
-        others = np.flatnonzero(self._kinds[head])
+        others = kinds[head].nonzero()[0]
         run = head[: others[0]] if len(others) else head
         data, ends = self.spell(run)[skip:], (self._bounds(run) - skip).tolist()
         if scans and (len(others) or len(head) == len(fresh)):
@@ -156,7 +160,7 @@ class Speller:
                 stop = next((end for end in ends[1:] if not inside_character(data, end)), 0)
         if stop and stop in ends and _whole_characters(data[:stop]) == stop:
             ids = engine.encode_array(data[:stop], self._no_rules)
-            if not self._kinds[ids].any() and self.spell(ids) == data[:stop]:
+            if not kinds[ids].any() and self.spell(ids) == data[:stop]:
                 return ids, fresh[ends.index(stop) :]
         return None if skip else (fresh,)
 

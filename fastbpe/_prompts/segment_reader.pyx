@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+cdef enum:
+    SHORT_RUN = 512  # characters
+
 
 cdef inline joined(list parts):
     return parts[0] if len(parts) == 1 else "".join(parts)
@@ -31,13 +34,14 @@ def runs_of(segments):
     return runs
 
 
-def join_respelled(list runs not None, respell):
+def join_respelled(list runs not None, respell, dict known not None):
     cdef list parts = runs[:]
-    cdef dict known = {}  # a chat template has few distinct runs
     cdef Py_ssize_t i
     for i in range(0, len(parts), 2):
         respelled = known.get(parts[i])
         if respelled is None:
-            respelled = known[parts[i]] = respell(parts[i])
+            respelled = respell(parts[i])
+            if len(parts[i]) <= SHORT_RUN:
+                known[parts[i]] = respelled
         parts[i] = respelled
     return "".join(parts)

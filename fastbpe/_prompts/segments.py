@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from fastbpe._core.rules import Rules
 from fastbpe._encoding.selection import Selection
+from fastbpe._prompts.segment_reader import join_respelled
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary.model import AddedToken
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Segments = Iterable[tuple[str, bool]]
 _EDGE = "\x01"  # ASCII, so that an alias never widens a str
+_KEPT_RUNS = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,6 +37,7 @@ class Aliases:
     def __init__(self, router: Router, selection: Selection, allowed: frozenset[str], secret: str) -> None:
         self._router = router
         self._original = selection
+        self._respelled: dict[str, str] = {}  # a template repeats a few short runs on every turn
         vocabulary = router.vocabulary
         self._tokens = tokens = [t for t in vocabulary.added if t.special and t.text in allowed]
         self._aliases = {token.text: f"{_EDGE}{secret}{i}{_EDGE}" for i, token in enumerate(tokens)}
@@ -59,12 +62,9 @@ class Aliases:
             return None
         if not self._literal:
             return self._respell_by_steps(runs)
-        respelled = {
-            run: self._respell_run(run) for run in set(runs[::2])
-        }  # a template has few distinct runs
-        parts = runs.copy()
-        parts[::2] = map(respelled.__getitem__, runs[::2])
-        return "".join(parts)
+        if len(self._respelled) > _KEPT_RUNS:
+            self._respelled = {}
+        return join_respelled(runs, self._respell_run, self._respelled)
 
     @cached_property
     def _finder(self) -> Rules:
