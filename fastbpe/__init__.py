@@ -28,6 +28,7 @@ _EXPORTS = {
     "list_encoding_names": "_loading.registry",
     "load": "_loading.load",
     "load_tiktoken_bpe": "_loading.registry",
+    "patch_tiktoken": "_dropin.tiktoken_modules",
     "train": "_training",
     "tokenize": "_tokenizing.tokenize",
 }
@@ -37,6 +38,7 @@ __all__.extend(_EXPORTS)
 if TYPE_CHECKING:
     from fastbpe._core.kernel import kernel as kernel
     from fastbpe._corpus.corpus import Corpus as Corpus
+    from fastbpe._dropin.tiktoken_modules import patch_tiktoken as patch_tiktoken
     from fastbpe._encoding import Encoding as Encoding
     from fastbpe._loading.load import load as load
     from fastbpe._loading.models import encoding_name_for_model as encoding_name_for_model

@@ -3,27 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastbpe._core.rules import RefusedToken
 from fastbpe._core.texts import Texts
 from fastbpe._encoding.base import Base
-from fastbpe._encoding.flat import FlatIds
 from fastbpe._encoding.inputs import refuse_columns
 from fastbpe._encoding.internals import Specials
+from fastbpe._encoding.padding import IdRows
 from fastbpe._encoding.unstable import Unstable
 from fastbpe._util.checks import not_text, thread_count
-from fastbpe._util.lazy import cached_property
+from fastbpe._util.lazy import cached_property, require
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from fastbpe._encoding.decoding import TokenIds
 
+# Up to so many texts, a call for each costs less than setting up a batch.
+_FEW_TEXTS = 8
+_ONE_THREAD = 1 << 17  # characters, below which the engine would not use a second thread anyway
+
 
 class TiktokenApi(Base):
+    def __setstate__(self, state: str | dict[str, Any]) -> None:
+        """Under `patch_tiktoken`, tiktoken's pickles arrive too: a name, or the arguments of `Encoding`."""
+        if isinstance(state, str):
+            vars(self).update(vars(require("tiktoken", None, "this pickle").get_encoding(state)))
+        elif "mergeable_ranks" in state:
+            Base.__init__(self, **state)
+        else:
+            super().__setstate__(state)
+
     def encode_ordinary(self, text: str) -> list[int]:
         """The ids of a text in which special tokens are plain text.
 
@@ -123,18 +136,35 @@ class TiktokenApi(Base):
         >>> enc.encode_batch(["hello world", "hello"])
         [[31373, 995], [31373]]
         """
-        refuse_columns(text)
-        texts = list(text)
-        for index, one in enumerate(texts):
+        if type(text) is not list:
+            refuse_columns(text)
+            text = list(text)
+        characters = 0
+        for one in text:
             if not isinstance(one, str):
+                index = next(index for index, other in enumerate(text) if other is one)
                 raise TypeError(f"document {index}: {not_text(one)}")
+            characters += len(one)
+        threads = 0 if num_threads is None else thread_count(num_threads)
+        if 0 < len(text) <= _FEW_TEXTS and characters < _ONE_THREAD:
+            rows = []
+            for one in text:  # before Python 3.12, a comprehension costs a call
+                rows.append(
+                    self.encode(
+                        one,
+                        allowed_special=allowed_special,
+                        disallowed_special=disallowed_special,
+                        add_special_tokens=add_special_tokens,
+                    )
+                )
+            return rows
         selection = self._internals.select(allowed_special, disallowed_special)
-        threads, template = thread_count(num_threads), self._internals.template(add_special_tokens)
+        before, after = self._internals.template(add_special_tokens)
         try:
-            flat = FlatIds(*self._internals.router.encode_flat(Texts(texts), selection, threads, *template))
+            flat = self._internals.router.encode_flat(Texts(text), selection, threads, before, after)
         except RefusedToken as error:
             raise _disallowed(error) from None
-        return [ids.tolist() for ids in flat]
+        return IdRows(*flat).lists("ids")
 
     def encode_with_unstable(
         self, text: str, *, allowed_special: Specials = (), disallowed_special: Specials = "all"

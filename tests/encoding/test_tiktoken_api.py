@@ -55,6 +55,8 @@ RESULTS = [
     ("encode_ordinary", TEXT, {}),
     ("encode_ordinary_batch", [TEXT, "", "\udc00"], {"num_threads": 2}),
     ("encode_ordinary_batch", [], {}),
+    *(("encode_batch", [TEXT, "", "\udc00"] * copies, {"allowed_special": "all"}) for copies in [1, 9]),
+    ("encode_ordinary_batch", (TEXT * 9000,), {}),
     *(("encode_single_token", token, {}) for token in ["hello", b"\xff", "<|中|>"]),
     *(("decode", [71, 127, 50302, 50256 + 20], {"errors": errors}) for errors in ["replace", "ignore"]),
     *(("decode_bytes", ids, {}) for ids in [[], (1, 60000), range(300), np.arange(9), b"ab", [True]]),

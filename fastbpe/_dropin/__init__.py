@@ -1,0 +1,1 @@
+"""transformers and tiktoken, sped up in place."""
