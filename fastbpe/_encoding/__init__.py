@@ -7,6 +7,7 @@ from fastbpe._encoding.encoding import (
     check_encoding,
     encoding_internals,
     from_vocabulary,
+    with_vocabulary,
 )
 from fastbpe._encoding.flat import FlatIds
 
@@ -18,4 +19,5 @@ __all__ = [
     "check_encoding",
     "encoding_internals",
     "from_vocabulary",
+    "with_vocabulary",
 ]

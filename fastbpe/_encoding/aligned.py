@@ -49,20 +49,33 @@ def edited(section: AlignedText, edits: Iterable[Edit]) -> AlignedText:
     """Applies edits that are in order and do not overlap. Index -1 is the empty span before the text."""
     text, spans = section.text, section.spans
     parts: list[str] = []
-    sources: list[int] = []
+    sources: list[int] = []  # of the new characters
+    runs: list[int] = []  # by turns: characters that stay, characters that go, new ones
     done = 0
     for start, end, new, origins in edits:
         parts += text[done:start], new
         if spans is not None:
-            sources += range(done, start)
             sources += origins
+            runs += start - done, end - start, len(new)
         done = end
     if not parts:
         return section
     if spans is not None:
-        sources += range(done, len(text))
-        spans = np.concatenate([spans, spans[:1, [0, 0]]])[np.array(sources, np.int64)]
+        spans = _spliced(spans, np.array([*runs, len(text) - done, 0, 0]).reshape(-1, 3), sources)
     return AlignedText("".join([*parts, text[done:]]), spans)
+
+
+def _spliced(spans: Spans, runs: NDArray[np.int64], sources: list[int]) -> Spans:
+    """The spans after edits, with no Python object for a character that stays."""
+    kept, removed, new = runs.T
+    growth = new - removed
+    origins = np.repeat(growth - np.cumsum(growth), kept + new)
+    origins += np.arange(len(origins))
+    places = np.repeat(np.cumsum(kept), new) + np.arange(len(sources))
+    origins[places] = sources
+    result = spans.take(origins, axis=0)
+    result[places[origins[places] < 0]] = spans[:1, [0, 0]]
+    return result
 
 
 def aligned_text(text: str, aligned: bool) -> AlignedText:

@@ -52,14 +52,16 @@ class Base:
                 )
         self._set_up(vocabulary, DEFAULT_CACHE_BYTES)
 
-    def _set_up(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
+    def _set_up(
+        self, vocabulary: Vocabulary, cache_bytes: int, like: EncodingInternals | None = None
+    ) -> None:
         _check_added(vocabulary)
         self.name = vocabulary.name
         self.max_token_value = _largest_id(vocabulary)
         self.bos_id = vocabulary.bos_id
         self.eos_id = vocabulary.eos_id
         cache_bytes = check_integer("cache_bytes", cache_bytes, 0)
-        self._internals = internals = EncodingInternals(vocabulary, cache_bytes)
+        self._internals = internals = EncodingInternals(vocabulary, cache_bytes, like)
         self._special_tokens = internals.special_tokens  # tiktoken's name, which other libraries read
         router = internals.router
         # Short calls go straight to the engine if the router has nothing to do. The second argument is then
@@ -74,7 +76,7 @@ class Base:
         return f"<Encoding {self.name!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        current = self._internals.vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id)
+        current = self._as_set(self._internals.vocabulary)
         return {**stored.store(current), "cache_bytes": self._internals.cache_bytes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -123,6 +125,10 @@ class Base:
         if scanner in ("gpt2", "superbpe"):
             return patterns.NAMED[scanner]
         raise AttributeError(f"{self.name} has no _pat_str: no one regex of tiktoken's splits as it does")
+
+    def _as_set(self, vocabulary: Vocabulary) -> Vocabulary:
+        """The vocabulary, with what the user may have assigned to this object's attributes."""
+        return vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id)
 
     def _handle(self, selection: Selection) -> object:
         return selection.rules if self._internals.router.direct else selection

@@ -41,7 +41,7 @@ class Budget:
         window, whole = self._window(start, from_end=False)
         if whole and self._fits(window):
             return len(self._text), None
-        spans = self._locator.locate(window, self._selection).spans
+        spans = self._locator.one(window, self._selection, trimmed=False)[1]
         kept, end = self.tokens, len(window)
         while kept > 0:
             if spans[kept, 0] < end:
@@ -60,7 +60,7 @@ class Budget:
         window, whole = self._window(0, from_end=True)
         if whole and self._fits(window):
             return 0
-        cuts = _cuts_before(self._locator.locate(window, self._selection).spans)
+        cuts = _cuts_before(self._locator.one(window, self._selection, trimmed=False)[1])
         for cut in dict.fromkeys(cuts[len(cuts) - self.tokens :].tolist()):
             if self._fits(window[cut:]):
                 return int(len(self._text) - len(window) + cut)

@@ -1,14 +1,17 @@
-"""The methods of Encoding that turn ids into text."""
+"""The methods of Encoding that turn ids into text, and look tokens up."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
+from fastbpe._encoding.decoder import on_host
 from fastbpe._encoding.tiktoken_api import TiktokenApi
 from fastbpe._util.checks import thread_count
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from fastbpe._encoding.decoder import TokenIds
     from fastbpe._encoding.stream import DecodeStream
 
@@ -90,3 +93,37 @@ class DecodeApi(TiktokenApi):
             if not one:
                 raise ValueError("stop holds the empty string, which is in every text")
         return self._internals.skipping(skip_special, unknown).stream(prompt, tuple(map(str, stops)))
+
+    @overload
+    def id_to_token(self, ids: int | np.integer[Any]) -> str | None: ...
+    @overload
+    def id_to_token(self, ids: Iterable[SupportsIndex]) -> list[str | None]: ...
+    def id_to_token(self, ids: Any) -> str | list[str | None] | None:
+        """A token as a tokenizer.json spells it, or None if the id has none.
+
+        Args:
+            ids: One id, or a sequence, array or tensor of them for a list.
+
+        >>> enc.id_to_token(995), enc.id_to_token([31373, 50256, 50300])
+        ('Ġworld', ['hello', '<|endoftext|>', None])
+        """
+        if type(ids) is not list and type(ids) is not int and hasattr(ids := on_host(ids), "tolist"):
+            ids = ids.tolist()
+        lookups = self._internals.lookups
+        return lookups.tokens((ids,))[0] if hasattr(ids, "__index__") else lookups.tokens(ids)
+
+    @overload
+    def token_to_id(self, tokens: str) -> int | None: ...  # type: ignore[overload-overlap]
+    @overload
+    def token_to_id(self, tokens: Iterable[str]) -> list[int | None]: ...
+    def token_to_id(self, tokens: str | Iterable[str]) -> int | list[int | None] | None:
+        """The id of a token as `id_to_token` spells it, or None. `encode_single_token` takes plain text.
+
+        Args:
+            tokens: One token, or an iterable of them for a list.
+
+        >>> enc.token_to_id("Ġworld"), enc.token_to_id(["hello", "<|endoftext|>", "no such"])
+        (995, [31373, 50256, None])
+        """
+        lookups = self._internals.lookups
+        return lookups.ids((tokens,))[0] if isinstance(tokens, (str, bytes)) else lookups.ids(tokens)

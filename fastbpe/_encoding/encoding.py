@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fastbpe._encoding.base import DEFAULT_CACHE_BYTES
@@ -13,12 +13,11 @@ from fastbpe._encoding.decode_api import DecodeApi
 from fastbpe._encoding.flat import FlatIds
 from fastbpe._encoding.inputs import as_texts
 from fastbpe._encoding.internals import EncodingInternals, Specials, framed
-from fastbpe._encoding.offsets import Locator
 from fastbpe._encoding.padding import IdRows
 from fastbpe._formats import save
 from fastbpe._util.checks import check_choice, check_integer, not_text, thread_count
-from fastbpe._util.lazy import cached_property
-from fastbpe._vocabulary.model import MAX_ID
+from fastbpe._util.text import repaired
+from fastbpe._vocabulary.model import MAX_ID, AddedToken
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -61,6 +60,7 @@ class Encoding(DecodeApi):
         eos: int | str | None = None,
         allowed_special: Specials = (),
         add_special_tokens: bool = False,
+        spans: bool = False,
     ) -> FlatIds:
         """The ids of many texts in one array: the fastest way to encode.
 
@@ -70,6 +70,8 @@ class Encoding(DecodeApi):
             bos, eos: An id, or a special token's text, to put before and after each document. It is not
                 repeated if the template has put it there.
             allowed_special, add_special_tokens: As for `encode`.
+            spans: Whether the result's `spans` is to hold each id's start and end in its own document, as
+                from `encode_with_offsets`.
 
         >>> flat = enc.encode_flat(["hello world", "hello"], eos="<|endoftext|>")
         >>> flat.ids.tolist(), flat.offsets.tolist()
@@ -82,7 +84,8 @@ class Encoding(DecodeApi):
         last = None if eos is None else internals.token_id(eos, "eos")
         before, after = framed(internals.template(add_special_tokens), first, last)
         selection, threads = internals.select(allowed_special), thread_count(num_threads)
-        return FlatIds(*internals.router.encode_flat(as_texts(texts), selection, threads, before, after))
+        encode = internals.locator.many if spans else internals.router.encode_flat
+        return FlatIds(*encode(as_texts(texts), selection, threads, before, after))
 
     def encode_padded(
         self,
@@ -96,6 +99,7 @@ class Encoding(DecodeApi):
         num_threads: int | None = None,
         allowed_special: Specials = (),
         add_special_tokens: bool = False,
+        spans: bool = False,
     ) -> dict[str, NDArray[np.int64]]:
         """A model's `input_ids` and `attention_mask`: a row for each text, as wide as the longest.
 
@@ -107,6 +111,7 @@ class Encoding(DecodeApi):
             truncation_side: The end that is cut off.
             multiple_of: The width is rounded up to a multiple of this.
             allowed_special, add_special_tokens: As for `encode`.
+            spans: Whether to add `offset_mapping`: each id's start and end in its text, (0, 0) for padding.
 
         >>> batch = enc.encode_padded(["hello world", "hello"], side="left")
         >>> batch["input_ids"].tolist(), batch["attention_mask"].tolist()
@@ -124,8 +129,11 @@ class Encoding(DecodeApi):
         # An id need not be in the vocabulary: a model may have an extra embedding for padding.
         pad = (self.eos_id or 0) if pad is None else check_integer("pad", pad, 0, 2**32 - 1)
         selection, threads = internals.select(allowed_special), thread_count(num_threads)
+        encode = internals.locator.many if spans else internals.router.encode_flat
+        flat = FlatIds(*encode(as_texts(texts), selection, threads, (), ()))
         rows = IdRows(
-            *internals.router.encode_flat(as_texts(texts), selection, threads, (), ()),
+            flat.ids,
+            flat.offsets,
             before=before,
             after=after,
             max_length=-1 if max_length is None else max_length,
@@ -134,7 +142,10 @@ class Encoding(DecodeApi):
             pad_left=side == "left",
             multiple_of=multiple_of,
         )
-        return {"input_ids": rows.array("ids"), "attention_mask": rows.array("attention")}
+        batch = {"input_ids": rows.array("ids"), "attention_mask": rows.array("attention")}
+        if flat.spans is not None:
+            batch["offset_mapping"] = rows.span_array(flat.spans)
+        return batch
 
     def count(
         self,
@@ -229,8 +240,45 @@ class Encoding(DecodeApi):
         """
         if not isinstance(text, str):
             raise not_text(text)
-        template = self._internals.template(add_special_tokens)
-        return self._locator.report(text, self._internals.select(allowed_special), *template)
+        internals = self._internals
+        selection = internals.select(allowed_special) if allowed_special else internals.plain
+        return internals.locator.listed(text, selection, add_special_tokens)
+
+    def with_tokens(
+        self,
+        tokens: Iterable[str],
+        *,
+        special: bool = True,
+        lstrip: bool = False,
+        rstrip: bool = False,
+        single_word: bool = False,
+    ) -> Encoding:
+        """A new encoding that has these tokens too. It shares this one's tables and cache.
+
+        Args:
+            tokens: Their texts. One that is a token already keeps its id, and the others get the next ids.
+            special: Whether they match only where `allowed_special` lets them. If not, they always match.
+            lstrip, rstrip: Whether they swallow the white space before them, or after them.
+            single_word: Whether they match only with no word character on either side.
+
+        >>> chat = enc.with_tokens(["<|user|>", "<|end|>"])
+        >>> chat.encode("<|user|>hello<|end|>", allowed_special="all"), chat.n_vocab
+        ([50257, 31373, 50258], 50259)
+        """
+        if isinstance(tokens, (str, bytes)):
+            raise TypeError(
+                f"expected an iterable of tokens, not one {type(tokens).__name__}: put it in a list"
+            )
+        if isinstance(tokens, (set, frozenset, Mapping)):
+            raise TypeError(
+                f"the tokens' order decides their ids: give a list, not a {type(tokens).__name__}"
+            )
+        internals = self._internals
+        normalized = not special and internals.vocabulary.family != "tiktoken"
+        flags = map(bool, (special, lstrip, rstrip, single_word, normalized))
+        blank = AddedToken("", 0, *flags)
+        added = [blank._replace(text=_token_text(text, index)) for index, text in enumerate(tokens)]
+        return with_vocabulary(self, self._as_set(internals.lookups.with_added(added, self.n_vocab)))
 
     def cache_info(self) -> CacheInfo:
         """The word cache's hits, misses and evictions so far, and its size in bytes."""
@@ -248,21 +296,25 @@ class Encoding(DecodeApi):
         """
         save(self._internals.vocabulary, path)
 
-    @cached_property
-    def _locator(self) -> Locator:
-        return Locator(self._internals.router.runner)
-
     def _budget(self, text: str, max_tokens: int, least: int, allowed: Specials, template: bool) -> Budget:
         if not isinstance(text, str):
             raise not_text(text)
         extra = sum(map(len, self._internals.template(template)))
         tokens = min(check_integer("max_tokens", max_tokens, least + extra) - extra, sys.maxsize - 1)
-        return Budget(self._internals.router, self._locator, self._internals.select(allowed), text, tokens)
+        internals = self._internals
+        return Budget(internals.router, internals.locator, internals.select(allowed), text, tokens)
 
 
 def from_vocabulary(vocabulary: Vocabulary, cache_bytes: int = DEFAULT_CACHE_BYTES) -> Encoding:
     encoding = Encoding.__new__(Encoding)
     encoding._set_up(vocabulary, cache_bytes)
+    return encoding
+
+
+def with_vocabulary(like: Encoding, vocabulary: Vocabulary) -> Encoding:
+    """An encoding that shares the tables and cache of `like`, if it has the same model and splits alike."""
+    encoding = Encoding.__new__(Encoding)
+    encoding._set_up(vocabulary, like._internals.cache_bytes, like._internals)
     return encoding
 
 
@@ -278,3 +330,11 @@ def check_encoding(value: object, name: str | None = None) -> Encoding:
         wanted = "expected" if name is None else f"{name} must be"
         raise TypeError(f"{wanted} an Encoding, as fastbpe.load gives, not {kind}")
     return value
+
+
+def _token_text(text: object, index: int) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"token {index}: {not_text(text)}")
+    if not text or repaired(text) != text:
+        raise ValueError(f"token {index} {'holds a surrogate' if text else 'is empty'}")
+    return str(text)

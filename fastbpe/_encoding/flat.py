@@ -13,13 +13,19 @@ if TYPE_CHECKING:
 
 
 class FlatIds:
-    """The ids of many documents in one array: document i is `ids[offsets[i]:offsets[i + 1]]`."""
+    """The ids of many documents in one array: document i is `ids[offsets[i]:offsets[i + 1]]`.
 
-    __slots__ = ("ids", "offsets")
+    `spans`, if they were asked for, has a row beside each id: its start and end in its document's characters.
+    """
 
-    def __init__(self, ids: NDArray[np.uint32], offsets: NDArray[np.int64]) -> None:
+    __slots__ = ("ids", "offsets", "spans")
+
+    def __init__(
+        self, ids: NDArray[np.uint32], offsets: NDArray[np.int64], spans: NDArray[np.int64] | None = None
+    ) -> None:
         self.ids = ids
         self.offsets = offsets
+        self.spans = spans
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -36,7 +42,7 @@ class FlatIds:
         return (self.ids[start:end] for start, end in pairwise(self.offsets.tolist()))
 
     def __reduce__(self) -> tuple[type[FlatIds], tuple[object, ...]]:
-        return FlatIds, (self.ids, self.offsets)
+        return FlatIds, (self.ids, self.offsets, self.spans)
 
     def __repr__(self) -> str:
         return f"<FlatIds: {len(self.ids)} ids in {len(self)} documents>"

@@ -7,8 +7,11 @@ from collections.abc import Collection
 from typing import Literal
 
 from fastbpe._encoding.decoding import Decoding
+from fastbpe._encoding.lookups import Lookups
+from fastbpe._encoding.offsets import Locator
 from fastbpe._encoding.router import Router
 from fastbpe._encoding.selection import Selection
+from fastbpe._encoding.token_index import TokenIndex
 from fastbpe._util.checks import check_choice
 from fastbpe._util.lazy import cached_property
 from fastbpe._vocabulary import stored
@@ -21,13 +24,20 @@ Frame = tuple[tuple[int, ...], tuple[int, ...]]  # the ids before a text's own, 
 
 
 class EncodingInternals:
-    """A vocabulary, with the objects that encode and decode by it."""
+    """A vocabulary, with the objects that encode and decode by it.
 
-    def __init__(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
+    `like` lends those that depend on the model alone, if it has the same one.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary, cache_bytes: int, like: EncodingInternals | None = None
+    ) -> None:
         self.vocabulary = vocabulary
         self.cache_bytes = cache_bytes
         self.special_tokens = {token.text: token.id for token in vocabulary.added if token.special}
         self.router = Router(vocabulary, cache_bytes)
+        if like is not None and like.vocabulary.model is vocabulary.model:
+            self._token_index = like._token_index
         self.plain = Selection(vocabulary, self.router.plan, frozenset(), frozenset())
         self._selections: dict[tuple[object, object], Selection] = {}
         self._decodings: dict[tuple[bool, str], Decoding] = {}
@@ -40,6 +50,18 @@ class EncodingInternals:
     @cached_property
     def decoding(self) -> Decoding:
         return Decoding(self.vocabulary)
+
+    @cached_property
+    def locator(self) -> Locator:
+        return Locator(self.router)
+
+    @cached_property
+    def lookups(self) -> Lookups:
+        return Lookups(self.vocabulary, self._token_index)
+
+    @cached_property
+    def _token_index(self) -> TokenIndex:
+        return TokenIndex(self.vocabulary.model)
 
     def skipping(self, skip_special: bool, unknown: str) -> Decoding:
         """The Decoding for a call's `skip_special` and `unknown`."""

@@ -1,176 +1,144 @@
-"""Which characters of a text each id came from.
+"""Which characters of a text each id came from, by the quickest of three routes that is exact.
 
-Every character that reaches the model carries its source's span, and the tokens' lengths say which of
-those characters each covers.
+The engine encodes the text as it is, and the Walker adds up the tokens' lengths. If the normalizers change
+the text, the same is done with what they make, and mapped back. If neither works, the Tracer runs every step.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from threading import Thread
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastbpe._encoding.aligned import AlignedText, character_starts
-from fastbpe._encoding.selection import Selection
-from fastbpe._encoding.step_runner import EncodedSections, StepRunner
-from fastbpe._unicode import WHITE_SPACE
+from fastbpe._encoding.aligned import aligned_text
+from fastbpe._encoding.normal_forms import normal_check
+from fastbpe._encoding.normalizers import normalize
+from fastbpe._encoding.tracer import Tracer
+from fastbpe._encoding.walker import Walker
 from fastbpe._util.lazy import cached_property
-from fastbpe._vocabulary.alphabet import ALPHABET
+from fastbpe._util.text import as_str
+from fastbpe._util.threads import default_threads
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from fastbpe._core.texts import Texts
     from fastbpe._encoding.aligned import Spans
+    from fastbpe._encoding.router import Router
+    from fastbpe._encoding.selection import Selection
 
-# What a trimming post-processor takes for white space in an added token: ByteLevel's space too.
-_BLANKS = "Ġ" + "".join(chr(code) for first, last in WHITE_SPACE for code in range(first, last + 1))
-
-
-class Located(NamedTuple):
-    ids: NDArray[np.uint32]
-    spans: Spans  # each covers every character that its token has a byte of
-    added: dict[int, str]  # by index in `ids`, what each added token matched
+_IDS_PER_THREAD = 1 << 18  # fewer take less time than starting a thread
 
 
 class Locator:
-    """Encodes a text, and finds the span of each id in it."""
+    """Encodes texts, and finds the span of each id.
 
-    def __init__(self, runner: StepRunner) -> None:
-        self._runner = runner
-        self._vocabulary = vocabulary = runner.vocabulary
-        self._model = model = vocabulary.model
-        # The bytes that each id takes from a word. The unknown token's vary, and count as none.
-        size = max(model.tokens.size, (model.unk or 0) + 1, max(model.byte_fallback or [0]) + 1)
-        self._lengths = np.zeros(size, np.int64)
-        self._lengths[: model.tokens.size] = np.diff(model.tokens.offsets)
-        self._lengths[list(model.byte_fallback or ())] = 1
-        if model.unk is not None:
-            self._lengths[model.unk] = 0
+    `trimmed` spans are as the vocabulary's own library has them. Others cover every character that their
+    token has a byte of.
+    """
 
-    def locate(self, text: str, selection: Selection) -> Located:
-        sections = list(self._runner.sections(text, selection, aligned=True))
-        encoded = self._runner.encode_sections(sections)
-        ids, spans = encoded.ids, np.empty((len(encoded.ids), 2), np.int64)
-        if len(ids):
-            sources = np.concatenate([_spans(section) for section in sections if section.token is None])
-            starts, ends = self._in_bytes(encoded)
-            lasts = ends - 1
-            if len(sources) < len(encoded.data):
-                character_of = np.cumsum(np.frombuffer(encoded.data, np.int8) >= -0x40)
-                starts, lasts = character_of[starts] - 1, character_of[lasts] - 1
-            spans[:, 0], spans[:, 1] = sources[starts, 0], sources[lasts, 1]
-        added = {i: section for i, section in enumerate(sections) if section.token is not None}
-        if not added:
-            return Located(ids, spans, {})
-        indexes = encoded.starts[list(added)]
-        extents = [(_spans(section)[0, 0], _spans(section)[-1, 1]) for section in added.values()]
-        return Located(
-            np.insert(ids, indexes, [section.token or 0 for section in added.values()]),
-            np.insert(spans, indexes, extents, axis=0),
-            {int(indexes[i]) + i: section.text for i, section in enumerate(added.values())},
-        )
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._vocabulary = router.vocabulary
+        self._walker = Walker(router.vocabulary)
+        self._walks = router.plan.scanner is not None and self._walker.usable
+        self._direct = self._walks and router.direct
+        forms = [step.normal_form for step in router.plan.rewrite]
+        self._check = normal_check(forms[0]) if self._walks and len(forms) == 1 and forms[0] else None
 
-    def report(
-        self, text: str, selection: Selection, before: tuple[int, ...], after: tuple[int, ...]
-    ) -> tuple[list[int], Spans]:
-        """The ids and spans in the convention of the vocabulary's own library."""
-        located = self.locate(text, selection)
-        spans = located.spans
-        if self._vocabulary.trim_offsets:
-            self._trim(located)
-        if self._vocabulary.family == "sentencepiece" and self._model.byte_fallback:
-            self._empty_all_but_last_bytes(located)
+    def listed(self, text: str, selection: Selection, template: bool) -> tuple[list[int], Spans]:
+        """The result of `encode_with_offsets`."""
+        before, after = (self._vocabulary.before, self._vocabulary.after) if template else ((), ())
+        if self._direct or (self._check is not None and self._check.passes(text)):
+            rules = selection.rules
+            found = self._walker.listed(
+                text, self._router.engine.encode_array(text, rules), rules, before, after
+            )
+            if found is not None:
+                return found
+        ids, spans = self._through_steps(text, selection, True)
         if before or after:
-            spans = np.pad(spans, ((len(before), len(after)), (0, 0)))
-        return [*before, *located.ids.tolist(), *after], spans
+            spans = np.concatenate(
+                [np.zeros((len(before), 2), np.int64), spans, np.zeros((len(after), 2), np.int64)]
+            )
+        return [*before, *ids.tolist(), *after], spans
 
-    def _in_bytes(self, encoded: EncodedSections) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The start and end of each token in `encoded.data`."""
-        lengths = self._lengths[encoded.ids]
-        totals = np.concatenate([[0], np.cumsum(lengths)])
-        if totals[-1] == len(encoded.data):
-            return totals[:-1], totals[1:]
-        # Some symbols have no token. Count from the start of each unit, and walk those that come up short.
-        taken = totals[encoded.offsets]
-        ends = totals[1:] + np.repeat((encoded.bounds - taken)[:-1], np.diff(encoded.offsets))
-        starts = ends - lengths
-        for unit in np.flatnonzero(np.diff(taken) != np.diff(encoded.bounds)):
-            words = self._runner.words(encoded, unit)
-            ids, offsets = self._runner.encode_words(words)
-            position, first = encoded.bounds[unit], encoded.offsets[unit]
-            for word, low, high in zip(words, offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
-                for i, (start, end) in enumerate(self._walk(word, ids[low:high].tolist()), first + low):
-                    starts[i], ends[i] = position + start, position + end
-                position += len(word)
-        return starts, ends
+    def one(self, text: str, selection: Selection, trimmed: bool = True) -> tuple[NDArray[np.uint32], Spans]:
+        if self._direct or (self._check is not None and self._check.passes(text)):
+            ids = self._router.engine.encode_array(text, selection.rules)
+            spans = self._walker.spans(text, ids, selection.rules, trimmed)
+            if spans is not None:
+                return ids, spans
+        return self._through_steps(text, selection, trimmed)
 
-    def _walk(self, word: bytes, ids: list[int]) -> list[tuple[int, int]]:
-        """The bytes of a word that each id covers.
+    def many(
+        self,
+        texts: Texts,
+        selection: Selection,
+        threads: int,
+        before: tuple[int, ...] = (),
+        after: tuple[int, ...] = (),
+        trimmed: bool = True,
+    ) -> tuple[NDArray[np.uint32], NDArray[np.int64], Spans]:
+        """What the router's `encode_flat` gives, and the spans. Those of `before` and `after` are (0, 0)."""
+        ids, offsets = self._router.encode_flat(texts, selection, threads, before, after)
+        spans = np.empty((len(ids), 2), np.int64)
+        left: Iterable[int] = range(len(texts))
+        if self._direct or self._check is not None:
+            failed = set(self._check.failing(texts) if self._check else ())
+            given = spans, texts, ids, offsets, selection.rules, trimmed, len(before), len(after)
+            _share_out(
+                lambda first, last: failed.update(self._walker.fill(*given, first, last)), offsets, threads
+            )
+            left = sorted(failed)
+        for index in left:
+            own = spans[offsets[index] : offsets[index + 1]]
+            found = self._through_steps(as_str(texts[index], index), selection, trimmed)[1]
+            own[:] = 0
+            own[len(before) : len(own) - len(after)] = found
+        return ids, offsets, spans
 
-        Like tokenizers, it takes no account of dropped symbols, so the tokens after one lie too early.
-        """
-        model, widths = self._model, self._widths
-        source = [i for i, byte in enumerate(word) for _ in range(widths[byte])]
-        following = dict(
-            pairwise(character_starts(word).tolist() if model.characters else range(len(word) + 1))
-        )
-        spans, done = [], 0
-        for token_id in ids:
-            token, start = model.tokens.get(token_id), source[done]
-            if token_id == model.unk and not (token and word.startswith(token, start)):
-                end = following[start]
-                while model.fuse_unk and end < len(word) and word[end : following[end]] not in self._symbols:
-                    end = following[end]
-                token = word[start:end]
-            done += sum(widths[byte] for byte in token) or 1  # a fallback byte has no text
-            spans.append((start, source[done - 1] + 1))
-        return spans
-
-    @cached_property
-    def _widths(self) -> list[int]:
-        """The length of each byte in the file's spelling, which is what tokenizers counts."""
-        if not self._model.characters:
-            return [len(char.encode()) for char in ALPHABET]
-        return [len(self._model.marked(" ").encode()) if byte == 32 else 1 for byte in range(256)]
-
-    @cached_property
-    def _symbols(self) -> frozenset[bytes]:
-        return frozenset(token for token in self._model.tokens.to_ids() if len(token) <= 4)
+    def _through_steps(
+        self, text: str, selection: Selection, trimmed: bool
+    ) -> tuple[NDArray[np.uint32], Spans]:
+        router = self._router
+        if self._walks and router.runner.rewrite(text, selection) is not None:
+            sentencepiece = self._vocabulary.family == "sentencepiece"
+            ready = normalize(router.plan.rewrite, aligned_text(text, True), sentencepiece)
+            ids = router.engine.encode_array(ready.text, selection.rules)
+            spans = self._walker.spans(ready.text, ids, selection.rules, trimmed, ready.spans)
+            if spans is not None:
+                return ids, spans
+        return self._tracer.trace(text, selection, trimmed)
 
     @cached_property
-    def _blanks(self) -> NDArray[np.int64]:
-        """Per id of the model, the blank characters at its start and at its end."""
-        counts = np.zeros((len(self._lengths), 2), np.int64)
-        for token, i in self._model.tokens.to_ids().items():
-            if self._model.characters:
-                counts[i] = _count_blanks(self._model.marked(token.decode()))
-            elif b" " in token:
-                counts[i] = len(token) - len(token.lstrip(b" ")), len(token) - len(token.rstrip(b" "))
-        return counts
-
-    def _trim(self, located: Located) -> None:
-        """The post-processor's trim_offsets: spans leave out their token's outer white space."""
-        counts = self._blanks.take(located.ids, axis=0, mode="clip")
-        for index, text in located.added.items():
-            counts[index] = _count_blanks(text)
-        (leading, trailing), (starts, ends) = counts.T, located.spans.T
-        if self._vocabulary.trim_keeps_prefix:
-            leading[(leading == 1) & ((starts == 0) | (np.arange(len(starts)) == 0))] = 0
-        np.minimum(starts + leading, ends, out=starts)
-        np.maximum(ends - np.where(ends >= trailing, trailing, 0), starts, out=ends)
-
-    def _empty_all_but_last_bytes(self, located: Located) -> None:
-        """SentencePiece gives a character that is spelled in bytes to the last of them."""
-        fallback = np.array(self._model.byte_fallback)
-        inner = np.flatnonzero(np.isin(located.ids[1:], fallback[0x80:0xC0]))
-        located.spans[inner, 1] = located.spans[inner, 0]
+    def _tracer(self) -> Tracer:
+        return Tracer(self._router.runner)
 
 
-def _spans(section: AlignedText) -> Spans:
-    assert section.spans is not None
-    return section.spans
+def _share_out(walk: Callable[[int, int], None], offsets: NDArray[np.int64], threads: int) -> None:
+    """Calls `walk(first, last)` on threads, for ranges of documents that have about as many ids each."""
+    count, total = len(offsets) - 1, int(offsets[-1])
+    if total < 2 * _IDS_PER_THREAD:
+        return walk(0, count)
+    threads = min(threads or default_threads(), total // _IDS_PER_THREAD)
+    edges = [*offsets.searchsorted(np.arange(threads) * total // threads).tolist(), count]
+    errors: list[BaseException] = []
 
+    def run(first: int, last: int) -> None:
+        try:
+            walk(first, last)
+        except BaseException as error:
+            errors.append(error)
 
-def _count_blanks(text: str) -> tuple[int, int]:
-    return len(text) - len(text.lstrip(_BLANKS)), len(text) - len(text.rstrip(_BLANKS))
+    others = [Thread(target=run, args=ends, name="fastbpe-offsets") for ends in pairwise(edges[1:])]
+    for thread in others:
+        thread.start()
+    run(*edges[:2])
+    for thread in others:
+        thread.join()
+    if errors:
+        raise errors[0]

@@ -1,13 +1,20 @@
 """The ids, offsets and decoded text of every real vocabulary against its own library."""
 
+import pickle
 import random
 
+import numpy as np
+import pyarrow as pa
 import pytest
 import sentencepiece
 from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 from tokenizers import Tokenizer
 
-from tests.support import samples, vocabularies
+from fastbpe._core.texts import Texts
+from fastbpe._encoding import encoding_internals
+from fastbpe._encoding.offsets import _IDS_PER_THREAD
+from fastbpe._encoding.tracer import Tracer
+from tests.support import encodings, generated, samples, vocabularies
 from tests.support.encodings import real
 
 
@@ -84,3 +91,65 @@ def test_offsets_count_a_surrogate_pair_as_the_two_characters_it_is():
 def test_no_text_has_no_offsets():
     ids, spans = real("pythia").encode_with_offsets("")
     assert (ids, spans.shape) == ([], (0, 2))
+
+
+def test_each_route_gives_what_tracing_the_steps_does(monkeypatch):
+    trace, traced, total = Tracer.trace, [], 0
+    monkeypatch.setattr(Tracer, "trace", lambda *given: traced.append(given) or trace(*given))
+    for seed in range(120):
+        rng = random.Random(seed)
+        encoding = encodings.from_bytes(generated.tokenizer_json(rng).encode())
+        internals = encoding_internals(encoding)
+        selection, trimmed = internals.select(rng.choice([(), "all"])), rng.random() < 0.5
+        texts = [generated.text(rng) + rng.choice(["", "", "", "\ud83d\ude00", "\ud800"]) for _ in range(10)]
+        forms = [
+            text if "\ud800" in text or "\ud83d" in text or rng.random() < 0.5 else text.encode()
+            for text in texts
+        ]
+        ids, offsets, spans = internals.locator.many(Texts(forms), selection, 1, (7,), (8, 9), trimmed)
+        for text, start, end in zip(texts, offsets[:-1], offsets[1:], strict=True):
+            expected = [
+                part.tolist() for part in trace(Tracer(internals.router.runner), text, selection, trimmed)
+            ]
+            assert [part.tolist() for part in internals.locator.one(text, selection, trimmed)] == expected, (
+                seed
+            )
+            assert ids[start:end].tolist() == [7, *expected[0], 8, 9], seed
+            assert spans[start:end].tolist() == [[0, 0], *expected[1], [0, 0], [0, 0]], seed
+            total += 2
+    assert 0 < len(traced) < 0.8 * total
+
+
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "modernbert", "mistral_sp", "o200k_base"])
+def test_real_texts_are_not_traced_in_python(name, monkeypatch):
+    monkeypatch.delattr(Tracer, "trace")
+    encoding = real(name)
+    texts = [samples.english()[0], samples.code()[3], samples.chinese()[0], "e\u0301 \ud83d\ude00", " ", ""]
+    texts.append(" hi ".join(sorted(encoding.special_tokens_set)))
+    options = {"allowed_special": "all", "add_special_tokens": True}
+    flat = encoding.encode_flat(texts, spans=True, **options)
+    alone = [encoding.encode_with_offsets(text, **options) for text in texts]
+    assert flat.ids.tolist() == [i for ids, _ in alone for i in ids]
+    assert np.array_equal(flat.spans, np.concatenate([spans for _, spans in alone]))
+
+
+def test_spans_on_threads_and_from_arrow():
+    texts = [text[:20_000] for text in samples.chinese()[:4]] * 60 + ["", "\x04 a"] * 2
+    flat = real("smollm2").encode_flat(pa.array(texts), spans=True, num_threads=3, eos=0)
+    alone = {text: real("smollm2").encode_with_offsets(text)[1] for text in set(texts)}
+    assert len(flat.ids) > 3 * _IDS_PER_THREAD
+    assert np.array_equal(
+        flat.spans, np.concatenate([part for text in texts for part in (alone[text], [[0, 0]])])
+    )
+
+
+def test_spans_are_padded_and_pickled_with_their_ids():
+    enc, texts = real("roberta"), ["one two three", "hi"]
+    batch = enc.encode_padded(texts, max_length=4, side="left", add_special_tokens=True, spans=True)
+    assert batch["offset_mapping"].tolist() == [
+        [[0, 0], [0, 3], [4, 7], [0, 0]],
+        [[0, 0], [0, 0], [0, 2], [0, 0]],
+    ]
+    assert pickle.loads(pickle.dumps(enc.encode_flat(["hi"], spans=True))).spans.tolist() == [[0, 2]]
+    assert enc.encode_flat(texts).spans is None
+    assert enc.encode_flat([], spans=True).spans.shape == (0, 2)
