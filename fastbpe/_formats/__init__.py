@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from fastbpe._formats import native, ranks, sentencepiece, tekken, tokenizer_json, vocab_merges, writing
 from fastbpe._formats.document import Document, parse
-from fastbpe._util import transcoding
+from fastbpe._formats.files import as_utf8
 from fastbpe._util.atomic import remove_dead_drafts, write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.vocabulary import Vocabulary
@@ -78,14 +78,6 @@ def _is_sentencepiece(data: bytes) -> bool:
     if len(data) < 6 or data[0] != 10 or data[2] != 10:
         return False
     return data[3] + 2 < data[1] and data[4 + data[3] : 5 + data[3]] in (b"\x15", b"\x18")
-
-
-def as_utf8(data: bytes) -> bytes:
-    """A text file in UTF-8 without a byte order mark, however it was saved."""
-    try:
-        return transcoding.as_utf8(data, "the file")
-    except ValueError as error:
-        raise VocabularyError(str(error)) from None
 
 
 def save(vocabulary: Vocabulary, path: str | os.PathLike[str]) -> None:

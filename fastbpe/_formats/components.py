@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar, cast
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.fields import Fields, checked, field
 from fastbpe._vocabulary.steps import Decoder, Normalizer, PreTokenizer, Step
+from fastbpe._vocabulary.vocabulary import PairTemplate
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Step)
@@ -29,6 +30,7 @@ class PostProcessor(NamedTuple):
     trim_keeps_prefix: bool = False
     bos_id: int | None = None
     eos_id: int | None = None
+    pair: PairTemplate = ()
 
 
 def _flattened(
@@ -74,29 +76,49 @@ def _bert(fields: Fields, where: str) -> PostProcessor:
     for key in ("cls", "sep"):
         pair = field(fields, key, list, where)
         ids.append(checked(pair[1] if len(pair) == 2 else None, int, f"the id in {key!r} of {where}"))
-    return PostProcessor((ids[0],), (ids[1],))
+    first, last = ids
+    return PostProcessor((first,), (last,), pair=((first, 0), ("A", 0), (last, 0), ("B", 1), (last, 1)))
 
 
 def _roberta(fields: Fields, where: str) -> PostProcessor:
-    before, after, *_ = _bert(fields, where)
-    return _trimming(fields, where)._replace(before=before, after=after, bos_id=before[0], eos_id=after[0])
+    (first,), (last,), *_ = _bert(fields, where)
+    return _trimming(fields, where)._replace(
+        before=(first,), after=(last,), bos_id=first, eos_id=last, pair=roberta_pair(first, last)
+    )
+
+
+def roberta_pair(first: int, last: int) -> PairTemplate:
+    parts: tuple[int | str, ...] = first, "A", last, last, "B", last
+    return tuple((part, 0) for part in parts)
+
+
+def _parts(fields: Fields, key: str, where: str) -> Iterator[tuple[int | str, int]]:
+    specials = field(fields, "special_tokens", dict, where, {})
+    for piece in field(fields, key, list, where, []):
+        kind = "Sequence" if "Sequence" in checked(piece, dict, f"a piece of {where}") else "SpecialToken"
+        name = field(field(piece, kind, dict, f"a piece of {where}"), "id", str, f"a {kind} of {where}")
+        type_id = field(piece[kind], "type_id", int, f"a {kind} of {where}", 0)
+        if kind == "Sequence":
+            yield name, type_id
+        elif key == "single" or name in specials:
+            entry = field(specials, name, dict, f"'special_tokens' of {where}")
+            for i in field(entry, "ids", list, repr(name)):
+                yield checked(i, int, f"an id of {name!r}"), type_id
 
 
 def _template(fields: Fields, where: str) -> PostProcessor:
-    specials = field(fields, "special_tokens", dict, where, {})
+    field(fields, "single", list, where)
     sides: list[list[int]] = [[]]
-    for part in field(fields, "single", list, where):
-        if "Sequence" in checked(part, dict, f"a piece of {where}"):
-            if field(part["Sequence"], "id", str, f"a Sequence of {where}") != "A":
-                raise VocabularyError(f"{where} names a second text in its template for one")
+    for part, _ in _parts(fields, "single", where):
+        if isinstance(part, int):
+            sides[-1].append(part)
+        elif part == "A":
             sides.append([])
-            continue
-        token = field(field(part, "SpecialToken", dict, f"a piece of {where}"), "id", str, where)
-        entry = field(specials, token, dict, f"'special_tokens' of {where}")
-        sides[-1] += [checked(i, int, f"an id of {token!r}") for i in field(entry, "ids", list, repr(token))]
+        else:
+            raise VocabularyError(f"{where} names a second text in its template for one")
     if len(sides) != 2:
         raise UnsupportedError(f"{where} holds the text {len(sides) - 1} times; only once is supported")
-    return PostProcessor(tuple(sides[0]), tuple(sides[1]))
+    return PostProcessor(tuple(sides[0]), tuple(sides[1]), pair=tuple(_parts(fields, "pair", where)))
 
 
 def post_processor(component: object) -> PostProcessor:
@@ -107,7 +129,8 @@ def post_processor(component: object) -> PostProcessor:
         "BertProcessing": _bert,
     }
     found = list(_flattened(component, "post-processor", "processors", readers))
-    templates = [step for step in found if step.before or step.after] or [PostProcessor()]
+    templates = [step for step in found if step.before or step.after]
+    templates = templates or [step for step in found if step.pair][:1] or [PostProcessor()]
     trims = [step for step in found if step.trim_offsets] or [PostProcessor()]
     if len(templates) > 1 or len(trims) > 1:
         raise UnsupportedError("a Sequence of post-processors that adds tokens or trims offsets twice")

@@ -122,11 +122,13 @@ def read(data: bytes, name: str) -> Vocabulary:
     if (kind := _MODEL_TYPES.get(_get(trainer, _MODEL_TYPE, 1), "unknown")) != "BPE":
         raise UnsupportedError(f"this is a SentencePiece {kind} model, and fastbpe runs only BPE")
     normalizer = _normalizer(specs)
+    # sentencepiece cannot look up NUL. It spells it as a byte, and leaves its piece to decoding.
+    spelled = ("\0",) if _get(trainer, _BYTE_FALLBACK, 0) else ()
     _require_distinct(pieces)
     unknown = [i for i, (_, _, role) in enumerate(pieces) if role == UNKNOWN]
     if len(unknown) != 1:
         raise VocabularyError(f"a SentencePiece model has one unknown piece, not {len(unknown)}")
-    ids = _mergeable(pieces)
+    ids = {text: i for text, i in _mergeable(pieces).items() if text not in spelled}
     tokens = TokenBytes.from_ids({text.replace(MARK, " ").encode(): i for text, i in ids.items()})
     scores = np.array([score for _, score, _ in pieces[: tokens.size]], np.float32)
     fallback = _byte_ids(pieces, bool(_get(trainer, _BYTE_FALLBACK, 0)))

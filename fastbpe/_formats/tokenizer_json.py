@@ -50,9 +50,12 @@ def read(document: Document, name: str) -> Vocabulary:
     for i in post_processor.before + post_processor.after:
         if i not in known and not model.tokens.get(i):
             raise VocabularyError(f"the post-processor adds id {i}, which is not in the vocabulary")
-    return Vocabulary(
+    vocabulary = Vocabulary(
         name, model, "tokenizers", added, normalizer, pre_tokenizer, decoder, gaps, **post_processor._asdict()
     )
+    padding = field(fields, "padding", dict, "the file", {})
+    pad_ids = (token.id for token in added if token.text == padding.get("pad_token"))
+    return vocabulary._replace(pad_id=next(pad_ids, None))
 
 
 def _require_plain_bpe(options: dict[str, Any]) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+from itertools import starmap
 
-from fastbpe._formats.components import sequence, write_steps
+from fastbpe._formats.components import roberta_pair, sequence, write_steps
 from fastbpe._formats.merges import canonical_merges
 from fastbpe._formats.ranks import missing_bytes
 from fastbpe._regex.syntax import parse
@@ -27,7 +28,7 @@ from fastbpe._vocabulary.steps import (
     Split,
     StripDecoder,
 )
-from fastbpe._vocabulary.vocabulary import Vocabulary
+from fastbpe._vocabulary.vocabulary import PairTemplate, Vocabulary
 
 _RESPELLED = {
     patterns.R50K: patterns.GPT2,
@@ -172,20 +173,28 @@ def _in_tokenizers_dialect(step: PreTokenizer) -> PreTokenizer:
 
 def _post_processor(vocabulary: Vocabulary, names: dict[int, str]) -> Fields | None:
     before, after = vocabulary.before, vocabulary.after
-    trimming = {"trim_offsets": True, "add_prefix_space": vocabulary.trim_keeps_prefix}
-    if vocabulary.trim_offsets and (before, after) == ((vocabulary.bos_id,), (vocabulary.eos_id,)):
+    trimming = {"trim_offsets": vocabulary.trim_offsets, "add_prefix_space": vocabulary.trim_keeps_prefix}
+    trims_like_roberta = vocabulary.trim_offsets and not vocabulary.pair  # as the first release pickled it
+    if (before, after) == ((vocabulary.bos_id,), (vocabulary.eos_id,)) and (
+        trims_like_roberta or vocabulary.pair == roberta_pair(before[0], after[0])
+    ):
         ends = {"sep": [names[after[0]], after[0]], "cls": [names[before[0]], before[0]]}
         return {"type": "RobertaProcessing", **ends, **trimming}
 
-    def around(text: str, type_id: int) -> list[Fields]:
-        left, right = (
-            [{"SpecialToken": {"id": names[i], "type_id": type_id}} for i in ids] for ids in (before, after)
-        )
-        return [*left, {"Sequence": {"id": text, "type_id": type_id}}, *right]
+    def around(text: str, type_id: int) -> PairTemplate:
+        return tuple((part, type_id) for part in (*before, text, *after))
 
+    def written(part: int | str, type_id: int) -> Fields:
+        kind, name = ("Sequence", part) if isinstance(part, str) else ("SpecialToken", names[part])
+        return {kind: {"id": name, "type_id": type_id}}
+
+    single, pair = around("A", 0), vocabulary.pair or around("A", 0) + around("B", 1)
+    ids = [part for part, _ in single + pair if isinstance(part, int)]
+    if missing := [i for i in ids if i not in names]:
+        raise UnsupportedError(f"the template for two texts has id {missing[0]}, which is no token")
     members: list[Fields] = [{"type": "ByteLevel", **trimming}] if vocabulary.trim_offsets else []
-    if before or after:
-        specials = {names[i]: {"id": names[i], "ids": [i], "tokens": [names[i]]} for i in before + after}
-        templates = {"single": around("A", 0), "pair": around("A", 0) + around("B", 1)}
+    if ids:
+        specials = {names[i]: {"id": names[i], "ids": [i], "tokens": [names[i]]} for i in ids}
+        templates = {"single": list(starmap(written, single)), "pair": list(starmap(written, pair))}
         members.append({"type": "TemplateProcessing", **templates, "special_tokens": specials})
     return sequence("processors", members)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable
-from functools import partial
 
 from fastbpe import _formats
+from fastbpe._formats import sidecars
 from fastbpe._formats.files import read_file
-from fastbpe._loading import config, known
+from fastbpe._formats.sidecars import Folder
+from fastbpe._loading import config, known, released
 from fastbpe._loading.hub import Repository
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
-Find = Callable[[str], str | None]  # the path of a folder's file by name, if it has one
+# A vocabulary, and then the same as the first release read it.
+Readings = tuple[Vocabulary, Vocabulary]
 
 # In order of preference.
 _USUAL_FILES = (
@@ -28,88 +29,123 @@ _USUAL_FILES = (
     "spiece.model",
 )
 _PAIRS = (("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"))
+_TEMPLATE_FILES = (sidecars.TEMPLATE, sidecars.PROCESSOR_TEMPLATE, sidecars.MORE_TEMPLATES)
+_MAY_NAME_EOS = ("special_tokens_map.json", "config.json")
+_OFFLINE = "To work offline, copy its vocabulary and tokenizer_config.json to a folder, and load the folder"
 
 
-def _find_in(folder: str, name: str) -> str | None:
-    path = os.path.join(folder, name)
-    return path if os.path.isfile(path) else None
-
-
-def _no_vocabulary(find: Find, place: str) -> Exception:
-    if find("vocab.txt"):
+def _no_vocabulary(folder: Folder, place: str) -> Exception:
+    if folder.find("vocab.txt"):
         return UnsupportedError(
             f"{place} holds a WordPiece vocabulary (vocab.txt), and fastbpe runs only BPE"
         )
-    return FileNotFoundError(f"{place} holds no vocabulary: looked for {', '.join(_USUAL_FILES)}")
+    advice = " (it has a folder 'tokenizer': give subfolder=)" if folder.find("model_index.json") else ""
+    return FileNotFoundError(f"{place} holds no vocabulary{advice}: looked for {', '.join(_USUAL_FILES)}")
 
 
-def from_file(path: str, pattern: str | None) -> Vocabulary:
-    folder, file = os.path.split(path)
-    find = partial(_find_in, folder)
+def from_file(path: str, pattern: str | None) -> Readings:
+    parent, file = os.path.split(path)
     if file in _USUAL_FILES or file in dict(_PAIRS).values():
-        return _read(path, os.path.basename(os.path.abspath(folder)), find, pattern)
+        return _read(path, os.path.basename(os.path.abspath(parent)), Folder(parent), pattern)
     # Settings in the same folder describe the file that has the usual name, not this one.
-    return _read(path, os.path.splitext(file)[0], find, pattern, with_settings=False)
+    return _read(path, os.path.splitext(file)[0], Folder(parent), pattern, with_sidecars=False)
 
 
-def from_folder(folder: str, pattern: str | None) -> Vocabulary:
-    find = partial(_find_in, folder)
-    path = next(filter(None, map(find, _USUAL_FILES)), None)
+def from_folder(place: str, pattern: str | None) -> Readings:
+    folder = Folder(place)
+    path = next(filter(None, map(folder.find, _USUAL_FILES)), None)
     if path is None:
-        others = sorted(f for f in os.listdir(folder) if f.endswith(".tiktoken") or ".model.v" in f)
+        others = [file for file in folder.names() if file.endswith(".tiktoken") or ".model.v" in file]
         if len(others) > 1:
-            raise ValueError(f"{folder} holds several vocabularies; name one of {', '.join(others)}")
+            raise ValueError(f"{place} holds several vocabularies; name one of {', '.join(others)}")
         if not others:
-            raise _no_vocabulary(find, folder)
-        path = os.path.join(folder, others[0])
-    return _read(path, os.path.basename(os.path.abspath(folder)), find, pattern)
+            raise _no_vocabulary(folder, place)
+        path = os.path.join(place, others[0])
+    return _read_model(path, os.path.basename(os.path.abspath(place)), folder, pattern)
 
 
-def from_hub(model: str, revision: str | None, pattern: str | None) -> Vocabulary:
-    hub = Repository(model, revision)
+def from_hub(model: str, revision: str | None, subfolder: str, pattern: str | None) -> Readings:
+    hub = Repository(model, revision, subfolder)
     path = next(filter(None, map(hub.find, _USUAL_FILES)), None)
     if path is None and hub.unknown:
         raise hub.not_found(
             f"and the Hub is out of reach or refuses it, with no {hub.unknown[0]} of it in the cache. "
-            "To work offline, copy its vocabulary and tokenizer_config.json to a folder, and load the folder"
+            + _OFFLINE
         ) from hub.cause
     if path is None:
-        raise _no_vocabulary(hub.find, f"the Hub's {model!r}")
+        raise _no_vocabulary(
+            hub, f"{model!r} is not a file, a folder or the name of an encoding, and on the Hub it"
+        )
+    try:
+        vocabulary, former = _read_model(path, model, hub, pattern)
+    finally:  # a file that did not come is the likelier cause of any other error
+        _require_answers(hub)
     if "tokenizer.json" in hub.unknown:
         file = os.path.basename(path)
         message = (
             f"the Hub is out of reach: using the cached {file} of {model!r}, not any tokenizer.json it has"
         )
         warnings.warn(message, stacklevel=5)
-    return _read(path, model, hub.find, pattern)
+    elif vocabulary.eos_id is None and (lacking := [file for file in _MAY_NAME_EOS if file in hub.unknown]):
+        message = f"the Hub is out of reach: {model!r} has no eos_id, which its {lacking[0]} may give"
+        warnings.warn(message, stacklevel=5)
+    unread = tuple(file for file in hub.unknown if file.startswith(_TEMPLATE_FILES))
+    return vocabulary._replace(settings=vocabulary.settings._replace(unread=unread)), former
 
 
-def _partner(find: Find, file: str, role: str) -> bytes | None:
+def _require_answers(hub: Repository) -> None:
+    """A file that did not come is not an absent one. Offline, those that few models have may be missing."""
+    if hub.unknown and hub.refusal is not None:
+        raise hub.failure(hub.unknown[0], hub.refusal) from hub.cause
+    for file in (*dict(_PAIRS).values(), sidecars.CONFIG):
+        if file in hub.unknown:
+            raise hub.failure(file, f"it is out of reach, and the cache lacks it. {_OFFLINE}") from hub.cause
+
+
+def _read_model(path: str, name: str, folder: Folder, pattern: str | None) -> Readings:
+    """Some of Mistral's models have a tokenizer.json that was converted with the wrong pattern."""
+    vocabulary, former = _read(path, name, folder, pattern)
+    if os.path.basename(path) == "tokenizer.json" and (original := folder.find("tekken.json")):
+        tekken, _ = _read(original, name, folder, pattern)
+        if _splitting(tekken) != _splitting(vocabulary):
+            message = f"{name}: its tokenizer.json splits text unlike its tekken.json, which is used instead"
+            warnings.warn(message, stacklevel=6)
+            return tekken, former
+    return vocabulary, former
+
+
+def _splitting(vocabulary: Vocabulary) -> list[str]:
+    return [split.scanner or split.pattern for split in vocabulary.patterns]
+
+
+def _partner(folder: Folder, file: str, role: str) -> bytes | None:
     for vocab, merges in _PAIRS:
         own, other = (vocab, merges) if role == "merges" else (merges, vocab)
         # tokenizers saves a pair as NAME-vocab.json and NAME-merges.txt.
-        if path := find(file.removesuffix(own) + other if file.endswith(own) else other):
+        if path := folder.find(file.removesuffix(own) + other if file.endswith(own) else other):
             return read_file(path) if role == "merges" or file.endswith(own) else None
     return None
 
 
-def _read(path: str, name: str, find: Find, pattern: str | None, *, with_settings: bool = True) -> Vocabulary:
+def _read(path: str, name: str, folder: Folder, pattern: str | None, with_sidecars: bool = True) -> Readings:
     data = read_file(path)
     paired = []
 
     def partner(role: str) -> bytes | None:
         paired.append(role)
-        return _partner(find, os.path.basename(path), role)
+        return _partner(folder, os.path.basename(path), role)
 
     try:
         vocabulary = completed(_formats.read(data, name, partner))
-        if with_settings or paired:
-            complete = vocabulary.family == "tokenizers" and not paired
-            settings = config.read(find, complete=complete) if with_settings else {}
-            vocabulary = config.apply(vocabulary, settings, bare=bool(paired), pattern=pattern)
+        if not with_sidecars and not paired:
+            return vocabulary, released.with_nul_pieces(vocabulary)
+        found = sidecars.read(folder) if with_sidecars else sidecars.NO_SIDECARS
+        return (
+            config.apply(vocabulary, found, bare=bool(paired), pattern=pattern),
+            released.reading(vocabulary, found, bare=bool(paired), pattern=pattern),
+        )
     except VocabularyError as error:
         raise type(error)(f"{path}: {error}") from None
-    return vocabulary
 
 
 def completed(vocabulary: Vocabulary) -> Vocabulary:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import operator
 import os
@@ -9,9 +10,9 @@ import re
 from collections.abc import Mapping
 
 from fastbpe._encoding import DEFAULT_CACHE_BYTES, Encoding, from_vocabulary
-from fastbpe._loading import folders, hub, objects, registry
+from fastbpe._loading import folders, hub, objects, registry, released
 from fastbpe._util.errors import VocabularyError
-from fastbpe._vocabulary import patterns
+from fastbpe._vocabulary import patterns, stored
 from fastbpe._vocabulary.model import AddedToken
 from fastbpe._vocabulary.steps import Split
 from fastbpe._vocabulary.vocabulary import Vocabulary
@@ -23,6 +24,7 @@ def load(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
     revision: str | None = None,
+    subfolder: str | None = None,
     cache_bytes: int = DEFAULT_CACHE_BYTES,
 ) -> Encoding:
     """Loads a vocabulary.
@@ -31,10 +33,12 @@ def load(
         source: A file or folder, the name of a tiktoken encoding, or a Hub model id, tried in that order. Or
             a tokenizer object of tiktoken, tokenizers, transformers or sentencepiece.
         pattern: What splits text for a rank file or a vocab.json: a regex in tiktoken's dialect, or one of
-            "gpt2", "cl100k", "llama3", "qwen2", "o200k" and "superbpe". Well-known files need none.
+            "gpt2", "cl100k", "llama3", "qwen2", "qwen35", "o200k", "tekken", "kimi" and "superbpe".
+            Well-known files need none.
         special_tokens: The id of each special token. For a rank file these are all that it has. For any
             other vocabulary they are added to its own.
         revision: A branch, tag or commit of a model on the Hub.
+        subfolder: Where the files lie in a folder or a Hub model, such as "tokenizer".
         cache_bytes: The most memory for the word cache.
 
     Raises:
@@ -47,7 +51,26 @@ def load(
     [50257]
     """
     regex = None if pattern is None else named_pattern(pattern)
-    vocabulary = _find(source, regex, revision)
+    found, former = _find(source, regex, revision, subfolder)
+    vocabulary = _with_options(found, source, regex, special_tokens)
+    if not _read_alike(found, former):
+        with contextlib.suppress(ValueError):  # the first release refused these options, and so made nothing
+            former = _with_options(former, source, regex, special_tokens)
+            vocabulary = vocabulary._replace(
+                former=(stored.fingerprint(vocabulary), stored.fingerprint(former))
+            )
+    return from_vocabulary(vocabulary, cache_bytes=cache_bytes)
+
+
+def _read_alike(one: Vocabulary, other: Vocabulary) -> bool:
+    """Whether two readings are sure to have one fingerprint, which takes milliseconds to compute."""
+    parts = ("added", "normalizer", "pre_tokenizer", "before", "after")
+    return one.model is other.model and all(getattr(one, part) == getattr(other, part) for part in parts)
+
+
+def _with_options(
+    vocabulary: Vocabulary, source: object, regex: str | None, special_tokens: Mapping[str, int] | None
+) -> Vocabulary:
     if regex is not None:
         vocabulary = _with_pattern(vocabulary, regex)
     elif vocabulary.family == "tiktoken" and not vocabulary.pre_tokenizer:
@@ -55,9 +78,7 @@ def load(
             f"{source}: a rank file holds no split pattern, and this is not a well-known one (or it is cut "
             f"short): give pattern= (--pattern), a regex or one of {', '.join(patterns.NAMED)}"
         )
-    if special_tokens is not None:
-        vocabulary = _with_special_tokens(vocabulary, special_tokens)
-    return from_vocabulary(vocabulary, cache_bytes=cache_bytes)
+    return vocabulary if special_tokens is None else _with_special_tokens(vocabulary, special_tokens)
 
 
 def named_pattern(pattern: str) -> str:
@@ -72,29 +93,41 @@ def named_pattern(pattern: str) -> str:
     return pattern
 
 
-def _find(source: object, pattern: str | None, revision: str | None) -> Vocabulary:
-    if revision is not None and not isinstance(revision, str):
-        raise TypeError(f"revision must be a str, not {type(revision).__name__}")
-    if isinstance(source, str | os.PathLike):
-        path = os.path.expanduser(os.fsdecode(source))
-        if not os.path.exists(path):
-            return _by_name(path, pattern, revision, isinstance(source, str))
+def _find(
+    source: object, pattern: str | None, revision: str | None, subfolder: str | None
+) -> folders.Readings:
+    for option, value in (("revision", revision), ("subfolder", subfolder)):
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"{option} must be a str, not {type(value).__name__}")
+    inside = (subfolder or "").strip("/")
+    path = os.path.expanduser(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else None
+    if path is not None and not os.path.exists(path):
+        return _by_name(path, pattern, revision, inside, isinstance(source, str))
     if revision is not None:
         raise ValueError("revision= is for Hub models, not for files, folders or objects")
-    if isinstance(source, str | os.PathLike):
-        return (folders.from_folder if os.path.isdir(path) else folders.from_file)(path, pattern)
-    return objects.read(source)
+    if path is not None and os.path.isdir(path):
+        return folders.from_folder(os.path.join(path, inside) if inside else path, pattern)
+    if inside:
+        raise ValueError("subfolder= is for folders and Hub models, not for files or objects")
+    if path is not None:
+        return folders.from_file(path, pattern)
+    vocabulary = objects.read(source)
+    return vocabulary, released.with_nul_pieces(vocabulary)
 
 
-def _by_name(name: str, pattern: str | None, revision: str | None, is_text: bool) -> Vocabulary:
+def _by_name(
+    name: str, pattern: str | None, revision: str | None, subfolder: str, is_text: bool
+) -> folders.Readings:
     if is_text and name in registry.list_encoding_names():
-        if revision is None:
-            return registry.vocabulary(name)
+        if revision is None and not subfolder:
+            vocabulary = registry.vocabulary(name)
+            return vocabulary, vocabulary
         if name != "gpt2":
-            raise ValueError(f"revision= is for Hub models, and {name!r} is one of tiktoken's encodings")
+            option = "subfolder" if revision is None else "revision"
+            raise ValueError(f"{option}= is for Hub models, and {name!r} is one of tiktoken's encodings")
         name = registry.GPT2_ON_THE_HUB
     if is_text and hub.is_model_id(name):
-        return folders.from_hub(name, revision, pattern)
+        return folders.from_hub(name, revision, subfolder, pattern)
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
 
 
@@ -131,5 +164,6 @@ def _with_special_tokens(vocabulary: Vocabulary, special_tokens: Mapping[str, in
             after=tuple(i for i in vocabulary.after if i in ids),
             bos_id=vocabulary.bos_id if vocabulary.bos_id in ids else None,
             eos_id=vocabulary.eos_id if vocabulary.eos_id in ids else None,
+            pad_id=vocabulary.pad_id if vocabulary.pad_id in ids else None,
         )
     return vocabulary._replace(added=tuple(own.values()))

@@ -6,9 +6,13 @@ from typing import Any
 
 from fastbpe import _formats
 from fastbpe._encoding import Encoding, encoding_internals
+from fastbpe._formats.sidecars import templates_by_name
 from fastbpe._loading import folders
 from fastbpe._util.errors import UnsupportedError
+from fastbpe._vocabulary.settings import ModelSettings
 from fastbpe._vocabulary.vocabulary import Vocabulary
+
+_OPTIONS = ("padding_side", "truncation_side", "model_max_length", "model_input_names")
 
 
 def read(source: Any) -> Vocabulary:
@@ -24,7 +28,8 @@ def read(source: Any) -> Vocabulary:
         )
     if hasattr(source, "backend_tokenizer"):  # transformers
         vocabulary = _from_tokenizers(source.backend_tokenizer, source.name_or_path or kind)
-        return vocabulary._replace(bos_id=source.bos_token_id, eos_id=source.eos_token_id)
+        ids = {f"{role}_id": getattr(source, f"{role}_token_id") for role in ("bos", "eos", "pad")}
+        return vocabulary._replace(settings=_settings(source), **ids)
     if hasattr(source, "to_str") and hasattr(source, "token_to_id"):
         return _from_tokenizers(source, kind)
     if hasattr(source, "serialized_model_proto"):  # sentencepiece
@@ -35,6 +40,15 @@ def read(source: Any) -> Vocabulary:
         "source must be a path, an encoding's name, a Hub model id, or a tiktoken, tokenizers, "
         f"transformers or sentencepiece object, not {kind}"
     )
+
+
+def _settings(tokenizer: Any) -> ModelSettings:
+    roles = {
+        role: str(text) for role, text in tokenizer.special_tokens_map.items() if role.endswith("_token")
+    }
+    extra = tuple(text for text in tokenizer.all_special_tokens if text not in roles.values())
+    options = {key: getattr(tokenizer, key) for key in _OPTIONS}
+    return ModelSettings(roles, extra, templates_by_name(tokenizer.chat_template), options)
 
 
 def from_ranks(*arguments: Any, **options: Any) -> Vocabulary:

@@ -11,8 +11,8 @@ from importlib import import_module
 from typing import Any
 
 from fastbpe._encoding import Encoding, from_vocabulary
-from fastbpe._formats import as_utf8, read
-from fastbpe._formats.files import read_file
+from fastbpe._formats import read
+from fastbpe._formats.files import as_utf8, read_file
 from fastbpe._formats.json_parser import parse_vocab
 from fastbpe._formats.rank_parser import parse_ranks
 from fastbpe._loading import download, hub, known, objects

@@ -51,6 +51,14 @@ class TokenBytes(NamedTuple):
             return b""
         return self.data[self.offsets[token_id] : self.offsets[token_id + 1]]
 
+    def find(self, token: bytes) -> int | None:
+        """The id of one token, without the cost of `to_ids`."""
+        ids = np.flatnonzero(np.diff(self.offsets) == len(token))
+        data = np.frombuffer(self.data, np.uint8)
+        for position, byte in enumerate(token[:8]):
+            ids = ids[data[self.offsets[ids] + position] == byte]
+        return next((i for i in ids.tolist() if token and self.get(i) == token), None)
+
     def used_offsets(self) -> NDArray[np.uint32]:
         """The offsets without the gaps after the last token, which some files leave for added tokens."""
         return self.offsets[: int(self.offsets.searchsorted(self.offsets[-1])) + 1]

@@ -15,6 +15,7 @@ import numpy as np
 from fastbpe._util.pickles import check_format
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.schema import Schema
+from fastbpe._vocabulary.settings import ModelSettings
 from fastbpe._vocabulary.steps import Decoder, Normalizer, PreTokenizer
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
@@ -47,7 +48,8 @@ _ROWS_OF_MODEL = {"sequences": "sequences", "joins": "joins"}  # stored with the
 # A new field of Model or Vocabulary goes in the `later` of one of these. It is then stored only where it is
 # set. The model's are hashed and the vocabulary's are not, so what decides ids goes in Model or a step.
 _MODEL_OPTIONS = Schema("Model", later={})
-_VOCABULARY_OPTIONS = Schema("Vocabulary", later={})
+_VOCABULARY_OPTIONS = Schema("Vocabulary", later={"pad_id": None, "pair": (), "former": ()})
+_SETTINGS = ("special_tokens", "extra_special_tokens", "chat_templates", "options", "unread")
 
 # The stored keys that decide the ids, in the order in which they are hashed.
 _HASHED_VALUES = (
@@ -89,6 +91,8 @@ def store(vocabulary: Vocabulary) -> dict[str, Any]:
         stored["model_options"] = options
     if options := _VOCABULARY_OPTIONS.store(vocabulary):
         stored["vocabulary_options"] = options
+    if settings := {key: value for key in _SETTINGS if (value := getattr(vocabulary.settings, key))}:
+        stored["settings"] = settings
     return stored
 
 
@@ -115,6 +119,7 @@ def restore(stored: dict[str, Any]) -> Vocabulary:
         pre_tokenizer=tuple(map(PreTokenizer.restore, stored["pre_tokenizer"])),
         decoder=tuple(map(Decoder.restore, stored["decoder"])),
         gaps=stored["gaps"],
+        settings=ModelSettings(**stored.get("settings", {})),
         **options,
     )
 

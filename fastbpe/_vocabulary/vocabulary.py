@@ -1,11 +1,16 @@
 """A whole tokenizer as plain data: a Model, and the steps before and after it."""
 
+import re
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from fastbpe._vocabulary.alphabet import ALPHABET, unspell
 from fastbpe._vocabulary.model import AddedToken, Model
+from fastbpe._vocabulary.settings import ModelSettings
 from fastbpe._vocabulary.steps import Decoder, Normalizer, PreTokenizer, Split
+
+PairTemplate = tuple[tuple[int | str, int], ...]  # each part is an id, "A" or "B", and has a type id
 
 
 class Vocabulary(NamedTuple):
@@ -39,6 +44,30 @@ class Vocabulary(NamedTuple):
     trim_keeps_prefix: bool = False
     bos_id: int | None = None
     eos_id: int | None = None
+    pad_id: int | None = None
+    # The template for two texts, which only `save` needs. Empty: each has `before` and `after`.
+    pair: PairTemplate = ()
+    settings: ModelSettings = ModelSettings()
+    # If the first release read its files differently: its fingerprint as loaded, and the one that it had then.
+    former: tuple[str, ...] = ()
+
+    def token(self, token_id: int) -> bytes:
+        """The bytes of a token of the model, even one that is a gap there. Empty if there is none."""
+        return self.model.tokens.get(token_id) or self.gaps.get(token_id, b"")
+
+    def spelled_id(self, text: str) -> int | None:
+        """The id that a text has in the file's own vocab, where added tokens are looked up."""
+        model, data = self.model, self.model.unmarked(text).encode()
+        if model.byte_fallback and re.fullmatch("<0x[0-9A-F]{2}>", text):
+            return model.byte_fallback[int(text[3:5], 16)]
+        if model.space_mark and " " in text:
+            return None
+        gaps = {token: i for i, token in self.gaps.items()}
+        if data in gaps:
+            return gaps[data]
+        if self.family == "tokenizers" and not model.characters:
+            return model.tokens.find(unspell(text)) if set(text).issubset(ALPHABET) else None
+        return model.tokens.find(data)
 
     @property
     def splits(self) -> list[Split]:

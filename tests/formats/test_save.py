@@ -4,7 +4,7 @@ import random
 import pytest
 import tiktoken
 from sentencepiece import SentencePieceProcessor
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, processors
 
 import fastbpe
 from fastbpe import UnsupportedError
@@ -165,3 +165,21 @@ def test_bad_paths(load, tmp_path):
         encoding.save(tmp_path / "a.txt")
     with pytest.raises(FileNotFoundError, match=r"a\.json'$"):
         encoding.save(tmp_path / "missing" / "a.json")
+
+
+@pytest.mark.parametrize(
+    "processor",
+    [
+        processors.BertProcessing(("<|end|>", 260), ("he", 256)),
+        processors.RobertaProcessing(("<|end|>", 260), ("he", 256), trim_offsets=False),
+        processors.TemplateProcessing("he $A", "he $A <|end|>:1 $B:2", [("he", 256), ("<|end|>", 260)]),
+        processors.TemplateProcessing("$A", "$B <|end|> $A", [("<|end|>", 260)]),
+    ],
+)
+def test_the_template_for_two_texts_is_kept(processor, tmp_path):
+    original = Tokenizer.from_str(json.dumps(small_vocabularies.tokenizer_json()))
+    original.post_processor = processor
+    fastbpe.load(original).save(tmp_path / "saved.json")
+    saved = Tokenizer.from_file(str(tmp_path / "saved.json")).encode("a", " b")
+    expected = original.encode("a", " b")
+    assert (saved.ids, saved.type_ids, saved.offsets) == (expected.ids, expected.type_ids, expected.offsets)

@@ -1,10 +1,8 @@
 """`load`: its options, folders, the Hub and live objects."""
 
-import hashlib
 import json
 import subprocess
 import sys
-from functools import partial
 
 import huggingface_hub
 import pytest
@@ -13,28 +11,9 @@ from tokenizers import Tokenizer, pre_tokenizers
 
 import fastbpe
 from fastbpe import UnsupportedError, VocabularyError
+from fastbpe._encoding import encoding_internals
 from tests.support import small_vocabularies, vocabularies
-
-
-def commit_of(revision):
-    return hashlib.sha1(revision.encode()).hexdigest()
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-    return folder
-
-
-def pair(name=None):
-    """A vocab.json and merges.txt: the small ones, or those of a real vocabulary."""
-    model = (
-        json.loads(vocabularies.path(name).read_bytes()) if name else small_vocabularies.tokenizer_json()
-    )["model"]
-    return {
-        "vocab.json": model["vocab"],
-        "merges.txt": "\n".join(["#version: 0.2", *model["merges"], ""]).encode(),
-    }
+from tests.support.hub_fixtures import pair, write
 
 
 def test_patterns(load):
@@ -120,7 +99,8 @@ def test_settings_beside_a_tokenizer_json(tmp_path):
     [
         (b'{"bos_token": ', "tokenizer_config.json beside it: the JSON is damaged"),
         ({"bos_token": 5}, "must be a string"),
-        ({"added_tokens_decoder": {"256": {"content": "<x>"}}}, "gives '<x>' the id of b'he'"),
+        ({"extra_special_tokens": "<x>"}, "must be a list"),
+        ({"chat_template": [{"name": "a"}]}, "has no 'template'"),
         ({"added_tokens_decoder": {"x": {"content": "<x>"}}}, "not 'x'"),
     ],
 )
@@ -157,7 +137,10 @@ def test_settings_rename_the_special_tokens_of_a_known_rank_file(tmp_path):
 
 @pytest.mark.parametrize("name", ["gpt2", "roberta"])
 def test_vocab_and_merges_equal_the_tokenizer_json(name, tmp_path):
-    encoding = fastbpe.load(write(tmp_path, pair(name)))
+    # Both as transformers 4 saved them: version 5 no longer assumes that <mask> takes the space before it.
+    mask = {"mask_token": {"content": "<mask>", "lstrip": True}} if name == "roberta" else {}
+    files = {**pair(name), "config.json": {"model_type": name}, "special_tokens_map.json": mask}
+    encoding = fastbpe.load(write(tmp_path, files))
     oracle = Tokenizer.from_file(str(vocabularies.path(name)))
     for text in [*small_vocabularies.texts()[::4], "a <mask> <s><|endoftext|>"]:
         assert (
@@ -203,33 +186,6 @@ def test_pairs_of_other_kinds(tmp_path, vocab, merges, message):
         fastbpe.load(write(tmp_path, {"vocab.json": vocab, "merges.txt": merges}))
 
 
-@pytest.fixture
-def hub(server, monkeypatch, tmp_path):
-    """Points huggingface_hub at the local server and an empty cache; gives a function that adds a model."""
-
-    def publish(model, files, revision="main"):
-        for name, content in files.items():
-            data = content if isinstance(content, bytes) else json.dumps(content).encode()
-            headers = {"ETag": hashlib.sha256(data).hexdigest(), "X-Repo-Commit": commit_of(revision)}
-            answer = partial(server.RequestHandlerClass.answer, status=200, body=data, headers=headers)
-            server.routes[f"/{model}/resolve/{revision}/{name}"] = answer
-
-    def otherwise(handler):
-        model, _, rest = handler.path.partition("/resolve/")
-        if not any(path.startswith(f"{model}/") for path in server.routes):
-            code = "GatedRepo" if "gated" in model else "RepoNotFound"
-        else:
-            code = "EntryNotFound" if rest.startswith(("main/", "v2/")) else "RevisionNotFound"
-        handler.answer(404, headers={"X-Error-Code": code, "X-Repo-Commit": commit_of(rest.split("/")[0])})
-
-    server.otherwise = otherwise
-    download = partial(huggingface_hub.hf_hub_download, endpoint=server.url, token=False)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    return publish
-
-
 def test_hub_revisions_and_offline_mode(hub, server, monkeypatch):
     hub(
         "org/new",
@@ -253,12 +209,55 @@ def test_hub_revisions_and_offline_mode(hub, server, monkeypatch):
 
 
 def test_offline_with_a_cache_that_another_tool_filled(hub, monkeypatch):
-    hub("org/old", pair())
+    hub("org/old", {**pair(), "tokenizer_config.json": {}})
     for file in pair():
         huggingface_hub.hf_hub_download("org/old", file)
+    with monkeypatch.context() as patch:
+        patch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        with pytest.raises(OSError, match=r"cannot get tokenizer_config\.json .* the cache lacks it"):
+            fastbpe.load("org/old")
+    huggingface_hub.hf_hub_download("org/old", "tokenizer_config.json")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     with pytest.warns(UserWarning, match="using the cached vocab.json"):
         assert fastbpe.load("org/old").encode("he") == [256]
+
+
+@pytest.mark.parametrize("file", ["tokenizer_config.json", "special_tokens_map.json", "config.json"])
+@pytest.mark.parametrize("status", [403, 429, 500])
+def test_a_file_that_the_hub_refuses_is_not_an_absent_one(hub, file, status):
+    hub("org/busy", {"tokenizer.json": small_vocabularies.tokenizer_json(), file: status})
+    with pytest.raises(OSError, match=f"(?s)cannot get {file} of 'org/busy'.*{status}"):
+        fastbpe.load("org/busy")
+
+
+def test_a_mirrors_plain_404_means_absent(hub):
+    files = {"tokenizer.json": 404, "tokenizer_config.json": 404, "added_tokens.json": {"<x>": 260}}
+    hub("org/mirrored", pair() | files)
+    assert fastbpe.load("org/mirrored").encode("he<x>") == [256, 260]
+
+
+def test_subfolders_and_chat_templates(hub, server, tmp_path):
+    files = {
+        "tokenizer.json": small_vocabularies.tokenizer_json(),
+        "tokenizer_config.json": {"eos_token": "<|end|>", "chat_template": "old"},
+    }
+    templates = {"chat_template.jinja": b"new", "additional_chat_templates/tool_use.jinja": b"tools"}
+    files = {f"text/{name}": content for name, content in files.items()} | files | templates
+    hub("org/parts", files)
+    for source in ("org/parts", write(tmp_path / "parts", files)):
+        inner, outer = (
+            encoding_internals(fastbpe.load(source, subfolder=subfolder)).vocabulary.settings
+            for subfolder in ("text", None)
+        )
+        assert (inner.chat_templates, inner.special_tokens) == ({"default": "old"}, {"eos_token": "<|end|>"})
+        assert outer.chat_templates == {"default": "new", "tool_use": "tools"}
+        with pytest.raises(FileNotFoundError, match="holds no vocabulary"):
+            fastbpe.load(source, subfolder="image")
+    server.requests.clear()
+    fastbpe.load("org/parts", subfolder="text")
+    assert len(server.requests) == 1  # for the commit: the cache knows the rest
+    with pytest.raises(ValueError, match="subfolder= is for"):
+        fastbpe.load(tmp_path / "parts" / "tokenizer.json", subfolder="text")
 
 
 def test_hub_errors(hub):

@@ -13,6 +13,7 @@ from fastbpe._encoding import encoding_internals, from_vocabulary
 from fastbpe._vocabulary import stored
 from fastbpe._vocabulary.model import AddedToken, Model
 from fastbpe._vocabulary.schema import Schema
+from fastbpe._vocabulary.settings import ModelSettings
 from fastbpe._vocabulary.steps import Normalizer, Step, base
 from fastbpe._vocabulary.vocabulary import Vocabulary
 from tests.support import small_vocabularies
@@ -86,7 +87,8 @@ def test_no_field_is_left_out_of_the_stored_form():
     assert set(Model._fields) == {"tokens", "merges", "ranks", *of_model}
     of_vocabulary = [*stored._OF_VOCABULARY.values(), *stored._VOCABULARY_OPTIONS.fields]
     steps = ["normalizer", "pre_tokenizer", "decoder"]
-    assert set(Vocabulary._fields) == {"model", "added", "gaps", *steps, *of_vocabulary}
+    assert set(Vocabulary._fields) == {"model", "added", "gaps", "settings", *steps, *of_vocabulary}
+    assert ModelSettings._fields == stored._SETTINGS
 
 
 def test_a_new_option_of_the_model_changes_a_fingerprint_only_where_it_is_set(monkeypatch):
