@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 from fastbpe._encoding.decoding import Decoding
@@ -14,7 +14,7 @@ from fastbpe._encoding.selection import Selection
 from fastbpe._encoding.token_index import TokenIndex
 from fastbpe._util.checks import check_choice
 from fastbpe._util.lazy import cached_property
-from fastbpe._vocabulary import stored
+from fastbpe._vocabulary import identity, stored
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 _KEPT_SELECTIONS = 128
@@ -46,6 +46,22 @@ class EncodingInternals:
     def fingerprint(self) -> str:
         """A hash of all that decides the ids, the same in every process and release."""
         return stored.fingerprint(self.vocabulary)
+
+    def has_fingerprint(self, found: object) -> bool:
+        """Whether a checkpoint or an unfinished job that records `found` was made with this vocabulary."""
+        return identity.has_fingerprint(self.vocabulary, self.fingerprint, found)
+
+    def record(self, special_ids: Iterable[int]) -> dict[str, str]:
+        """What to keep beside stored ids, among which may be the `special_ids`."""
+        return {"fingerprint": self.fingerprint, "meaning": identity.meaning(self.vocabulary, special_ids)}
+
+    def reads(self, record: Mapping[str, str]) -> bool:
+        """Whether the ids that were stored with a `record` mean the same here. Old ones have no "meaning"."""
+        if self.has_fingerprint(record["fingerprint"]):
+            return True
+        if "meaning" in record:
+            return identity.has_meaning(self.vocabulary, record["meaning"])
+        return identity.extends(self.vocabulary, record["fingerprint"])
 
     @cached_property
     def decoding(self) -> Decoding:

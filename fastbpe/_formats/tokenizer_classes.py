@@ -111,7 +111,7 @@ _OVERRULING = ("hyperclovax_vision_v2", "qwen2", "qwen3_5", "qwen3_5_moe", "qwen
 
 
 def class_name(declared: str, model_type: str) -> str:
-    """The class that AutoTokenizer picks for a `tokenizer_class` and a `model_type`. Empty stands for none."""
+    """AutoTokenizer's class for a `tokenizer_class` and a `model_type`. Empty stands for none."""
     name = declared.removesuffix("Fast").removesuffix("Tokenizer")
     implied = _IMPLIED.get(model_type, "")
     if not name or implied == GENERIC or model_type in _OVERRULING:

@@ -182,7 +182,8 @@ def _post_processor(vocabulary: Vocabulary, names: dict[int, str]) -> Fields | N
         return {"type": "RobertaProcessing", **ends, **trimming}
 
     def around(text: str, type_id: int) -> PairTemplate:
-        return tuple((part, type_id) for part in (*before, text, *after))
+        parts: list[int | str] = [*before, text, *after]
+        return tuple((part, type_id) for part in parts)
 
     def written(part: int | str, type_id: int) -> Fields:
         kind, name = ("Sequence", part) if isinstance(part, str) else ("SpecialToken", names[part])

@@ -48,7 +48,7 @@ class Vocabulary(NamedTuple):
     # The template for two texts, which only `save` needs. Empty: each has `before` and `after`.
     pair: PairTemplate = ()
     settings: ModelSettings = ModelSettings()
-    # If the first release read its files differently: its fingerprint as loaded, and the one that it had then.
+    # If the first release read its files differently: its fingerprint as loaded, and the one it had then.
     former: tuple[str, ...] = ()
 
     def token(self, token_id: int) -> bytes:
