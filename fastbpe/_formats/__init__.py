@@ -5,13 +5,24 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from fastbpe._formats import native, ranks, sentencepiece, tekken, tokenizer_json, vocab_merges, writing
+from fastbpe._formats import ranks, tokenizer_json
 from fastbpe._formats.document import Document, parse
 from fastbpe._formats.files import as_utf8
 from fastbpe._util.atomic import remove_dead_drafts, write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from fastbpe._formats import native, sentencepiece, tekken, vocab_merges, writing
+else:
+    native = deferred("fastbpe._formats.native")
+    sentencepiece = deferred("fastbpe._formats.sentencepiece")
+    tekken = deferred("fastbpe._formats.tekken")
+    vocab_merges = deferred("fastbpe._formats.vocab_merges")
+    writing = deferred("fastbpe._formats.writing")
 
 # Gives the content of the other half of a vocab.json and merges.txt, by role: "vocab" or "merges".
 Partner = Callable[[str], bytes | None]

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import tempfile
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from fastbpe._formats.files import MAX_BYTES, TOO_LARGE, read_file
 from fastbpe._util.atomic import write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
-from fastbpe._util.lazy import require
+from fastbpe._util.lazy import deferred, require
+
+if TYPE_CHECKING:
+    import hashlib
+    import tempfile
+else:
+    hashlib = deferred("hashlib")
+    tempfile = deferred("tempfile")
 
 T = TypeVar("T")
 

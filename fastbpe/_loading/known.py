@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Split
 from fastbpe._vocabulary.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    import hashlib
+else:
+    hashlib = deferred("hashlib")
 
 END_OF_TEXT = "<|endoftext|>"
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
-import pkgutil
 import threading
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastbpe._encoding import Encoding, from_vocabulary
 from fastbpe._formats import read
@@ -18,8 +17,14 @@ from fastbpe._formats.rank_parser import parse_ranks
 from fastbpe._loading import download, hub, known, objects
 from fastbpe._loading.models import encoding_name_for_model
 from fastbpe._util.errors import VocabularyError
+from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.model import TokenBytes
 from fastbpe._vocabulary.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    import pkgutil
+else:
+    pkgutil = deferred("pkgutil")
 
 HOST = "https://openaipublic.blob.core.windows.net"
 GPT2_ON_THE_HUB = "openai-community/gpt2"

@@ -6,12 +6,12 @@ step's Schema. None is derived from the name of a class or the order of its fiel
 
 from __future__ import annotations
 
-import hashlib
 import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastbpe._util.lazy import deferred
 from fastbpe._util.pickles import check_format
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.schema import Schema
@@ -20,7 +20,11 @@ from fastbpe._vocabulary.steps import Decoder, Normalizer, PreTokenizer
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    import hashlib
+
     from numpy.typing import NDArray
+else:
+    hashlib = deferred("hashlib")
 
 FORMAT = 1
 
