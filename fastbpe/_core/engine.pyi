@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Buffer
 
+from fastbpe._core.automaton import Splits
 from fastbpe._core.pages import Pages
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
@@ -13,7 +14,7 @@ from fastbpe._vocabulary.model import Model
 class Engine:
     """A model and a scanner, ready to encode from any thread."""
 
-    def __init__(self, model: Model, scanner: str, cache_bytes: int) -> None: ...
+    def __init__(self, model: Model, scanner: str | Splits, cache_bytes: int) -> None: ...
     def encode_list(self, text: str | Buffer, rules: Rules) -> list[int]: ...
     def encode_array(self, text: str | Buffer, rules: Rules, threads: int = 0) -> NDArray[np.uint32]: ...
     def encode_flat(
@@ -34,7 +35,7 @@ class Engine:
         """The number of ids; with a limit, limit + 1 as soon as that is passed."""
 
     def split(self, text: str | Buffer) -> NDArray[np.int64]:
-        """The offsets of the scanner's words in the text's UTF-8, and its length."""
+        """The offsets of the words in the text's UTF-8, and its length. Dropped bytes do not count."""
 
     def cut_before(self, text: str | Buffer, position: int, rules: Rules) -> int:
         """The last safe cut at or before `position` (in the text's own units), or 0.

@@ -21,7 +21,9 @@ from fastbpe._core.rules cimport Rules
 from fastbpe._core.tables cimport ModelTables
 from fastbpe._core.texts cimport Span, Texts, most_bytes, view_text
 from fastbpe._core.workers cimport Lease, Pool, Worker, encode_span, flush
-from fastbpe._kernels.layout cimport BAD_UTF8, INTERRUPTED, OK, PADDING, REFUSED, TOO_LONG, Buffer, Status
+from fastbpe._kernels.layout cimport (
+    BAD_UTF8, INTERRUPTED, OK, PADDING, REFUSED, SUPERBPE, TOO_LONG, UNSPLIT, Buffer, Status
+)
 
 from fastbpe._core.rules import RefusedToken
 from fastbpe._util.threads import default_threads
@@ -91,14 +93,16 @@ cdef inline Status encode_whole(Worker* worker, const Span* span) noexcept nogil
 @cython.final
 cdef class Engine:
     cdef Splitter splitter
+    cdef object scanner
     cdef ModelTables model
     cdef Pool pool
 
-    def __cinit__(self, model, str scanner, cache_bytes):
+    def __cinit__(self, model, scanner, cache_bytes):
         if cache_bytes < 0:
             raise ValueError(f"cache_bytes must not be negative, but is {cache_bytes}")
         init_splitter(&self.splitter, scanner, model.space_mark)
-        self.model = ModelTables(model, scanner in ("none", "superbpe") or model.joins is not None)
+        self.scanner = scanner
+        self.model = ModelTables(model, self.splitter.scanner in (UNSPLIT, SUPERBPE) or model.joins is not None)
         self.splitter.tables = &self.model.tables
         self.pool = Pool(min(cache_bytes, 1 << 48))
         self.pool.splitter = &self.splitter

@@ -3,6 +3,7 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 
+from fastbpe._core.automaton cimport AT_EDGE, NO_CUT, SEPARATOR, Cut, Splits, cut_between, find_words, pack_starts
 from fastbpe._core.classes cimport class_table
 from fastbpe._core.dispatch cimport active_kernel
 from fastbpe._core.rules cimport ALWAYS, FIRST, NEVER, Match, find_tokens, first_refused
@@ -26,9 +27,13 @@ SCANNERS = (
 )
 
 
-cdef int init_splitter(Splitter* splitter, str scanner, str space_mark) except -1:
+cdef int init_splitter(Splitter* splitter, scanner, str space_mark) except -1:
+    """`scanner` is a name, or Splits that the caller keeps alive."""
     cdef bytes mark = (space_mark or "").encode()
-    splitter.kernel = active_kernel()
+    splitter.kernel, splitter.automaton = active_kernel(), NULL
+    if isinstance(scanner, Splits):
+        splitter.automaton = &(<Splits>scanner).automaton
+        scanner = "none" if scanner.joins_words else "gpt2"
     splitter.scanner = <Scanner><int>SCANNERS.index(scanner)
     splitter.classes = class_table(splitter.scanner)
     splitter.tables = NULL
@@ -59,12 +64,19 @@ cdef inline uint8_t last_byte(uint32_t point) noexcept nogil:
     return point if point < 0x80 else 0x80 | (point & 0x3F)
 
 
+cdef inline bint can_divide_word(const Tables* tables, uint32_t left, uint32_t right) noexcept nogil:
+    # If some tokens are unreachable, half of a word could be mistaken for one of them.
+    if tables == NULL or tables.held == NULL or tables.unreachable != NULL:
+        return False
+    return not tables.held[last_byte(left) | first_byte(right) << 8]
+
+
 cdef bint is_safe_cut(const Splitter* splitter, const RuleSet* rules, const Span* span, size_t at) noexcept nogil:
     """Whether the text gives the same ids if it is cut at 0 < at < span.size. Reads one character each side.
 
-    No pattern looks behind, so the right side is safe wherever a word starts. The left side is safe if its
+    No scanner looks behind, so the right side is safe wherever a word starts. The left side is safe if its
     last word ends there whatever follows. That is false after white space, whose last character may join
-    the next word.
+    the next word. An automaton brings a table of its cuts.
     """
     cdef size_t before = at - 1
     while span.form == UTF8 and before and at - before < 4 and unit_of(span, before) & 0xC0 == 0x80:
@@ -75,11 +87,14 @@ cdef bint is_safe_cut(const Splitter* splitter, const RuleSet* rules, const Span
     cdef uint8_t left_class = splitter.classes[left], right_class = splitter.classes[right]
     if left_class & WHITE or rules.uncuttable[last_byte(left)][first_byte(right) >> 3] >> (first_byte(right) & 7) & 1:
         return False
+    cdef Cut cut = NO_CUT if splitter.automaton == NULL else cut_between(splitter.automaton, left, right)
     if splitter.mark_size:
         if left == splitter.mark:
             return False
         if right == splitter.mark:
             right, right_class = 32, WHITE
+    if splitter.automaton != NULL:
+        return cut == AT_EDGE or (cut != NO_CUT and can_divide_word(splitter.tables, left, right))
     if splitter.tables != NULL and splitter.tables.joins != NULL:  # a join could cross the end of a word
         if splitter.scanner == SUPERBPE or splitter.tables.held[last_byte(left) | first_byte(right) << 8]:
             return False
@@ -88,10 +103,7 @@ cdef bint is_safe_cut(const Splitter* splitter, const RuleSet* rules, const Span
         if (left_class ^ right_class) & NUMBER or not left_class & LETTER:
             return (left_class ^ right_class) & NUMBER
     if splitter.scanner in (UNSPLIT, SUPERBPE):
-        # If some tokens are unreachable, half of a word could be mistaken for one of them.
-        if splitter.tables == NULL or splitter.tables.held == NULL or splitter.tables.unreachable != NULL:
-            return False
-        return not splitter.tables.held[last_byte(left) | first_byte(right) << 8]
+        return can_divide_word(splitter.tables, left, right)
     if right == 32 or splitter.scanner == METASPACE:
         return right == 32
     if splitter.scanner == KIMI and right_class & HAN:  # a run of Han may mix letters and numbers
@@ -156,6 +168,8 @@ cdef inline Status append_utf8(Feed* feed, Buffer* out, const Span* span, size_t
 
 
 cdef void read_marks_as_spaces(const Splitter* splitter, Buffer* text, size_t start) noexcept nogil:
+    if splitter.automaton != NULL and splitter.automaton.then != NULL:
+        return  # the first stage may tell them apart
     cdef uint8_t* end = text.data + text.size
     cdef uint8_t* kept = text.data + start  # the bytes from here are yet to move to `out`
     cdef uint8_t* out = kept
@@ -185,7 +199,10 @@ cdef inline Status add_section(Feed* feed, size_t start, size_t end, bint starts
     if not reserve(out, end - start + 1):
         return NO_MEMORY
     if feed.rules.prefix != NEVER and (starts_document if start == 0 else feed.rules.prefix != FIRST):
-        if feed.rules.prefix == ALWAYS or not (
+        if splitter.automaton != NULL and splitter.automaton.prefix_first:
+            out.data[out.size] = SEPARATOR
+            out.size += 1
+        elif feed.rules.prefix == ALWAYS or not (
             text[0] == 32 or (splitter.mark_size and utf8_point(text) == splitter.mark)
         ):
             out.data[out.size] = 32
@@ -238,15 +255,24 @@ cdef Status split_window(Feed* feed) noexcept nogil:
     cdef Window* window = feed.window
     cdef const Splitter* splitter = feed.splitter
     cdef Scanner scanner = GIVEN if feed.rules.words else splitter.scanner
+    cdef const Automaton* automaton = splitter.automaton
+    if feed.rules.words:
+        automaton = NULL
+    memset(window.text.data + window.text.size, BARRIER, PADDING)
+    if automaton != NULL:
+        if find_words(automaton, window, &feed.marks, &feed.raw, splitter.mark_bytes, splitter.mark_size) != OK:
+            return NO_MEMORY
     cdef size_t blocks = (window.text.size >> 6) + 1
     if not reserve(&window.bitmaps, 8 * (2 * blocks + 1)):
         return NO_MEMORY
-    memset(window.text.data + window.text.size, BARRIER, PADDING)
     window.starts = <uint64_t*>window.bitmaps.data + 1  # the scanners write to the word before the first
     window.cuts = window.starts + blocks
     window.position = window.next_block = 0
     window.next_marker = <Marker*>window.markers.data
-    splitter.kernel.split(window, scanner, splitter.classes)
+    if automaton != NULL:
+        pack_starts(window, feed.marks.data)
+    else:
+        splitter.kernel.split(window, scanner, splitter.classes)
     if splitter.tables != NULL:
         splitter.kernel.cut(window, scanner, splitter.tables)
     return OK
@@ -256,6 +282,7 @@ cdef void free_feed(Feed* feed, size_t above) noexcept nogil:
     """Empties the feed and its window, and frees the buffers that are larger than `above`."""
     release(&feed.raw, above)
     release(&feed.matches, above)
+    release(&feed.marks, above)
     release(&feed.window.text, above)
     release(&feed.window.markers, above)
     release(&feed.window.bitmaps, above)

@@ -84,8 +84,8 @@ class Base:
 
     @property
     def path(self) -> Literal["fast", "general"]:
-        """What splits the text: "fast" for a SIMD scanner, or "general" for a regex engine."""
-        return "general" if self._internals.router.plan.scanner is None else "fast"
+        """What splits the text: "fast" for a SIMD scanner, or "general" for any other pattern."""
+        return "fast" if isinstance(self._internals.router.plan.scanner, str) else "general"
 
     @property
     def n_vocab(self) -> int:
@@ -122,7 +122,7 @@ class Base:
             pattern, dialect = splits[0].pattern, splits[0].dialect
             if dialect == "tiktoken" or (scanner and scanner == patterns.scanner_for(pattern, "tiktoken")):
                 return pattern
-        if scanner in ("gpt2", "superbpe"):
+        if scanner == "gpt2" or scanner == "superbpe":
             return patterns.NAMED[scanner]
         raise AttributeError(f"{self.name} has no _pat_str: no one regex of tiktoken's splits as it does")
 

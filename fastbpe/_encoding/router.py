@@ -1,8 +1,8 @@
 """Sends each text down the quickest route that gives the right ids.
 
 A text goes straight to the engine if the plan's rewrite leaves it unchanged. It is rewritten first if that
-cannot change which added tokens it holds. Any other text, and every text on the general path, goes through
-the StepRunner, which runs the steps in Python.
+cannot change which added tokens it holds. Any other text, and every text if the engine cannot split, goes
+through the StepRunner, which runs the steps in Python.
 """
 
 from __future__ import annotations
@@ -34,10 +34,20 @@ _LIKELY_OVER = 6  # characters per token of a limit, above which it pays to coun
 
 
 class Router:
-    def __init__(self, vocabulary: Vocabulary, cache_bytes: int) -> None:
+    engine: Engine
+
+    def __init__(self, vocabulary: Vocabulary, cache_bytes: int, like: Router | None = None) -> None:
+        """Shares the engine of `like`, with its tables and its cache, if that splits and merges the same."""
         self.vocabulary = vocabulary
         self.plan = plan = make_plan(vocabulary)
-        self.engine = Engine(vocabulary.model, plan.scanner or "none", cache_bytes)
+        if (
+            like is not None
+            and like.vocabulary.model is vocabulary.model
+            and like.plan.scanner == plan.scanner
+        ):
+            self.engine = like.engine
+        else:
+            self.engine = Engine(vocabulary.model, plan.scanner or "none", cache_bytes)
         self.direct = plan.scanner is not None and not plan.rewrite  # every text goes straight in
         # Where the whole rewrite is one normal form, a compiled check finds the few texts that need it.
         self._check: NormalCheck | None = None

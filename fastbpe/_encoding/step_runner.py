@@ -42,12 +42,12 @@ class EncodedSections(NamedTuple):
 
 
 class StepRunner:
-    """The engine gets units: whole sections if the plan has a scanner to split them, and words if not."""
+    """The engine gets units: whole sections if it splits them and keeps their text, and words if not."""
 
     def __init__(self, vocabulary: Vocabulary, plan: EnginePlan, engine: Engine) -> None:
         self.vocabulary = vocabulary
         self._engine = engine
-        self._scans = plan.scanner is not None
+        self._scans = plan.keeps_text
         self._rewrite = plan.rewrite
         self._steps = vocabulary.pre_tokenizer
         if self._scans:

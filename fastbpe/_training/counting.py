@@ -48,7 +48,6 @@ class Census:
         self._router = router = encoding_internals(encoding).router
         self._selection = encoding_internals(encoding).select("all")
         scanner, mark = router.plan.scanner, router.vocabulary.model.space_mark
-        self._general = scanner is None
         if scanner == "none" and mark:  # SentencePiece does not split to encode, but does to train
             scanner = "metaspace"
         self._options = scanner or "none", mark, trails
@@ -62,7 +61,7 @@ class Census:
         """Cuts a batch, whose first document has the given number, into the arguments of `count`."""
         rules = self._selection.rules
         if not self._router.direct:
-            texts, rules = self._staged(texts, first), Rules(words=self._general)
+            texts, rules = self._staged(texts, first), Rules(words=not self._router.plan.keeps_text)
         start = (0, 0)
         while start[0] < len(texts):
             end = self.counter.next_place(texts, rules, start, TASK)

@@ -117,7 +117,7 @@ class Trainer:
         start, banned = bases.starting_point(base, pattern)
         reader = self._with_specials(start, first)
         scanner = encoding_internals(reader).router.plan.scanner
-        if method == "boundless" and scanner is None:
+        if method == "boundless" and not isinstance(scanner, str):
             raise UnsupportedError(f"the method boundless needs a known pattern, and {pattern!r} is not one")
         banned |= {token.text.encode() for token in encoding_internals(reader).vocabulary.added}
         self._limits = Limits(widest, least, longest, _MAX_WORDS if scanner == "superbpe" else None, banned)

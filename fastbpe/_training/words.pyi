@@ -3,6 +3,7 @@ from typing import final
 import numpy as np
 from numpy.typing import NDArray
 
+from fastbpe._core.automaton import Splits
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
 
@@ -13,7 +14,7 @@ class BadText(Exception):
 class WordCounter:
     """Numbers and counts distinct words, for one thread at a time. A place is a document and a unit in it."""
 
-    def __init__(self, scanner: str, space_mark: str | None, trails: bool) -> None: ...
+    def __init__(self, scanner: str | Splits, space_mark: str | None, trails: bool) -> None: ...
     def __len__(self) -> int: ...
     def next_place(self, texts: Texts, rules: Rules, start: tuple[int, int], units: int) -> tuple[int, int]:
         """A safe cut about `units` after `start`, or the end. Any thread may ask."""

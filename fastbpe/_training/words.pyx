@@ -208,11 +208,13 @@ class BadText(Exception):
 @cython.final
 cdef class WordCounter:
     cdef Splitter splitter
+    cdef object scanner
     cdef Window window
     cdef Feed feed
     cdef Table table
 
-    def __cinit__(self, str scanner, str space_mark, bint trails):
+    def __cinit__(self, scanner, str space_mark, bint trails):
+        self.scanner = scanner
         init_splitter(&self.splitter, scanner, space_mark)
         self.feed.splitter, self.feed.window, self.table.trails = &self.splitter, &self.window, trails
         if not (grow(&self.table, FIRST_SLOTS) and make_room(&self.table.ends, 8)):
