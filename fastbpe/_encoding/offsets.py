@@ -44,7 +44,7 @@ class Locator:
         self._router = router
         self._vocabulary = router.vocabulary
         self._walker = Walker(router.vocabulary)
-        self._walks = router.plan.scanner is not None and self._walker.usable
+        self._walks = router.plan.keeps_text and self._walker.usable
         self._direct = self._walks and router.direct
         forms = [step.normal_form for step in router.plan.rewrite]
         self._check = normal_check(forms[0]) if self._walks and len(forms) == 1 and forms[0] else None

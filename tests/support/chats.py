@@ -5,20 +5,23 @@ import functools
 import fastbpe
 from fastbpe._encoding import encoding_internals, from_vocabulary
 from fastbpe._vocabulary import steps
-from tests.support import encodings, generated, samples, vocabularies
+from tests.support import chains, encodings, generated, samples, vocabularies
 from tests.support import generated_models as generated_formats
 
 START, END = "<|im_start|>", "<|im_end|>"
-REAL = ["cl100k_base", "smollm2", "pythia", "roberta", "deepseek", "mistral_sp", "squeezed_sp", "general"]
+REAL = ["cl100k_base", "smollm2", "pythia", "roberta", "deepseek", "mistral_sp", "squeezed_sp"]
+REAL += ["automaton", "general"]
 
 
 @functools.cache
 def encoding(name):
     if name == "cl100k_base":
         return fastbpe.load(vocabularies.path(name), special_tokens={START: 100264, END: 100265})
-    if name == "general":
+    if name == "automaton":
+        return _changed("smollm2", pre_tokenizer=chains.FAMILIES["falcon"])
+    if name == "general":  # the look-behind leaves the splitting to Python
         return _changed(
-            "smollm2", pre_tokenizer=(steps.Split(r"\w+(?=!)|\s+"), steps.ByteLevel(False, False))
+            "smollm2", pre_tokenizer=(steps.Split(r"\w+(?=!)|(?<!\.\.)\s+"), steps.ByteLevel(False, False))
         )
     if name == "squeezed_sp":
         normalizer = encoding_internals(encoding("mistral_sp")).vocabulary.normalizer

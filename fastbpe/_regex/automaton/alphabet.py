@@ -50,7 +50,7 @@ class Alphabet:
         self.size = len(kept)
         self.continues: Table = kept[:, 0] == 2
         keys = [*((it, False) for it in distinct), *((it, True) for it in spelled)]
-        self._members = dict(zip(keys, kept.T[1:] > 0, strict=True))
+        self._members: dict[tuple[CharSet, bool], Table] = dict(zip(keys, kept.T[1:] > 0, strict=True))
 
         self.by_point = symbols[-len(starts) :].astype(np.uint8).repeat(np.diff(starts, append=SIZE))
         self.by_byte = np.zeros(256, np.uint8)  # but for the first byte of a wider character

@@ -11,6 +11,8 @@ import graphlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from fastbpe._regex.automaton.machine import OutOfReach
 from fastbpe._regex.charsets import CharSet
 from fastbpe._regex.tree import Node
@@ -130,5 +132,5 @@ class Graph:
             sets = tree.children if tree.kind == "choice" else (tree,)
             if any(it.kind != "set" for it in sets):
                 return None
-            self._members[id(tree)] = sum(self._lookup(it.members) * 1 for it in sets) > 0
+            self._members[id(tree)] = np.logical_or.reduce([self._lookup(it.members) for it in sets])
         return self._members[id(tree)]
