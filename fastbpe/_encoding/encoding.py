@@ -285,10 +285,11 @@ class Encoding(DecodeApi):
         return CacheInfo(*self._internals.router.engine.cache_info())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the vocabulary to a file. Raises UnsupportedError if that format would change the ids.
+        """Writes the vocabulary. Raises UnsupportedError if the format would change the ids.
 
         Args:
             path: Its suffix names the format: .json for a tokenizer.json, .tiktoken or .fastbpe.
+                A folder gets all that AutoTokenizer reads, with the special tokens and the chat template.
 
         >>> fastbpe.train(["ab ab"], 257).save("tokenizer.json")
         >>> fastbpe.load("tokenizer.json").encode("ab")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fastbpe._formats import ranks, tokenizer_json
+from fastbpe._formats import ranks, sidecars, tokenizer_json
 from fastbpe._formats.document import Document, parse
 from fastbpe._formats.files import as_utf8
 from fastbpe._util.atomic import remove_dead_drafts, write_atomically
@@ -16,8 +16,9 @@ from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from fastbpe._formats import native, sentencepiece, tekken, vocab_merges, writing
+    from fastbpe._formats import folder_writer, native, sentencepiece, tekken, vocab_merges, writing
 else:
+    folder_writer = deferred("fastbpe._formats.folder_writer")
     native = deferred("fastbpe._formats.native")
     sentencepiece = deferred("fastbpe._formats.sentencepiece")
     tekken = deferred("fastbpe._formats.tekken")
@@ -92,17 +93,34 @@ def _is_sentencepiece(data: bytes) -> bool:
 
 
 def save(vocabulary: Vocabulary, path: str | os.PathLike[str]) -> None:
-    """Writes the format that the suffix names, or refuses if the ids would change."""
+    """Writes the format that the suffix names, or a model's folder. Refuses if the ids would change."""
     path = os.fsdecode(path)
-    write = writing.WRITERS.get(os.path.splitext(path)[1].lower())
-    if write is None:
-        raise ValueError(f"cannot tell a format from {path!r}: end it with {' or '.join(writing.WRITERS)}")
+    suffix = os.path.splitext(path)[1].lower()
+    write = writing.WRITERS.get(suffix)
+    if write is None and (not path or (suffix and not os.path.isdir(path))):
+        suffixes = " or ".join(writing.WRITERS)
+        raise ValueError(
+            f"cannot tell a format from {path!r}: end it with {suffixes}, or with / for a folder"
+        )
     try:
         if write is not native.write:
             native.require_pairs(vocabulary.model)
-        data = write(vocabulary)
+        if write is not None:
+            files = {path: write(vocabulary)}
+        else:
+            contents = folder_writer.files(vocabulary, sidecars.Folder(path))
+            files = {os.path.join(path, name): data for name, data in contents.items()}
     except UnsupportedError as error:
         raise UnsupportedError(f"cannot save {path!r} without changing the ids: {error}") from None
+    for file, data in files.items():
+        if write is None:
+            os.makedirs(os.path.dirname(file), exist_ok=True)
+        _write(file, data)
+    if os.path.basename(path) == "tokenizer.json":
+        folder_writer.warn_if_overruled(vocabulary, sidecars.Folder(os.path.dirname(path)))
+
+
+def _write(path: str, data: bytes) -> None:
     target = os.path.realpath(path)  # a symbolic link stays one
     try:
         write_atomically(target, data)

@@ -53,7 +53,8 @@ def require_pairs(model: Model) -> None:
 
 def write(vocabulary: Vocabulary) -> bytes:
     model = vocabulary.model
-    if vocabulary.family != "tiktoken" or model.merges is None or model.whole_words or vocabulary.before:
+    has_steps = vocabulary.family != "tiktoken" or vocabulary.normalizer or vocabulary.before
+    if has_steps or model.merges is None or model.whole_words:
         raise UnsupportedError(f"a {SUFFIX} file holds what fastbpe trains from nothing; use .json for this")
 
     def listed(rows: NDArray[np.uint32] | None) -> list[list[int]]:

@@ -49,7 +49,7 @@ def write(vocabulary: Vocabulary) -> bytes:
         "version": "1.0",
         "truncation": None,
         "padding": None,
-        "added_tokens": [_added(token) for token in sorted(vocabulary.added, key=lambda token: token.id)],
+        "added_tokens": [{"id": t.id, **flags(t)} for t in sorted(vocabulary.added, key=lambda t: t.id)],
         "normalizer": normalizer,
         "pre_tokenizer": write_steps(map(_in_tokenizers_dialect, vocabulary.pre_tokenizer), PreTokenizer),
         "post_processor": _post_processor(vocabulary, names),
@@ -154,9 +154,9 @@ def _require_unreachable(token: AddedToken, vocabulary: Vocabulary, whole_words:
         raise UnsupportedError(f"tokenizers would give the id of {token.text!r} where it is plain text too")
 
 
-def _added(token: AddedToken) -> Fields:
-    flags = ("single_word", "lstrip", "rstrip", "normalized", "special")
-    return {"id": token.id, "content": token.text, **{flag: getattr(token, flag) for flag in flags}}
+def flags(token: AddedToken) -> Fields:
+    names = ("single_word", "lstrip", "rstrip", "normalized", "special")
+    return {"content": token.text, **{name: getattr(token, name) for name in names}}
 
 
 def _in_tokenizers_dialect(step: PreTokenizer) -> PreTokenizer:

@@ -7,6 +7,7 @@ import warnings
 from fastbpe._formats.components import roberta_pair
 from fastbpe._formats.sidecars import CONFIG, ROLES, Sidecars, special_token
 from fastbpe._formats.tokenizer_classes import CLASSES, GENERIC, TokenizerClass
+from fastbpe._loading import known
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.fields import Fields, field
@@ -60,7 +61,10 @@ class _AddedTokens:
 
     def add_listed(self, listed: list[AddedToken], overrule_flags: bool) -> None:
         vocabulary = self._vocabulary
-        if vocabulary.family == "tiktoken":  # a model may rename a well-known rank file's reserved tokens
+        if listed and vocabulary.family == "tiktoken" and known.recognise(vocabulary.model.tokens) == "kimi":
+            names = known.kimi_tokens({token.id: token.text for token in listed})
+            self.by_text = {text: AddedToken(text, i) for text, i in names.items()}
+        elif vocabulary.family == "tiktoken":  # a model may rename a well-known rank file's reserved tokens
             taken = {key for token in listed for key in (token.text, token.id)}
             self.by_text = {t.text: t for t in vocabulary.added if taken.isdisjoint((t.text, t.id))}
         owners = {token.id: token.text.encode() for token in self.by_text.values()}

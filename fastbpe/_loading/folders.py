@@ -138,7 +138,7 @@ def _read(path: str, name: str, folder: Folder, pattern: str | None, with_sideca
     try:
         vocabulary = completed(_formats.read(data, name, partner))
         if not with_sidecars and not paired:
-            return vocabulary, released.with_nul_pieces(vocabulary)
+            return vocabulary, released.file_alone(vocabulary)
         found = sidecars.read(folder) if with_sidecars else sidecars.NO_SIDECARS
         return (
             config.apply(vocabulary, found, bare=bool(paired), pattern=pattern),

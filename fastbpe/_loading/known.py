@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary import patterns
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
-from fastbpe._vocabulary.steps import Split
+from fastbpe._vocabulary.steps import Normalize, Normalizer, Split
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class Known(NamedTuple):
     special_tokens: Callable[[], dict[str, int]]
     bos: str | None = None
     eos: str = END_OF_TEXT
+    normalizer: tuple[Normalizer, ...] = ()
 
 
 def _numbered(first: int, names: Iterable[str]) -> dict[str, int]:
@@ -82,6 +83,34 @@ def _qwen() -> dict[str, int]:
     return _numbered(151643, ["endoftext", "im_start", "im_end", *(f"extra_{i}" for i in range(205))])
 
 
+def _qwen35() -> dict[str, int]:
+    texts = (
+        "<|endoftext|> <|im_start|> <|im_end|> <|object_ref_start|> <|object_ref_end|> <|box_start|> "
+        "<|box_end|> <|quad_start|> <|quad_end|> <|vision_start|> <|vision_end|> <|vision_pad|> "
+        "<|image_pad|> <|video_pad|> <tool_call> </tool_call> <|fim_prefix|> <|fim_middle|> <|fim_suffix|> "
+        "<|fim_pad|> <|repo_name|> <|file_sep|> <tool_response> </tool_response> <think> </think> "
+        "<|audio_start|> <|audio_end|> <tts_pad> <tts_text_bos> <tts_text_eod> <tts_text_bos_single> "
+        "<|audio_pad|>"
+    )
+    return {text: i for i, text in enumerate(texts.split(), 248044)}
+
+
+def kimi_tokens(names: Mapping[int, str]) -> dict[str, int]:
+    """Kimi reserves 256 ids for special tokens, and each model names some of them."""
+    return {names.get(i, f"<|reserved_token_{i}|>"): i for i in range(163584, 163840)}
+
+
+def _kimi() -> dict[str, int]:
+    """As Kimi K2 names them."""
+    names = {163584: "[BOS]", 163585: "[EOS]", 163593: "[EOT]", 163838: "[UNK]", 163839: "[PAD]"}
+    marked = _numbered(163586, ("im_end", "im_user", "im_assistant"))
+    marked |= _numbered(163590, ("start_header_id", "end_header_id"))
+    marked |= _numbered(163594, ("im_system", "tool_calls_section_begin", "tool_calls_section_end"))
+    marked |= _numbered(163597, ("tool_call_begin", "tool_call_argument_begin", "tool_call_end"))
+    marked |= _numbered(163601, ("im_middle",))
+    return kimi_tokens(names | {i: text for text, i in marked.items()})
+
+
 _R50K = (320814, "5d5173942044478cfa7248fb725dfbd91755bf341b6c29341b2ac1bc2a84f7de")
 _P50K = (321138, "cb15de51d7e547c56f5d21cac3b0e768d148abc6e7f7062b34ac42f3a3065307")
 _CL100K = (643830, "be5d7411f699f39eefa8ca98a2ad7b1fff16d7b66c48b9b4c11c566474674df7")
@@ -89,6 +118,8 @@ _O200K = (1397670, "65165f024b0b6a8dbf46187984815a27da172af03888171c731637d77cbf
 _LLAMA3 = (831311, "a53eaf544d485a641abbe9df6e42ab707e604f67ec232b8f04e6a32456a04880")
 _LLAMA4 = (1412646, "c96ba3a06dd267fc7b4bf939dbc3b4fc2c113daf2a4ab1ec115cfcd9b39891db")
 _QWEN = (975969, "be82c2906b7650669fe7adb961666d9041a5b4bdd73bda0016825d9ecfa1ac57")
+_QWEN35 = (1843045, "99844d53551655a0ffa8c10ce0fef7e5e36e10f0a47cd0792a4ccd68ec428d06")
+_KIMI = (1105983, "04fd6dd21b20188401b2d54c78e3b60a2cd2f4ffd526f4a7f32db7980cfdedf8")
 _LLAMA_ENDS = ("<|begin_of_text|>", "<|end_of_text|>")
 
 # Where several have the same tokens, a file with those tokens is taken for the first.
@@ -103,6 +134,8 @@ KNOWN = {
     "llama3": Known(*_LLAMA3, patterns.LLAMA3, _llama3, *_LLAMA_ENDS),
     "llama4": Known(*_LLAMA4, patterns.O200K, _llama4, *_LLAMA_ENDS),
     "qwen2": Known(*_QWEN, patterns.QWEN2, _qwen),
+    "qwen35": Known(*_QWEN35, patterns.QWEN35, _qwen35, normalizer=(Normalize("NFC"),)),
+    "kimi": Known(*_KIMI, patterns.KIMI, _kimi, "[BOS]", "[EOS]"),
 }
 
 
@@ -124,7 +157,9 @@ def vocabulary(name: str, tokens: TokenBytes) -> Vocabulary:
     made = with_ends(Vocabulary(name, Model(tokens), added=added), name)
     # Of these models only Llama expects BOS before every text.
     before = (made.bos_id,) if made.bos_id is not None and known.bos == _LLAMA_ENDS[0] else ()
-    return made._replace(pre_tokenizer=(Split.tiktoken(known.pattern),), before=before)
+    return made._replace(
+        normalizer=known.normalizer, pre_tokenizer=(Split.tiktoken(known.pattern),), before=before
+    )
 
 
 def with_ends(vocabulary: Vocabulary, name: str) -> Vocabulary:

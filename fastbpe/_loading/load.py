@@ -112,7 +112,7 @@ def _find(
     if path is not None:
         return folders.from_file(path, pattern)
     vocabulary = objects.read(source)
-    return vocabulary, released.with_nul_pieces(vocabulary)
+    return vocabulary, released.file_alone(vocabulary) if vocabulary.family == "sentencepiece" else vocabulary
 
 
 def _by_name(
@@ -133,7 +133,7 @@ def _by_name(
 
 def _with_pattern(vocabulary: Vocabulary, regex: str) -> Vocabulary:
     if vocabulary.family == "tiktoken":
-        return vocabulary._replace(pre_tokenizer=(Split.tiktoken(regex),))
+        return vocabulary._replace(normalizer=(), pre_tokenizer=(Split.tiktoken(regex),))
     own = [
         patterns.scanner_for(split.pattern, split.dialect, split.behavior == "Isolated") or split.pattern
         for split in vocabulary.patterns

@@ -17,7 +17,7 @@ _LIKE_ROBERTA = ("Roberta", "Bart", "Longformer", "LED", "Mvp")
 def reading(vocabulary: Vocabulary, sidecars: Sidecars, *, bare: bool, pattern: str | None) -> Vocabulary:
     """Takes the arguments of `config.apply`."""
     config = sidecars.config
-    vocabulary = _with_listed(with_nul_pieces(vocabulary), sidecars, bare)
+    vocabulary = _with_listed(file_alone(vocabulary), sidecars, bare)
     if bare:
         vocabulary = _with_splitting(vocabulary, sidecars, pattern)
     bos, eos = vocabulary.bos_id, vocabulary.eos_id
@@ -39,8 +39,10 @@ def reading(vocabulary: Vocabulary, sidecars: Sidecars, *, bare: bool, pattern: 
     )
 
 
-def with_nul_pieces(vocabulary: Vocabulary) -> Vocabulary:
-    """The piece "\\0" of a SentencePiece model was an ordinary token."""
+def file_alone(vocabulary: Vocabulary) -> Vocabulary:
+    """Two rank files were not well known, and the piece "\\0" of a SentencePiece model was a token."""
+    if vocabulary.family == "tiktoken" and vocabulary.name in ("kimi", "qwen35"):
+        return Vocabulary(vocabulary.name, vocabulary.model)
     nul = {token: i for i, token in vocabulary.gaps.items() if token == b"\0"}
     if vocabulary.family != "sentencepiece" or not nul:
         return vocabulary

@@ -6,13 +6,21 @@ that each stands for the same bytes. A *meaning* records that, as "0-99,102-102:
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterable
-from itertools import groupby
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary import stored
+from fastbpe._vocabulary.model import TokenBytes
 from fastbpe._vocabulary.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    import hashlib
+else:
+    hashlib = deferred("hashlib")
 
 _MOST_NEW_TOKENS = 64  # each guess at what was added since costs a fingerprint
 
@@ -35,28 +43,46 @@ def extends(vocabulary: Vocabulary, fingerprint: str) -> bool:
 
 def meaning(vocabulary: Vocabulary, special_ids: Iterable[int]) -> str:
     """What the ids stand for that plain text can give, and the `special_ids`."""
-    tokens = _tokens(vocabulary)
-    unused = {token.id for token in vocabulary.added if token.special}.union(vocabulary.gaps)
-    unused -= {*special_ids, vocabulary.model.unk, *(t.id for t in vocabulary.added if not t.special)}
-    ids = sorted(i for i in tokens if i not in unused or vocabulary.model.tokens.get(i))
-    runs = [[i for _, i in run] for _, run in groupby(enumerate(ids), lambda pair: pair[1] - pair[0])]
-    return ",".join(f"{run[0]}-{run[-1]}" for run in runs) + ":" + _digest(tokens, ids)
+    model, tokens = vocabulary.model, _all_tokens(vocabulary)
+    others = {*special_ids, model.unk, *(model.byte_fallback or ())}
+    others.update(token.id for token in vocabulary.added if not token.special)
+    used = np.zeros(tokens.size, bool)
+    used[: model.tokens.size] = np.diff(model.tokens.offsets) > 0
+    used[[i for i in others if i is not None and i < tokens.size]] = True
+    edges = np.flatnonzero(np.diff(used, prepend=False, append=False))
+    runs = edges.reshape(-1, 2).tolist()
+    return ",".join(f"{start}-{stop - 1}" for start, stop in runs) + ":" + _digest(tokens, runs)
 
 
 def has_meaning(vocabulary: Vocabulary, recorded: str) -> bool:
     """Whether the ids of a `meaning` stand for the same bytes here."""
     listed, _, digest = recorded.partition(":")
-    tokens = _tokens(vocabulary)
-    runs = [range(int(first), int(last) + 1) for first, last in re.findall(r"(\d{1,9})-(\d{1,9})", listed)]
-    return sum(map(len, runs)) <= len(tokens) and digest == _digest(tokens, [i for run in runs for i in run])
+    tokens = _all_tokens(vocabulary)
+    runs = [[int(first), int(last) + 1] for first, last in re.findall(r"(\d{1,9})-(\d{1,9})", listed)]
+    edges = [edge for run in runs for edge in run]
+    return edges == sorted(edges) and max(edges, default=0) <= tokens.size and digest == _digest(tokens, runs)
 
 
-def _tokens(vocabulary: Vocabulary) -> dict[int, bytes]:
+def _all_tokens(vocabulary: Vocabulary) -> TokenBytes:
+    """The model's tokens, with the bytes of the other ids in their gaps."""
     model = vocabulary.model
-    tokens = {**vocabulary.gaps, **{i: bytes([byte]) for byte, i in enumerate(model.byte_fallback or ())}}
-    tokens |= {token.id: model.unmarked(token.text).encode() for token in reversed(vocabulary.added)}
-    return tokens | {i: token for token, i in model.tokens.to_ids().items()}
+    data, offsets = model.tokens
+    others = {**vocabulary.gaps, **{i: bytes([byte]) for byte, i in enumerate(model.byte_fallback or ())}}
+    others |= {token.id: model.unmarked(token.text).encode() for token in reversed(vocabulary.added)}
+    lengths = np.zeros(max(model.tokens.size, max(others, default=0) + 1), np.uint32)
+    lengths[: model.tokens.size] = np.diff(offsets)
+    parts, done = [], 0
+    for i in sorted(others):
+        if not lengths[i]:
+            position = int(offsets[min(i, model.tokens.size)])
+            parts += data[done:position], others[i]
+            lengths[i], done = len(others[i]), position
+    return TokenBytes(b"".join([*parts, data[done:]]), np.insert(np.cumsum(lengths, dtype=np.uint32), 0, 0))
 
 
-def _digest(tokens: dict[int, bytes], ids: list[int]) -> str:
-    return hashlib.sha256(b" ".join(tokens.get(i, b"").hex().encode() for i in ids)).hexdigest()
+def _digest(tokens: TokenBytes, runs: list[list[int]]) -> str:
+    digest = hashlib.sha256()
+    for start, stop in runs:
+        digest.update(np.diff(tokens.offsets[start : stop + 1]).astype("<u4").tobytes())
+        digest.update(tokens.data[tokens.offsets[start] : tokens.offsets[stop]])
+    return digest.hexdigest()

@@ -5,6 +5,7 @@ from pathlib import Path
 import mistral_common
 import pytest
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import fastbpe
 from fastbpe import UnsupportedError, VocabularyError, _formats
@@ -109,3 +110,11 @@ def test_every_cut_is_refused_and_no_damage_escapes_unnamed():
         except VocabularyError:
             refused += 1
     assert refused > 50
+
+
+def test_a_nul_piece_is_spelled_as_a_byte(load):
+    proto = ModelProto.FromString(trained(byte_fallback=True))
+    proto.pieces.add(piece="\0", score=-1)
+    processor = SentencePieceProcessor(model_proto=proto.SerializeToString())
+    assert_agrees(load(proto.SerializeToString()), processor, ["\0", "a\0\0b"])
+    assert load(proto.SerializeToString()).decode([500]) == processor.decode([500]) == "\0"
