@@ -60,6 +60,7 @@ class Base:
         self.max_token_value = _largest_id(vocabulary)
         self.bos_id = vocabulary.bos_id
         self.eos_id = vocabulary.eos_id
+        self.pad_id = vocabulary.pad_id
         cache_bytes = check_integer("cache_bytes", cache_bytes, 0)
         self._internals = internals = EncodingInternals(vocabulary, cache_bytes, like)
         self._special_tokens = internals.special_tokens  # tiktoken's name, which other libraries read
@@ -128,7 +129,7 @@ class Base:
 
     def _as_set(self, vocabulary: Vocabulary) -> Vocabulary:
         """The vocabulary, with what the user may have assigned to this object's attributes."""
-        return vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id)
+        return vocabulary._replace(name=self.name, bos_id=self.bos_id, eos_id=self.eos_id, pad_id=self.pad_id)
 
     def _handle(self, selection: Selection) -> object:
         return selection.rules if self._internals.router.direct else selection

@@ -5,6 +5,7 @@ advances by the count, so the usual token costs one load and one store. The slot
 its place in `long_tokens` instead. A skipped id has a count of 0, so padding costs no branch.
 """
 
+cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.exc cimport PyErr_CheckSignals
@@ -147,7 +148,8 @@ cdef class DecodeTable:
                 raise TypeError(f"expected ids in 1 dimension, not {ids.ndim}: decode_batch takes 2")
         try:
             if type(ids) is list or type(ids) is tuple:
-                self.write_sequence(&out, ids)
+                with cython.critical_section(ids):
+                    self.write_sequence(&out, ids)
             elif not self.write_buffer(&out, ids):
                 self.write_sequence(&out, list(ids.tolist() if hasattr(ids, "tolist") else ids))
             _PyBytes_Resize(&out.data, out.used)

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fastbpe._encoding.base import DEFAULT_CACHE_BYTES
-from fastbpe._encoding.budget import Budget
-from fastbpe._encoding.decode_api import DecodeApi
+from fastbpe._encoding.budget_api import BudgetApi
 from fastbpe._encoding.flat import FlatIds
 from fastbpe._encoding.inputs import as_texts
 from fastbpe._encoding.internals import EncodingInternals, Specials, framed
@@ -39,7 +38,7 @@ class CacheInfo(NamedTuple):
 CacheInfo.__module__ = "fastbpe._encoding"  # the name that pickles store
 
 
-class Encoding(DecodeApi):
+class Encoding(BudgetApi):
     """A vocabulary, ready to turn text into ids and back. Safe across threads, fork and pickle.
 
     In the methods that tiktoken lacks, special tokens in `allowed_special` (a set, or "all") become their
@@ -107,7 +106,7 @@ class Encoding(DecodeApi):
             texts, num_threads: As for `encode_flat`.
             max_length: If given, longer rows are cut to so many ids. The template is kept whole.
             side: The side that is padded: "left" for generation.
-            pad: The id, or the special token's text, to pad with. By default `eos_id`, or else 0.
+            pad: The id, or the special token's text, to pad with. By default `pad_id`, `eos_id` or 0.
             truncation_side: The end that is cut off.
             multiple_of: The width is rounded up to a multiple of this.
             allowed_special, add_special_tokens: As for `encode`.
@@ -126,8 +125,10 @@ class Encoding(DecodeApi):
             max_length = min(check_integer("max_length", max_length, len(before + after)), sys.maxsize)
         if isinstance(pad, str):
             pad = internals.token_id(pad, "pad")
+        if pad is None:
+            pad = (self.eos_id or 0) if self.pad_id is None else self.pad_id
         # An id need not be in the vocabulary: a model may have an extra embedding for padding.
-        pad = (self.eos_id or 0) if pad is None else check_integer("pad", pad, 0, 2**32 - 1)
+        pad = check_integer("pad", pad, 0, 2**32 - 1)
         selection, threads = internals.select(allowed_special), thread_count(num_threads)
         encode = internals.locator.many if spans else internals.router.encode_flat
         flat = FlatIds(*encode(as_texts(texts), selection, threads, (), ()))
@@ -146,84 +147,6 @@ class Encoding(DecodeApi):
         if flat.spans is not None:
             batch["offset_mapping"] = rows.span_array(flat.spans)
         return batch
-
-    def count(
-        self,
-        text: str,
-        *,
-        limit: int | None = None,
-        allowed_special: Specials = (),
-        add_special_tokens: bool = False,
-    ) -> int:
-        """The number of ids in a text, without making a list of them.
-
-        Args:
-            text: Any str.
-            limit: If given, counting stops early, and the result is at most `limit + 1`.
-            allowed_special, add_special_tokens: As for `encode`.
-
-        >>> enc.count("one two three four"), enc.count("one two three four", limit=2)
-        (4, 3)
-        """
-        if not isinstance(text, str):
-            raise not_text(text)
-        selection = self._internals.select(allowed_special)
-        extra = sum(map(len, self._internals.template(True))) if add_special_tokens else 0
-        if limit is None:
-            return self._internals.router.count(text, selection) + extra
-        limit = min(check_integer("limit", limit, 0), sys.maxsize - 1)
-        if limit < extra:
-            return limit + 1
-        return self._internals.router.count(text, selection, limit - extra) + extra
-
-    def truncate(
-        self,
-        text: str,
-        max_tokens: int,
-        *,
-        side: Literal["left", "right"] = "right",
-        allowed_special: Specials = (),
-        add_special_tokens: bool = False,
-    ) -> str:
-        """The text, cut between characters so that it encodes to at most `max_tokens` ids.
-
-        Args:
-            text: Any str.
-            max_tokens: The most ids that the result may have.
-            side: The end that is cut off.
-            allowed_special, add_special_tokens: As for `encode`.
-
-        >>> enc.truncate("one two three four", 2), enc.truncate("one two three four", 2, side="left")
-        ('one two', ' three four')
-        """
-        check_choice("side", side, ("left", "right"))
-        budget = self._budget(text, max_tokens, 0, allowed_special, add_special_tokens)
-        return text[: budget.head(0)[0]] if side == "right" else text[budget.tail() :]
-
-    def split(
-        self,
-        text: str,
-        max_tokens: int,
-        *,
-        overlap: int = 0,
-        allowed_special: Specials = (),
-        add_special_tokens: bool = False,
-    ) -> list[str]:
-        """The text in chunks that each encode to at most `max_tokens` ids.
-
-        Args:
-            text: Any str.
-            max_tokens: The most ids that a chunk may have. A character that needs more is a ValueError.
-            overlap: The most tokens that a chunk repeats of the one before. With 0 they join to the text.
-            allowed_special, add_special_tokens: As for `encode`.
-
-        >>> enc.split("one two three four five", 3, overlap=1)
-        ['one two three', ' three four five']
-        """
-        budget = self._budget(text, max_tokens, 1, allowed_special, add_special_tokens)
-        if check_integer("overlap", overlap, 0) >= budget.tokens:
-            raise ValueError(f"overlap must be less than a chunk's {budget.tokens} tokens, not {overlap}")
-        return list(budget.chunks(overlap))
 
     def encode_with_offsets(
         self, text: str, *, allowed_special: Specials = (), add_special_tokens: bool = False
@@ -296,14 +219,6 @@ class Encoding(DecodeApi):
         [256]
         """
         save(self._internals.vocabulary, path)
-
-    def _budget(self, text: str, max_tokens: int, least: int, allowed: Specials, template: bool) -> Budget:
-        if not isinstance(text, str):
-            raise not_text(text)
-        extra = sum(map(len, self._internals.template(template)))
-        tokens = min(check_integer("max_tokens", max_tokens, least + extra) - extra, sys.maxsize - 1)
-        internals = self._internals
-        return Budget(internals.router, internals.locator, internals.select(allowed), text, tokens)
 
 
 def from_vocabulary(vocabulary: Vocabulary, cache_bytes: int = DEFAULT_CACHE_BYTES) -> Encoding:

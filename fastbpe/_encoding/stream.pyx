@@ -4,7 +4,7 @@ Two things are held back: the bytes of an unfinished character, and text that co
 """
 
 cimport cython
-from cpython.unicode cimport PyUnicode_DecodeUTF8Stateful, PyUnicode_Tailmatch
+from cpython.unicode cimport PyUnicode_DecodeUTF8, PyUnicode_DecodeUTF8Stateful, PyUnicode_Tailmatch
 from libc.stdint cimport uint8_t, uint64_t
 
 from fastbpe._encoding.decoder cimport INLINE, DecodeTable, Slot, on_host
@@ -54,6 +54,7 @@ cdef class DecodeStream:
         return self.stopped_by is not None
 
     @cython.binding(False)  # CPython calls a builtin method faster than a Cython function object
+    @cython.critical_section
     def push(self, token):
         """The text that an id, or a sequence of ids, completes. A refused id leaves the stream as it was."""
         cdef const Slot* slot
@@ -67,17 +68,20 @@ cdef class DecodeStream:
             text = self.complete(as_sequence(token))
         return self.release(text) if self.longest_stop else text
 
+    @cython.critical_section
     def flush(self):
         """Gives up what is held back, an unfinished character as U+FFFD. The stream can go on afterwards."""
         if self.stopped_by is not None:
             return ""
-        text = self.release(self.unfinished.decode("utf-8", self.errors.decode())) + self.held
+        cdef str text = self.release(PyUnicode_DecodeUTF8(self.unfinished, len(self.unfinished), self.errors))
+        text += self.held
         self.unfinished, self.held = b"", ""
         return text
 
+    @cython.critical_section
     def copy(self):
         """A stream that goes on from the same place, as each beam of a search needs."""
-        cdef DecodeStream twin = DecodeStream(self.table, self.errors.decode(), None, self.stops)
+        cdef DecodeStream twin = DecodeStream(self.table, str(self.errors, "ascii"), None, self.stops)
         twin.spaces, twin.unfinished = self.spaces, self.unfinished
         twin.held, twin.stopped_by = self.held, self.stopped_by
         return twin

@@ -11,6 +11,7 @@ import torch
 from tokenizers import AddedToken, Tokenizer
 
 import fastbpe
+from fastbpe._encoding import encoding_internals
 from tests.support import encodings, generated, vocabularies
 from tests.support.encodings import real
 
@@ -73,6 +74,7 @@ def test_adding_shares_the_engine_and_leaves_the_original_alone(name, special, t
     old, text = real(name), "a b<|one|><|two|>"
     before, first = old.encode(text), old.n_vocab
     new = old.with_tokens(["<|one|>", "the"], special=special).with_tokens(["<|two|>", "<|one|>"])
+    assert encoding_internals(new).router.engine is encoding_internals(old).router.engine
     assert new.token_to_id(["<|one|>", "<|two|>", "the"]) == [first, first + 1, old.token_to_id("the")]
     ids = new.encode(text, allowed_special="all")
     assert ([i for i in ids if i >= first], new.decode(ids)) == ([first, first + 1], text)
@@ -96,9 +98,10 @@ def test_added_tokens_of_a_rank_file_are_tiktokens_special_tokens():
 
 def test_what_the_user_has_set_is_kept():
     enc = encodings.small()
-    enc.name, enc.eos_id = "mine", 10
+    enc.name, enc.eos_id, enc.pad_id = "mine", 10, 0
     new = enc.with_tokens(["<a>"])
     assert (new.name, new.eos_id) == ("mine", 10)
+    assert new.encode_padded(["a", ""])["input_ids"].tolist() == [[97], [0]]
 
 
 @pytest.mark.parametrize(
