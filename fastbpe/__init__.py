@@ -28,7 +28,10 @@ _EXPORTS = {
     "list_encoding_names": "_loading.registry",
     "load": "_loading.load",
     "load_tiktoken_bpe": "_loading.registry",
+    "patch_status": "_dropin.patching",
     "patch_tiktoken": "_dropin.tiktoken_modules",
+    "patch_tokenizer": "_dropin.patching",
+    "patch_transformers": "_dropin.patching",
     "train": "_training",
     "tokenize": "_tokenizing.tokenize",
 }
@@ -38,6 +41,9 @@ __all__.extend(_EXPORTS)
 if TYPE_CHECKING:
     from fastbpe._core.kernel import kernel as kernel
     from fastbpe._corpus.corpus import Corpus as Corpus
+    from fastbpe._dropin.patching import patch_status as patch_status
+    from fastbpe._dropin.patching import patch_tokenizer as patch_tokenizer
+    from fastbpe._dropin.patching import patch_transformers as patch_transformers
     from fastbpe._dropin.tiktoken_modules import patch_tiktoken as patch_tiktoken
     from fastbpe._encoding import Encoding as Encoding
     from fastbpe._loading.load import load as load
