@@ -8,6 +8,8 @@ is run is imported, so that `fastbpe --help` is quick.
 from __future__ import annotations
 
 import argparse
+import gc
+import os
 import sys
 import warnings
 from collections.abc import Container, Sequence
@@ -74,6 +76,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 141  # the reader has seen enough, as `head` does
         report(_describe(error))
         return 1
+
+
+def program() -> int:
+    """`main`, with the settings that suit a process which does nothing else."""
+    # No command multiplies matrices, and NumPy's OpenBLAS would start a spinning thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # modules and lists of files are many objects, and none is garbage
+    try:
+        return main()
+    finally:
+        gc.freeze()  # spares the collections at exit
 
 
 def _describe(error: Exception) -> str:
