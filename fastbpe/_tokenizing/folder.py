@@ -98,7 +98,7 @@ class Folder:
         self._refuse_another(saved)
         if saved.get("remote", False) != self.store.remote:  # its parts are cut otherwise
             raise ValueError(f"the job in {self.store} was begun on another kind of storage: finish it there")
-        changed = self._changed(saved["times"])
+        changed = self._changed(saved["times"], self._versions)
         if changed and self._expected is None:
             raise changed
         if changed or not self._job.inputs.repeatable:
@@ -133,10 +133,9 @@ class Folder:
         if difference := other_inputs(saved["inputs"], self._head["inputs"]):
             raise ValueError(f"{refusal(self.store, f'other inputs ({difference})')}{advice}")
 
-    def _changed(self, versions: list[int | str]) -> ValueError | None:
-        """The error to raise if the inputs no longer have these versions. 0 is unknown."""
-        inputs = self._job.inputs
-        for reader, was, now in zip(inputs.readers, versions, inputs.versions(), strict=False):
+    def _changed(self, earlier: list[int | str], later: list[int | str]) -> ValueError | None:
+        """The error to raise if the inputs' versions differ. 0 is unknown."""
+        for reader, was, now in zip(self._job.inputs.readers, earlier, later, strict=False):
             if was and now and was != now:
                 return refusal(self.store, f"other inputs ({reader.file.name!r} has changed since it began)")
         return None
@@ -164,7 +163,7 @@ class Folder:
 
     def finish(self, records: list[Record], left_out: Counter[str]) -> Manifest:
         """Writes the manifest, and clears the work away. `left_out` counts skipped and filtered records."""
-        if changed := self._changed(self._versions):
+        if changed := self._changed(self._versions, self._job.inputs.versions()):
             raise changed
         base = self._job.base or {}
         shards = sorted([*base.get("shards", ()), *map(_listed, records)], key=_natural)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 from fastbpe._documents.block import BLOCK_BYTES, Block
 from fastbpe._documents.files import File
 from fastbpe._documents.reader import Unit
+from fastbpe._tokenizing.small_files import are_small, fetched, in_turns, unit_on
 
 
 class JobProgress(NamedTuple):
@@ -47,27 +48,34 @@ class _Watched(File):
 def sources(parts: Iterable[list[Unit]], start: JobProgress) -> Iterator[Source]:
     """The blocks from `start` on. A source is a unit, or a run of small ones within a part."""
     number = before = 0
+    turn = threading.Lock()
     for units in parts:
-        reads: list[Source] = []
+        run: list[Unit] = []
+        starts: list[JobProgress] = []
         size = 0
         for index, unit in enumerate(units, 1):
             if number >= start.unit:
-                blocks = start.blocks if number == start.unit else 0
-                reads.append(_read(unit, JobProgress(number, blocks, before)))
+                run.append(unit)
+                starts.append(JobProgress(number, start.blocks if number == start.unit else 0, before))
             number, before, size = number + 1, before + unit.size, size + unit.size
             if size >= SMALL_BYTES or index == len(units):
-                if reads:
-                    yield _joined(chain.from_iterable(reads))
-                reads, size = [], 0
+                if run:
+                    yield _read_run(run, starts, turn)
+                run, starts, size = [], [], 0
+
+
+def _read_run(units: list[Unit], starts: list[JobProgress], turn: threading.Lock) -> Source:
+    small = are_small(units)
+    blocks = _joined(chain.from_iterable(map(_read, fetched(units) if small else units, starts)))
+    yield from in_turns(blocks, turn) if small else blocks
 
 
 def _read(unit: Unit, start: JobProgress) -> Source:
     """A unit's blocks from `start` on, then an empty one. `start.bytes` is the input before the unit."""
     watched, done = None, 0
     if SMALL_BYTES < unit.size == unit.reader.file.size:
-        reader, file = copy.copy(unit.reader), unit.reader.file
-        reader.file = watched = _Watched(file.path, file.size, file.version, file.storage)
-        unit = unit._replace(reader=reader)
+        file = unit.reader.file
+        unit = unit_on(unit, watched := _Watched(file.path, file.size, file.version, file.storage))
     for count, block in enumerate(islice(unit.blocks(), start.blocks, None), start.blocks + 1):
         done = min((watched.position() if watched else 0) or done + block.data.nbytes, unit.size)
         yield JobProgress(start.unit, count, start.bytes + done), block
