@@ -9,6 +9,8 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy
 
 from fastbpe._core.bits cimport load, lowest_bit, zero_bytes
+from fastbpe._core.dispatch cimport active_kernel
+from fastbpe._kernels.layout cimport Kernel
 
 import numpy as np
 
@@ -139,6 +141,7 @@ cdef struct Line:
     uint64_t seen  # the line's string bytes, ORed together
     cursor value  # where the value that was looked for last starts and ends, unless it is the text
     cursor value_end
+    const Kernel* kernel
 
 
 cdef cursor read_string(Line* line, cursor p) noexcept nogil:
@@ -199,14 +202,21 @@ cdef cursor read_long_string(Line* line, cursor p) noexcept nogil:
 
     Source code has an escape every 15 bytes, and `read_string` mispredicts a branch at most of them. Here
     each takes the same steps: copy 64 bytes, keep those before the backslash, and look up its meaning.
+    The kernel does without steps, where it can.
     """
     cdef cursor window, special, end = line.end
     cdef uint8_t* out = line.free
     cdef uint64_t mask, seen = 0
     cdef uint8_t meaning
     cdef int bit
+    cdef bint wide = False, easy = True
+    cdef uint8_t* reached
     while end - p > 2 * WIDE + 1:
-        window = p
+        if easy:
+            reached = out
+            p = line.kernel.unescape(p, end - 2 * WIDE - 2, &reached, &wide)
+            out, seen = reached, seen | wide << 7
+        window, easy = p, True
         mask = special_mask(window, &seen)
         while mask:
             bit = lowest_bit(mask)
@@ -227,6 +237,7 @@ cdef cursor read_long_string(Line* line, cursor p) noexcept nogil:
             p = read_code_points(special, end, &out)
             if not p:
                 return NULL
+            easy = False  # where there is one \u, there are usually more
             mask = mask >> (p - window) << (p - window) if p - window < WIDE else 0
         if p < window + WIDE:
             memcpy(out, p, WIDE)
@@ -389,7 +400,7 @@ def extract_field(
     cdef bytes name
     for i, name in enumerate(names):
         other[i] = Field(name, len(name))
-    cdef Line line = Line(base + size, &text[used], &text[used], 0, NULL, NULL)
+    cdef Line line = Line(base + size, &text[used], &text[used], 0, NULL, NULL, active_kernel())
     cdef cursor p
     with nogil:
         while position < size and count + 1 < offsets.shape[0]:

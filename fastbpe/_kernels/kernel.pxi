@@ -20,10 +20,12 @@ include "pairs.pxi"
 include "merge_long.pxi"
 include "merge.pxi"
 include "batch.pxi"
+include "unescape.pxi"
 
 prepare_transcode()
 prepare_keys()
 prepare_probe()
+prepare_unescape()
 
 cdef Kernel kernel
 kernel.transcode = transcode
@@ -35,4 +37,5 @@ kernel.note_junctions = note_junctions
 kernel.encode_batch = encode_batch
 kernel.merge = merge
 kernel.rehash = rehash
+kernel.unescape = unescape
 functions = PyCapsule_New(&kernel, "fastbpe.Kernel", NULL)

@@ -199,6 +199,7 @@ cdef struct Kernel:
     Status (*encode_batch)(Scratch* scratch) noexcept nogil
     Status (*merge)(Scratch* scratch, Word** words, size_t count) noexcept nogil
     size_t (*rehash)(Line* lines, size_t size, const Line* old, size_t old_size) noexcept nogil
+    const uint8_t* (*unescape)(const uint8_t* p, const uint8_t* end, uint8_t** out, bint* wide) noexcept nogil
 
 
 cdef inline bint reserve(Buffer* buffer, size_t more) noexcept nogil:

@@ -64,13 +64,15 @@ def test_sound_lines_need_no_help():
     assert scan(content) == (len(content), list(map(expected_text, lines)))
 
 
-def test_escapes_and_damage_at_every_place_of_a_wide_step():
+@pytest.mark.parametrize("pieces", [[*PIECES, "a" * 70], [*'ab"\\\\\\/\b\n\r\tfu', "plain"] * 9 + ["é", "\f"]])
+def test_escapes_and_damage_at_every_place_of_a_wide_step(kernel, pieces):
     rng = random.Random(3)
-    for _ in range(3000):
-        text = "".join(rng.choices([*PIECES, "a" * 70], k=rng.randrange(100)))
+    for _ in range(1500):
+        text = "".join(rng.choices(pieces, k=rng.randrange(200)))
         line = json.dumps(
-            {"text": text, "after": "é" * rng.choice([0, 100])}, ensure_ascii=rng.random() < 0.5
+            {"text": text, "after": "a" * rng.choice([0, 200])}, ensure_ascii=rng.random() < 0.5
         ).encode()
+        line = line.replace(b"/", rng.choice([b"/", b"\\/"]))
         assert scan(line + b"\n") == (len(line) + 1, [text])
         at = rng.randrange(len(line))
         line = line[:at] + rng.choice(DAMAGE) + line[at + 1 :]

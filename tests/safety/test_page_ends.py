@@ -168,7 +168,7 @@ def test_readers_of_uint32(edge):
 
 
 def test_json_lines_that_are_cut_anywhere(edge):
-    words = r"x\n\ud83d\ude00\u00e9 中😀 of some length" * 6
+    words = r"x\n\ud83d\ude00\u00e9 中😀 of some length" * 4 + r"\t\\ easy" * 20
     line = ('{"a": [1.5e3, true, {"b": null}], "text": "' + words + '"}').encode()
     for size in range(1, len(line) + 1):
         for indent in range(8):
