@@ -116,7 +116,7 @@ def encoding_for(args: argparse.Namespace, listing: dict[str, Any] | None) -> En
         if args.encoding is None:
             raise ValueError(advice) from None
         raise
-    if encoding_internals(encoding).fingerprint != listing["vocabulary"]["fingerprint"]:
+    if not encoding_internals(encoding).reads(listing["vocabulary"]):
         raise ValueError(f"{advice} (the {encoding.name!r} just loaded has another fingerprint)")
     return encoding
 

@@ -19,12 +19,12 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--pattern", help="the split pattern of a rank file: a regex or a known name")
     parser.add_argument("--revision", help="the branch, tag or commit of a Hub model")
+    parser.add_argument("--subfolder", help="where the files lie in a folder or a Hub model")
 
 
 def load_encoding(args: argparse.Namespace) -> fastbpe.Encoding:
-    return fastbpe.load(
-        "gpt2" if args.encoding is None else args.encoding, pattern=args.pattern, revision=args.revision
-    )
+    source = "gpt2" if args.encoding is None else args.encoding
+    return fastbpe.load(source, pattern=args.pattern, revision=args.revision, subfolder=args.subfolder)
 
 
 def add_allow_special(parser: argparse.ArgumentParser) -> None:

@@ -105,6 +105,8 @@ def misshapen(value: Any, shape: Any, where: str = "") -> str | None:
 
 def _inconsistent(manifest: Manifest) -> str | None:
     settings, shards = manifest["settings"], manifest["shards"]
+    if not isinstance(manifest["vocabulary"].get("meaning", ""), str):  # older manifests have none
+        return "vocabulary.meaning is of the wrong type"
     if settings["format"] not in SHARD_FORMATS or settings["dtype"] not in ("uint16", "int32", "uint32"):
         return f"no format is {settings['format']!r} with ids of {settings['dtype']!r}"
     header, width = SHARD_FORMATS[settings["format"]].header_bytes, 2 if settings["dtype"] == "uint16" else 4

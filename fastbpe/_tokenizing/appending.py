@@ -28,7 +28,7 @@ _Key = tuple[str, int]  # a file's name and size: the manifest holds no paths
 
 def appended(store: Store, base: Manifest, job: Job) -> Job | None:
     """The job that adds those of the files which the folder lacks; None if there are none."""
-    refuse_other_settings(store, base, job.head())
+    refuse_other_settings(store, base, job.head(), job.encoding)
     for name, fault in manifest.faults(store, base, checksums=False):
         if fault != manifest.STRAY:
             raise ValueError(f"{store / name} is {fault}: restore it before you append")

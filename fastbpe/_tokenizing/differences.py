@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._shards.store import Store
 from fastbpe._util.errors import SAME_SOURCE
 
@@ -14,8 +15,8 @@ def refusal(store: Store, difference: str) -> ValueError:
     return ValueError(f"{store} holds a job with {difference}: use another folder, or empty this one")
 
 
-def refuse_other_settings(store: Store, saved: Head, ours: Head) -> None:
-    if saved["vocabulary"]["fingerprint"] != ours["vocabulary"]["fingerprint"]:
+def refuse_other_settings(store: Store, saved: Head, ours: Head, encoding: Encoding) -> None:
+    if not encoding_internals(encoding).has_fingerprint(saved["vocabulary"]["fingerprint"]):
         problem = refusal(store, f"another vocabulary ({saved['vocabulary']['name']!r})")
         raise ValueError(f"{problem}; or to carry on, {SAME_SOURCE}")
     for key in {**ours["settings"], **saved["settings"]}:

@@ -128,7 +128,7 @@ class Folder:
         return FileExistsError(errno.EEXIST, problem, str(self.store / name))
 
     def _refuse_another(self, saved: Head, advice: str = "") -> None:
-        refuse_other_settings(self.store, saved, self._head)
+        refuse_other_settings(self.store, saved, self._head, self._job.encoding)
         self._head["vocabulary"] = saved["vocabulary"]  # it may have been loaded under another name
         if difference := other_inputs(saved["inputs"], self._head["inputs"]):
             raise ValueError(f"{refusal(self.store, f'other inputs ({difference})')}{advice}")

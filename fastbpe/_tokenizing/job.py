@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from fastbpe._documents.block import scattered
 from fastbpe._encoding import encoding_internals
+from fastbpe._encoding.internals import framed
 from fastbpe._shards.shard_formats import SHARD_FORMATS, ShardFormat
 
 if TYPE_CHECKING:
@@ -105,9 +107,17 @@ class Job:
 
     def head(self) -> dict[str, Any]:
         """The part of the manifest that is known beforehand. It holds no path and no time."""
-        encoding = self.encoding
+        record = encoding_internals(self.encoding).record(self._special_ids())
         return {
-            "vocabulary": {"name": encoding.name, "fingerprint": encoding_internals(encoding).fingerprint},
+            "vocabulary": {"name": self.encoding.name, **record},
             "settings": {**self.settings.recorded(), **self.inputs.options.description(code=True)},
             "inputs": self.listed_inputs,
         }
+
+    def _special_ids(self) -> Iterable[int]:
+        """Those that the shards may hold. Documents that are ids already may have any."""
+        internals, settings, inputs = encoding_internals(self.encoding), self.settings, self.inputs
+        if inputs.options.field_holds_ids or any(reader.holds_ids for reader in inputs.readers):
+            return internals.special_ids
+        before, after = framed(internals.template(settings.add_special_tokens), settings.bos, settings.eos)
+        return (*before, *after, *(internals.special_tokens[text] for text in settings.allowed_special))

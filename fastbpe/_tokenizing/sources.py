@@ -66,8 +66,8 @@ def _files(enc: Encoding, corpus: Corpus) -> tuple[Inputs, str | None]:
         raise ValueError(
             "shards keep the files' order: give shuffle to tokenize, and weights and rank when you read them"
         )
-    for reader in internals.readers:
-        if reader.vocabulary not in (None, encoding_internals(enc).fingerprint):
+    for fingerprint, reader in {reader.vocabulary: reader for reader in internals.readers}.items():
+        if fingerprint is not None and not encoding_internals(enc).reads({"fingerprint": fingerprint}):
             raise ValueError(
                 f"{reader.file} holds the ids of another vocabulary than {enc.name}: {SAME_SOURCE}"
             )

@@ -64,7 +64,9 @@ def test_sound_lines_need_no_help():
     assert scan(content) == (len(content), list(map(expected_text, lines)))
 
 
-@pytest.mark.parametrize("pieces", [[*PIECES, "a" * 70], [*'ab"\\\\\\/\b\n\r\tfu', "plain"] * 9 + ["é", "\f"]])
+@pytest.mark.parametrize(
+    "pieces", [[*PIECES, "a" * 70], [*'ab"\\\\\\/\b\n\r\tfu', "plain"] * 9 + ["é", "\f"]]
+)
 def test_escapes_and_damage_at_every_place_of_a_wide_step(kernel, pieces):
     rng = random.Random(3)
     for _ in range(1500):

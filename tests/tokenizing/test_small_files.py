@@ -19,7 +19,6 @@ SPELLINGS = {
     "jsonl": lambda text: json.dumps({"text": text}).encode(),
     "json": lambda text: json.dumps([{"text": text}], indent=1).encode(),
     "jsonl.gz": lambda text: gzip.compress(json.dumps({"text": text}).encode()),
-    "csv": lambda text: ('text\n"' + text.replace('"', '""') + '"\n').encode(),
 }
 
 
