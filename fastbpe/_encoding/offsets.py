@@ -55,7 +55,7 @@ class Locator:
         if self._direct or (self._check is not None and self._check.passes(text)):
             rules = selection.rules
             found = self._walker.listed(
-                text, self._router.engine.encode_array(text, rules), rules, before, after
+                text, self._router.engine.encode_list(text, rules), rules, before, after
             )
             if found is not None:
                 return found

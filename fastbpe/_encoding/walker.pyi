@@ -32,12 +32,12 @@ class Walker:
     def listed(
         self,
         text: str,
-        ids: NDArray[np.uint32],
+        ids: list[int],
         rules: Rules,
         before: tuple[int, ...],
         after: tuple[int, ...],
     ) -> tuple[list[int], NDArray[np.int64]] | None:
-        """The result of `encode_with_offsets`."""
+        """The result of `encode_with_offsets`. The list is the one given, which no other thread may hold."""
 
     def fill(
         self,

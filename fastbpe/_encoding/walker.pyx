@@ -15,11 +15,11 @@ import numpy as np
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from fastbpe._core.lists cimport new_list
 from fastbpe._core.rules cimport ALWAYS, FIRST, NEVER, Match, Rules, RuleSet, find_tokens
 from fastbpe._core.texts cimport ASCII, UCS2, UCS4, UTF8, Span, Texts, most_bytes, unit_of, view_text
 from fastbpe._kernels.layout cimport PADDING, WHITE, Buffer, reserve, utf8_point, utf8_size
@@ -88,13 +88,13 @@ cdef inline bint has_prefix(const Walk* walk, uint32_t first, bint starts_text) 
     return walk.rules.prefix == ALWAYS or not (first == 32 or (walk.table.mark and first == walk.table.mark))
 
 
-cdef inline void trim(const Walk* walk, size_t i, int64_t leading, int64_t trailing) noexcept nogil:
+cdef inline void trim(int64_t* span, int64_t leading, int64_t trailing, bint keeps_prefix, bint first) noexcept nogil:
     """A post-processor's trim_offsets, for one id."""
-    cdef int64_t* span = walk.spans + 2 * i
-    if walk.table.keeps_prefix and leading == 1 and (span[0] == 0 or i == 0):
+    cdef int64_t start = span[0], end = span[1]
+    if (start == 0 or first) and keeps_prefix and leading == 1:
         leading = 0
-    span[0] = min(span[0] + leading, span[1])
-    span[1] = max(span[1] - (trailing if span[1] >= trailing else 0), span[0])
+    start = min(start + leading, end)
+    span[0], span[1] = start, max(end - (trailing if end >= trailing else 0), start)
 
 
 cdef inline void to_sources(const Walk* walk, size_t first, size_t last) noexcept nogil:
@@ -108,14 +108,18 @@ cdef inline void to_sources(const Walk* walk, size_t first, size_t last) noexcep
 
 cdef inline void report(const Walk* walk, size_t first, size_t last) noexcept nogil:
     cdef const Table* table = walk.table
+    cdef const Blanks* blanks = table.blanks
+    cdef const uint16_t* extents = table.extents
+    cdef const uint32_t* ids = walk.ids
+    cdef int64_t* spans = walk.spans
+    cdef bint keeps_prefix = table.keeps_prefix
     cdef size_t i
-    if table.blanks != NULL:
+    if blanks != NULL:
         for i in range(first, last):
-            trim(walk, i, table.blanks[walk.ids[i]].leading, table.blanks[walk.ids[i]].trailing)
+            trim(spans + 2 * i, blanks[ids[i]].leading, blanks[ids[i]].trailing, keeps_prefix, i == 0)
     if table.sentencepiece:  # a character that is spelled in bytes belongs to the last of them
         for i in range(first + 1, last):
-            if table.extents[walk.ids[i]] & INSIDE:
-                walk.spans[2 * i - 1] = walk.spans[2 * i - 2]
+            spans[2 * i - 1] = spans[2 * i - 1 - (extents[ids[i]] & INSIDE)]
 
 
 cdef Outcome walk_section(Walk* walk, int64_t start, int64_t end, bint prefixed, uint16_t stops) noexcept nogil:
@@ -157,7 +161,7 @@ cdef void trim_added(const Walk* walk, const uint8_t* text, size_t size) noexcep
         run = run + 1 if walk.rules.classes[point] & WHITE or point == SPELLED_SPACE else 0
         at, seen = at + utf8_size(text[at]), seen + 1
         leading += run == seen
-    trim(walk, walk.done, leading, run)
+    trim(walk.spans + 2 * walk.done, leading, run, walk.table.keeps_prefix, walk.done == 0)
 
 
 cdef bint search(Walk* walk, const Span* text) noexcept nogil:
@@ -237,6 +241,26 @@ cdef void* data_of(array, size_t* size, int flags=0) except? NULL:
     return view.buf
 
 
+cdef object framed_spans(Walk* walk, text, const uint32_t* ids, size_t count, size_t before, size_t after):
+    """A new array, with empty spans before and after those of the ids. None if the walk fails."""
+    cdef Span span
+    cdef size_t size = 0
+    cdef bint walked
+    text = view_text(text, &span)
+    spans = empty((before + count + after, 2), INT64)
+    cdef int64_t* pairs = <int64_t*>data_of(spans, &size)
+    memset(pairs, 0, 16 * before)
+    memset(pairs + 2 * (before + count), 0, 16 * after)
+    if count < BRIEF:
+        walked = walk_text(walk, &span, ids, count, pairs + 2 * before)
+    else:
+        with nogil:
+            walked = walk_text(walk, &span, ids, count, pairs + 2 * before)
+    free(walk.utf8.data)
+    free(walk.matches.data)
+    return spans if walked else None
+
+
 @cython.final
 cdef class Walker:
     cdef Table table
@@ -295,26 +319,6 @@ cdef class Walker:
         walk.table, walk.rules, walk.reported = &self.table, &rules.rules, reported
         return walk
 
-    cdef object framed_spans(self, text, ids, Walk* walk, size_t before, size_t after):
-        cdef Span span
-        cdef size_t count = 0, size = 0
-        cdef bint walked
-        text = view_text(text, &span)
-        cdef const uint32_t* first = <const uint32_t*>data_of(ids, &count)
-        count //= sizeof(uint32_t)
-        spans = empty((before + count + after, 2), INT64)
-        cdef int64_t* pairs = <int64_t*>data_of(spans, &size)
-        memset(pairs, 0, 16 * before)
-        memset(pairs + 2 * (before + count), 0, 16 * after)
-        if count < BRIEF:
-            walked = walk_text(walk, &span, first, count, pairs + 2 * before)
-        else:
-            with nogil:
-                walked = walk_text(walk, &span, first, count, pairs + 2 * before)
-        free(walk.utf8.data)
-        free(walk.matches.data)
-        return spans if walked else None
-
     @cython.binding(False)  # CPython calls a builtin method faster than a Cython function object
     def spans(self, text, ids, Rules rules not None, bint reported, sources=None):
         cdef Walk walk = self.start(rules, reported)
@@ -323,19 +327,28 @@ cdef class Walker:
             walk.sources = <const int64_t*>data_of(sources, &size)
             if size != 16 * <size_t>len(text):
                 raise ValueError("expected a start and an end for each character")
-        return self.framed_spans(text, ids, &walk, 0, 0)
+        cdef const uint32_t* tokens = <const uint32_t*>data_of(ids, &size)
+        return framed_spans(&walk, text, tokens, size // sizeof(uint32_t), 0, 0)
 
     @cython.binding(False)
-    def listed(self, text, ids, Rules rules not None, tuple before not None, tuple after not None):
+    def listed(self, text, list ids not None, Rules rules not None, tuple before not None, tuple after not None):
         cdef Walk walk = self.start(rules, True)
-        spans = self.framed_spans(text, ids, &walk, len(before), len(after))
+        cdef size_t count = len(ids), i
+        cdef uint32_t* tokens = <uint32_t*>PyMem_Malloc(count * sizeof(uint32_t))
+        if tokens == NULL:
+            raise MemoryError
+        try:
+            for i in range(count):
+                tokens[i] = <int>ids[i]
+            spans = framed_spans(&walk, text, tokens, count, len(before), len(after))
+        finally:
+            PyMem_Free(tokens)
         if spans is None:
             return None
-        cdef list found = new_list(walk.ids, walk.count)
-        if before:
-            found[:0] = before
-        found.extend(after)
-        return found, spans
+        if before or after:
+            ids[:0] = before
+            ids += after
+        return ids, spans
 
     def fill(
         self, spans, Texts texts not None, ids, const int64_t[::1] offsets not None, Rules rules not None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastbpe._documents.records import gather
 from fastbpe._encoding import encoding_internals
 from fastbpe._encoding.internals import framed
 from fastbpe._packing.sources import Chunk
+from fastbpe._packing.span_masks import SpanMarker
 from fastbpe._shards.delimiters import delimit
 from fastbpe._util.checks import check_integer
 from fastbpe._util.text import as_str
@@ -20,7 +22,7 @@ from fastbpe._util.text import as_str
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fastbpe._encoding import Encoding
+    from fastbpe._encoding import Encoding, FlatIds
 
 MAX_ID = 2**32 - 1
 
@@ -65,40 +67,39 @@ class ChunkEncoder:
             return EncodedChunk(
                 np.zeros(0, np.uint32), block.offsets, None if block.masks is None else np.zeros(0, np.uint8)
             )
-        if not block.holds_ids:
-            ids, offsets = self._encode(chunk, block.texts())
-        elif len(chunk.texts) == len(block):
-            ids, offsets = self._encode(chunk, list(chunk.texts.values()))
+        flat = None
+        if chunk.texts or not block.holds_ids:
+            flat = self._encode(chunk, list(chunk.texts.values()) if block.holds_ids else block.texts())
+        if flat is not None and len(flat) == len(block):
+            ids, offsets = flat.ids, flat.offsets
         else:
             ids, offsets = self._delimit(chunk)
-            if chunk.texts:
-                both = Block.join(
-                    [Block(ids, offsets), Block(*self._encode(chunk, list(chunk.texts.values())))]
-                )
+            if flat is not None:
+                both = Block.join([Block(ids, offsets), Block(flat.ids, flat.offsets)])
                 order = np.arange(len(block))
                 order[list(chunk.texts)] = np.arange(len(block), len(both))
                 ids, offsets = gather(both.data, both.offsets[order], both.offsets[order + 1])
         return EncodedChunk(
-            ids, offsets, None if block.masks is None else self._mask(chunk, block.masks, offsets)
+            ids, offsets, None if block.masks is None else self._mask(chunk, block.masks, offsets, flat)
         )
 
-    def _encode(self, chunk: Chunk, texts: Any) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    def _encode(self, chunk: Chunk, texts: Any) -> FlatIds:
         if self.encoding is None:
             raise TypeError(f"{chunk.name(next(iter(chunk.texts), 0))} is text: give the Packer an encoding")
         try:
-            flat = self.encoding.encode_flat(
+            return self.encoding.encode_flat(
                 texts,
                 num_threads=self.num_threads,
                 bos=self.bos,
                 eos=self.eos,
                 allowed_special=self.allowed_special,
                 add_special_tokens=self.add_special_tokens,
+                spans=chunk.block.masks is not None,
             )
         except ValueError:  # the encoder numbers documents within the chunk
             for index, text in chunk.texts.items():
                 as_str(text, chunk.name(index))
             raise
-        return flat.ids, flat.offsets
 
     def _delimit(self, chunk: Chunk) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         data, offsets = chunk.block.data, chunk.block.offsets
@@ -117,19 +118,37 @@ class ChunkEncoder:
         stored = [(bos, eos), (eos, []), ([], bos)] if chunk.delimited else []
         return delimit(ids, offsets, (bos, eos), stored)
 
-    def _mask(self, chunk: Chunk, masks: Sequence[Any], offsets: NDArray[np.int64]) -> NDArray[np.uint8]:
-        """The loss mask. A BOS is never trained on; an EOS is if the document's last id is."""
-        texts = chunk.texts if chunk.block.holds_ids else dict(enumerate(chunk.block.documents()))
-        mask = np.zeros(offsets[-1], np.uint8)
-        for index, given in enumerate(masks):
-            whole = mask[offsets[index] : offsets[index + 1]]
-            before, after = self._frame(index in texts)
-            inner = whole[before : len(whole) - after]
+    def _mask(
+        self, chunk: Chunk, masks: Sequence[Any], offsets: NDArray[np.int64], flat: FlatIds | None
+    ) -> NDArray[np.uint8]:
+        """The loss mask. A BOS is never trained on; an EOS is if the document's last id is.
+
+        `flat` has the documents that were texts, with their spans.
+        """
+        block, mask = chunk.block, np.zeros(offsets[-1], np.uint8)
+        firsts: dict[int, int] = {}  # where each text's ids start in `flat`
+        if flat is not None and flat.spans is not None:
+            marker = SpanMarker(mask, flat.spans)
+            indexes = chunk.texts if block.holds_ids else range(len(block))
+            firsts = dict(zip(indexes, flat.offsets[:-1].tolist(), strict=True))
+        frames = self._frame(False), self._frame(True)
+        for index, (given, (start, end)) in enumerate(zip(masks, pairwise(offsets.tolist()), strict=True)):
+            is_text = index in firsts
+            before, after = frames[is_text]
+            start, count = start + before, end - start - before - after
+            if is_text and marker.mark(given, firsts[index] + before, start, count, after):
+                continue
             try:
-                inner[:] = self._flags(np.asarray(given), texts.get(index), len(inner))
+                given = np.asarray(given)
+                if is_text and (given.shape[1:] == (2,) or given.shape == (0,)):
+                    length = _characters(chunk, index)
+                    if not marker.mark(given.tolist(), firsts[index] + before, start, count, after, length):
+                        raise ValueError(f"spans must be integers, with 0 <= start <= end <= {length}")
+                else:
+                    mask[start : start + count] = _checked_flags(given, count, is_text)
+                    mask[start + count : end] = mask[start + count - 1] if count else 0
             except ValueError as error:
                 raise ValueError(f"{chunk.name(index)}: bad mask: {error}") from None
-            whole[len(whole) - after :] = inner[-1] if len(inner) else 0
         return mask
 
     def _frame(self, is_text: bool) -> tuple[int, int]:
@@ -142,28 +161,16 @@ class ChunkEncoder:
         before, after = framed(template, self.bos, self.eos)
         return len(before), len(after)
 
-    def _flags(self, given: NDArray[Any], text: str | bytes | None, count: int) -> Any:
-        spans = text is not None and (given.shape[1:] == (2,) or given.shape == (0,))
-        if not spans:
-            if (
-                given.shape != (count,)
-                or given.dtype.kind not in "biuf"
-                or ((given != 0) & (given != 1)).any()
-            ):
-                other = "" if text is None else ", or a list of [start, end] spans"
-                raise ValueError(f"expected a 0 or 1 for each of its {count} ids{other}")
-            return given
-        if not given.size:
-            return 0
-        text = text.decode() if isinstance(text, bytes) else text
-        assert self.encoding is not None and text is not None
-        starts, ends = given.T
-        if given.dtype.kind not in "iu" or not ((starts >= 0) & (starts <= ends) & (ends <= len(text))).all():
-            raise ValueError(f"spans must be integers, with 0 <= start <= end <= {len(text)}")
-        tokens = self.encoding.encode_with_offsets(text, allowed_special=self.allowed_special)[1]
-        # A token counts if it has any character of a span. Of the spans that start before a token's end,
-        # the one that reaches furthest decides.
-        order = np.flatnonzero(starts < ends)
-        order = order[np.argsort(starts[order])]
-        reach = np.append(0, np.maximum.accumulate(ends[order]))
-        return reach[np.searchsorted(starts[order], tokens[:, 1])] > tokens[:, 0]
+
+def _characters(chunk: Chunk, index: int) -> int:
+    block = chunk.block
+    if block.holds_ids:
+        return len(as_str(chunk.texts[index], index))
+    return len(as_str(block.data.data[block.offsets[index] : block.offsets[index + 1]], index))
+
+
+def _checked_flags(given: NDArray[Any], count: int, is_text: bool) -> NDArray[Any]:
+    if given.shape != (count,) or given.dtype.kind not in "biuf" or ((given != 0) & (given != 1)).any():
+        other = ", or a list of [start, end] spans" if is_text else ""
+        raise ValueError(f"expected a 0 or 1 for each of its {count} ids{other}")
+    return given
