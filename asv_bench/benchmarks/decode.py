@@ -1,4 +1,7 @@
-"""Ids back to text, beside tiktoken."""
+"""Ids back to text, beside tiktoken and tokenizers."""
+
+from tokenizers import Tokenizer
+from tokenizers.decoders import DecodeStream
 
 import fastbpe
 from tests.support import samples, vocabularies
@@ -35,3 +38,29 @@ class Stream:
         stream = self.encoding.decode_stream()
         for token in self.ids:
             stream.push(token)
+
+
+class ServedStream:
+    """Special tokens are skipped. tokenizers has no stop strings, so it does less."""
+
+    params = (["english", "chinese"], ["fastbpe", "tokenizers"])
+    param_names = ("corpus", "library")
+
+    def setup(self, corpus, library):
+        path = str(vocabularies.path("smollm2"))
+        self.encoding, self.tokenizer = fastbpe.load(path), Tokenizer.from_file(path)
+        self.ids = self.encoding.encode_ordinary("".join(getattr(samples, corpus)()))[:20_000]
+        self.time_push(corpus, library)
+
+    def time_push(self, corpus, library):
+        if library == "tokenizers":
+            stream, tokenizer = DecodeStream(skip_special_tokens=True), self.tokenizer
+            for token in self.ids:
+                stream.step(tokenizer, token)
+        else:
+            stream = self.encoding.decode_stream(
+                skip_special=True, stop=["\n\nUser:", "</answer>", " THE END"]
+            )
+            for token in self.ids:
+                stream.push(token)
+            assert not stream.stopped

@@ -2,7 +2,7 @@
 
 import fastbpe
 from fastbpe._encoding import encoding_internals, from_vocabulary
-from tests.support import samples, vocabularies
+from tests.support import vocabularies
 
 from .common import CORPORA
 
@@ -50,19 +50,3 @@ class GeneralPath:
 
     def time_encode(self, *_):
         self.encoding.encode_flat(self.texts, num_threads=1)
-
-
-class TextInPieces:
-    def setup(self):
-        self.encoding = fastbpe.load(vocabularies.path("cl100k_base"))
-        self.text = "".join(samples.english())
-        self.encoding.encode_with_offsets(self.text)
-
-    def time_offsets(self):
-        self.encoding.encode_with_offsets(self.text)
-
-    def time_truncate(self):
-        self.encoding.truncate(self.text, 4096)
-
-    def time_split(self):
-        self.encoding.split(self.text, 512, overlap=64)

@@ -53,7 +53,6 @@ cdef class DecodeStream:
         """Whether a stop string has appeared. `stopped_by` is that string."""
         return self.stopped_by is not None
 
-    @cython.binding(False)  # CPython calls a builtin method faster than a Cython function object
     @cython.critical_section
     def push(self, token):
         """The text that an id, or a sequence of ids, completes. A refused id leaves the stream as it was."""

@@ -5,12 +5,13 @@ hash, which a hostile vocabulary cannot make collide.
 """
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.number cimport PyNumber_Index
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int16_t, uint32_t
 from libc.string cimport memcmp
 
-from fastbpe._vocabulary.alphabet import ALPHABET, unspell
+from fastbpe._vocabulary.alphabet import ALPHABET
 
 
 cdef extern from "Python.h":
@@ -19,6 +20,26 @@ cdef extern from "Python.h":
 
     PyHash_FuncDef* PyHash_GetFuncDef()
     str PyUnicode_DecodeCharmap(const char* data, Py_ssize_t size, object mapping, const char* errors)
+
+cdef enum:
+    LETTERS = 256 + 68  # the alphabet lies below this code point
+
+cdef int16_t BYTES[LETTERS]  # by code point, or -1
+BYTES[:] = [ALPHABET.find(chr(point)) for point in range(LETTERS)]
+
+
+cdef bytes unspell(str token):
+    """None if a character is outside the alphabet."""
+    cdef bytes data = PyBytes_FromStringAndSize(NULL, len(token))
+    cdef char* out = PyBytes_AS_STRING(data)
+    cdef uint32_t point
+    for letter in token:
+        point = <Py_UCS4>letter
+        if point >= LETTERS or BYTES[point] < 0:
+            return None
+        out[0] = BYTES[point]
+        out += 1
+    return data
 
 
 @cython.final
@@ -90,7 +111,7 @@ cdef class TokenIndex:
             if not isinstance(token, str):
                 raise TypeError(f"expected a token as a str, not {type(token).__name__}")
             found = others.get(token)
-            result.append(self.read(token) if found is None else found)
+            result.append(self.read(str(token)) if found is None else found)
         return result
 
     cdef object spell(self, Py_ssize_t i):
@@ -104,12 +125,13 @@ cdef class TokenIndex:
                 self.spelled[i] = text.replace(" ", self.mark) if self.mark else text
         return self.spelled[i]
 
-    cdef object read(self, token):
+    cdef object read(self, str token):
         if self.mark and " " in token:
             return None
+        if not self.characters:
+            data = unspell(token)
+            return None if data is None else self.find(data)
         try:
-            if not self.characters:
-                return self.find(unspell(token))
             return self.find((token.replace(self.mark, " ") if self.mark else token).encode())
         except UnicodeEncodeError:
             return None
