@@ -182,6 +182,7 @@ def main():
     if args.contestant:
         name, text, output, vocabulary = args.contestant
         return globals()[f"with_{name}"](Path(text), Path(output), vocabulary)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package does not compile itself each time
     with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(1) as pool:
         race(args, Path(folder), pool.apply)
 
