@@ -14,7 +14,7 @@ from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
 from fastbpe._corpus.corpus import Corpus, corpus_blocks, corpus_internals
 from fastbpe._encoding import Encoding, encoding_internals
-from fastbpe._encoding.inputs import as_texts
+from fastbpe._encoding.inputs import as_texts, refuse_columns
 from fastbpe._training.words import BadText, WordCounter
 from fastbpe._util.arrow import is_arrow
 from fastbpe._util.progress import step_bar
@@ -159,6 +159,7 @@ def _batches(source: Any) -> Iterator[Texts]:
     elif isinstance(source, (str, bytes, bytearray)) or is_arrow(source):
         yield as_texts(cast(Any, source))  # it refuses a lone text
     elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
+        refuse_columns(source)
         yield from _batched(source)
     else:
         raise TypeError(f"expected an iterable of texts or a Corpus, not {type(source).__name__}")

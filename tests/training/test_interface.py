@@ -119,6 +119,7 @@ def test_a_wrong_document_is_named(pattern, monkeypatch):
     for texts, error, message in [
         ([*["a"] * 40, b"ab\xff", b"\xff"], ValueError, "document 40 is not valid UTF-8 at .*offset 2"),
         ([*["a"] * 40, {"text": "a"}], TypeError, "document 40 is dict"),
+        ({"text": ["a", "b"]}, TypeError, "names of its fields"),
         ("one text", TypeError, "put it in a list"),
         (None, TypeError, "an iterable of texts"),
     ]:
