@@ -91,6 +91,10 @@ def _files_at(
     if len(found.entries) > 1 and (doubts := " ".join(file_rule.doubts(taken, left, format))):
         advice = "To choose, name the files, or narrow them by a glob or by format=."
         warnings.warn(f"{shown(pattern)!r} reads {file_rule.some(taken)}. {doubts} {advice}", stacklevel=4)
+    # A compressed file has a header even if it holds nothing.
+    if cut := [str(file) for file in files if not file.size and file.compressed]:
+        problem = "as after a failed download or export, and give no documents"
+        warnings.warn(f"these files have no bytes, {problem}: {file_rule.some(cut)}", stacklevel=4)
     return files
 
 

@@ -74,12 +74,15 @@ class Table:
         dialect = DIALECTS[self._dialect or "excel"]
         rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=spaced, strict=True, **dialect)
         first, dropped = header.line, 0  # the next row's index in _lines, and the lines that have left it
+        last_heading, seen_again = header.names[-1].lstrip(), False
         try:
             for cells in rows:
                 end = header.line + rows.line_num - dropped
                 if self._doubting and (end - first > 1 or header.separator == "\t"):
                     self._doubt(self._lines[first:end], self._starts[first], header)
                 if cells == [""] or any(map(str.strip, cells)):  # "" alone is an empty document
+                    if cells[-1].endswith(last_heading) and not seen_again:
+                        seen_again = self._repeats(header, cells, self._starts[first])
                     yield cells, self._starts[first]
                 first = end
                 if 2 * first > len(self._lines):
@@ -89,6 +92,14 @@ class Table:
             problem = f"not valid CSV: {error}" + ("" if self._dialect else f"; {_ADVICE}")
             problem = CR_ALONE if "new-line character" in str(error) else problem
             raise ValueError(f"{self._reader.name(self._starts[first])}: {problem}") from None
+
+    def _repeats(self, header: Header, cells: list[str], position: int) -> bool:
+        """Whether a row is the header again, which it warns of. A joined file brings its byte-order mark."""
+        if [cell.lstrip("\ufeff ") for cell in cells] != [name.lstrip(" ") for name in header.names]:
+            return False
+        problem = "this row repeats the header, as when tables are joined, and is read as a record"
+        warnings.warn(f"{self._reader.name(position)}: {problem}; remove it, or use where=", stacklevel=1)
+        return True
 
     def _doubt(self, lines: list[str], position: int, header: Header) -> None:
         """Warns, once, if a row suggests that quotes do not mean what they do in Excel."""

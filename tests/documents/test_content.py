@@ -172,6 +172,19 @@ def test_a_value_is_not_taken_for_the_heading(tmp_path):
         list(Corpus(path))
 
 
+@pytest.mark.parametrize("content", ["id,text\n1,a\n", "\ufefftext\r\na\r\n", "id, text\n1, a\n"])
+def test_a_header_that_comes_again_is_told_once(tmp_path, content):
+    with pytest.warns(UserWarning, match=r"a\.csv, line 3: this row repeats the header") as caught:
+        assert len(list(Corpus(saved(tmp_path, "a.csv", content * 3)))) == 5
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("name", ["b.jsonl.gz", "b.txt.zst"])
+def test_a_file_that_was_cut_to_nothing_is_told(tmp_path, name):
+    with pytest.warns(UserWarning, match=f"no bytes.*{name}"):
+        assert list(Corpus(saved(tmp_path, name, b""))) == []
+
+
 def test_a_csv_with_backslashes(tmp_path):
     path = saved(tmp_path, "a.csv", 'id,text\n1,"say \\"hi\\", ok"\n2,"a\\\\"\n3,C:\\new\\,\n')
     assert list(Corpus(path, dialect="backslash")) == ['say "hi", ok', "a\\", "C:\\new,"]
