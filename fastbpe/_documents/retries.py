@@ -12,7 +12,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
-from http.client import responses
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 from fastbpe._documents.urls import shown, without_secrets
@@ -29,6 +29,7 @@ _LASTING_ERRORS = {
     IsADirectoryError: errno.EISDIR,
     NotADirectoryError: errno.ENOTDIR,
 }
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _CLIENTS = ("aiobotocore", "aiohttp", "asyncio", "botocore", "fsspec", "http", "urllib3")
 _jitter = random.SystemRandom()  # leaves the program's own generator alone, and differs among forks
 
@@ -109,7 +110,7 @@ def _diagnose(error: Exception) -> tuple[int, str, float | None]:
     status, headers = _answer(error)
     detail = without_secrets(" ".join(str(getattr(error, "strerror", None) or error).split()))[:300]
     if status >= 300:
-        problem = f"the server answered {status} {responses.get(status, '')}".rstrip()
+        problem = f"the server answered {status} {_PHRASES.get(status, '')}".rstrip()
         if status in (408, 425, 429) or (status >= 500 and status != 501):
             wait = headers.get("retry-after", "")
             return errno.EIO, problem, float(wait) if wait.isdecimal() else 0
