@@ -9,11 +9,11 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
+from fastbpe._documents.deadline import within
 from fastbpe._documents.retries import StatusError, timeout
 from fastbpe._documents.urls import join
 from fastbpe._util.lazy import require
@@ -191,21 +191,8 @@ class HubBackend(Backend):
 
 
 def _in_time(call: Callable[[], T]) -> T:
-    """huggingface_hub sets no timeout on listings, so a thread makes the call, and may be left behind."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(call())
-        except BaseException as error:
-            result.set_exception(error)
-
-    thread = threading.Thread(target=run, name="fastbpe-hub", daemon=True)
-    thread.start()
-    thread.join(3 * timeout())  # a listing may take several pages
-    if not result.done():
-        raise TimeoutError
-    return result.result()
+    """huggingface_hub sets no timeout on listings, which may take several pages."""
+    return within(3 * timeout(), call)
 
 
 def run_async(system: Any, coroutine: Callable[..., Any], *arguments: Any) -> Any:
