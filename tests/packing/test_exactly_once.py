@@ -10,15 +10,18 @@ from contextlib import ExitStack
 
 import pytest
 
-from fastbpe._corpus import ordering
+from fastbpe._corpus import global_shuffle
 from fastbpe._documents import cache, read_ahead
 from tests.support import corpora
 from tests.support.corpora import COMPRESSIONS, FORMATS, WRAPPERS, Reading, spread
+from tests.support.packing_reference import use_small_blocks
 from tests.support.shard_fixtures import no_waiting_for_the_disk
 from tests.support.stores import KINDS, open_store
 
 __all__ = ["no_waiting_for_the_disk"]
-pytestmark = pytest.mark.filterwarnings("ignore:.*(multi-threaded|worker processes|Too many dataloader)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(multi-threaded|worker processes|Too many dataloader|shuffled well)"
+)
 SEEDS = range(int(os.environ.get("FASTBPE_TEST_SEEDS", 24)))
 PASSING = [503, 500, 429, "drop", "cut", "short", "stall"]
 CHANGES = {
@@ -46,11 +49,13 @@ class Case:
             **choices,
         )
         print(picks)
-        # Small corpora should span several requests, cache blocks and shuffle windows.
+        # Small corpora should span several requests, blocks and windows, or every resume is from the start.
+        use_small_blocks(monkeypatch, 1 << 12)
+        monkeypatch.setattr("fastbpe._shards.reader.BLOCK_BYTES", 1 << 12)
         monkeypatch.setattr(read_ahead, "_SHORT_RANGE", 1 << 13)
         monkeypatch.setattr(read_ahead, "_LONGEST", 1 << 15)
         monkeypatch.setattr(cache, "BLOCK", 1 << 15)
-        monkeypatch.setattr(ordering, "SHUFFLE_BYTES", 1 << 15)
+        monkeypatch.setattr(global_shuffle, "WINDOW_BYTES", 1 << 14)
         self.texts, self.folder = (
             corpora.random_texts(self.rng, self.rng.choice([5, 900, 1500])),
             tmp_path / "d",
@@ -81,7 +86,7 @@ def new_case(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_document_comes_out_once(new_case, seed):
-    case = new_case(seed, wrapper=WRAPPERS, workers=[0, 0, 0, 2], stop=[None, 0, 1, 2, 5])
+    case = new_case(seed, wrapper=WRAPPERS, workers=[0, 0, 0, 2], stop=[0, 1, 2, 3, 5])
     seen = [text for _ in case.each_rank() for text in case.reading.texts(case.picks["stop"])]
     assert Counter(seen) == Counter(case.texts)
 

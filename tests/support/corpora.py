@@ -123,10 +123,10 @@ class Reading:
         elif self.wrapper == "global":
             dataset = PackedDataset(corpus, order="global", **PACKING)
         elif self.wrapper == "generator":
-            dataset = PackedDataset(_Wrapped(corpus), **PACKING)
+            dataset = PackedDataset(_Wrapped(corpus), presharded=False, **PACKING)
         else:
             stream = datasets.IterableDataset.from_generator(_rows, gen_kwargs={"corpus": corpus})
-            dataset = PackedDataset(stream, field="text", **PACKING)
+            dataset = PackedDataset(stream, field="text", presharded=False, **PACKING)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # torchdata's, about torch
             return StatefulDataLoader(dataset, batch_size=None, num_workers=self.workers)
