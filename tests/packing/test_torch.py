@@ -124,20 +124,14 @@ def test_one_processs_state_is_refused_by_workers():
 
 
 def test_two_gloo_ranks_stop_and_resume(tmp_path):
-    def run(start_method):
-        loopback = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-        commands = (
-            [sys.executable, "-m", "tests.support.torch_ranks", tmp_path, rank, start_method] for rank in "01"
-        )
-        ranks = [subprocess.Popen(line, cwd=ROOT, env=loopback, stdout=subprocess.PIPE) for line in commands]
-        try:
-            return [json.loads(rank.communicate(timeout=900)[0]) for rank in ranks]
-        finally:
-            for rank in ranks:
-                rank.kill()
-
     write(tmp_path / "a.jsonl.gz", TEXTS)
-    first, second = run("fork"), run("spawn")
+    loopback = {**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    command = [sys.executable, "-m", "tests.support.torch_ranks", tmp_path]
+    subprocess.run(command, cwd=ROOT, env=loopback, check=True, timeout=900)
+    first, second = (
+        [json.loads((tmp_path / f"{method}-{rank}.json").read_text()) for rank in range(2)]
+        for method in torch_ranks.START_METHODS
+    )
     for before, after in zip(first, second, strict=True):
         assert (len(before["unbroken"]), len(before["stopped"])) == (torch_ranks.STEPS, torch_ranks.STOP)
         assert before["stopped"] + after["resumed"] == before["unbroken"]

@@ -1,22 +1,27 @@
-"""One rank of a real gloo job: python -m tests.support.torch_ranks FOLDER RANK START_METHOD.
+"""Two real gloo ranks: python -m tests.support.torch_ranks FOLDER writes FOLDER/START_METHOD-RANK.json.
 
-Its first run trains unbroken and then stops midway; its second resumes. Every step is a collective, so
-a rank with fewer batches than the other would time out.
+A first job trains unbroken and then stops midway; a second resumes. Every step is a collective, so a rank
+with fewer batches than the other would time out.
 """
 
 import datetime
 import json
+import multiprocessing
 import sys
 from itertools import islice
 from pathlib import Path
 
 import torch
 from torch import distributed
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 from fastbpe import Corpus
 from fastbpe.torch import PackedDataset
+from tests.support.encodings import small
 
 STEPS, STOP = 41, 15
+# A fork server's workers get a pickle and no process group, as spawned ones do, but import torch only once.
+START_METHODS = ("fork", "forkserver")
 
 
 def train(loader):
@@ -25,16 +30,13 @@ def train(loader):
         yield batch["input_ids"].tolist()
 
 
-def main(folder, rank, start_method):
-    from torchdata.stateful_dataloader import StatefulDataLoader
-
-    from tests.support.encodings import small
-
+def run_rank(rank, folder, start_method):
     def new_loader():
         return StatefulDataLoader(
             dataset, batch_size=None, num_workers=2, multiprocessing_context=start_method
         )
 
+    multiprocessing.set_forkserver_preload(["fastbpe.torch", "torchdata.stateful_dataloader"])
     # Made before the process group exists, and with no RANK in the environment.
     options = {"batch_size": 2, "seq_len": 8, "labels": "unshifted", "steps": STEPS}
     dataset = PackedDataset(Corpus(folder / "a.jsonl.gz", shuffle=True), encoding=small(), **options)
@@ -48,9 +50,10 @@ def main(folder, rank, start_method):
     else:
         result = {"unbroken": list(train(new_loader())), "stopped": list(islice(train(loader), STOP))}
         torch.save(loader.state_dict(), checkpoint)
-    print(json.dumps(result))
+    (folder / f"{start_method}-{rank}.json").write_text(json.dumps(result))
     distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    for method in START_METHODS:
+        torch.multiprocessing.start_processes(run_rank, (Path(sys.argv[1]), method), 2, start_method="fork")
