@@ -52,10 +52,7 @@ class CsvReader(Reader):
                 if _columns(header.names, options.field) and not any(_heads(c, header) for c in candidates):
                     return header
             candidates.append(headers[0])
-        # The header is most likely the first line that has more than one name, or else the first with any.
-        likely = max(
-            candidates, key=lambda header: min(len(list(filter(None, header.names))), 2), default=None
-        )
+        likely = max(candidates, key=_likeness, default=None)
         if likely and options.whole_records:
             return likely
         line_number, names = (likely.line, likely.names) if likely else (1, [])
@@ -116,9 +113,20 @@ def _check_separator(mark: str, place: str) -> str:
 def _heads(earlier: Header, later: Header) -> bool:
     """Whether a line is the header of a later one, in which the field's name is then just a value."""
     alike = earlier.separator == later.separator and len(earlier.names) == len(later.names) > 1
-    return alike and all(
-        name.strip().replace("-", "_").replace(".", "_").isidentifier() for name in earlier.names
-    )
+    return alike and all(map(_is_key, earlier.names))
+
+
+def _is_key(name: str) -> bool:
+    return name.strip().replace("-", "_").replace(".", "_").isidentifier()
+
+
+def _likeness(header: Header) -> int:
+    """2 for a line that looks like a header, 1 for a title and 0 for a blank line.
+
+    A lone column's heading is a key, and comes last: pandas puts its unnamed index before it.
+    """
+    count = len(list(filter(None, header.names)))
+    return 2 if count > 1 or (count == 1 and _is_key(header.names[-1])) else count
 
 
 def _columns(names: list[str], field: str) -> list[int]:

@@ -11,6 +11,7 @@ import zipfile
 import pytest
 
 from fastbpe import Corpus
+from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._documents.compression import decompress
 from tests.support.documents import COMPRESSORS, TEXTS, by_units, jsonl, numbered, saved, table, zstd
 
@@ -170,6 +171,16 @@ def test_a_value_is_not_taken_for_the_heading(tmp_path):
     path = saved(tmp_path, "a.csv", "id,kind,body\n1,image,a\n2,text,b\n3,text,c\n")
     with pytest.raises(ValueError, match="line 1: no field 'text'; the fields are 'id', 'kind', 'body'"):
         list(Corpus(path))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["m\na|b|c\nx\n", ",m\n0,a|b|c\n1,x\n", "My chats\nid,m\n0,a|b|c\n1,x\n", "Chats,\nid,m\n0,a|b|c\n1,x\n"],
+)
+def test_whole_records_take_neither_a_row_nor_a_title_for_the_header(tmp_path, content):
+    corpus = corpus_internals(Corpus(saved(tmp_path, "a.csv", content))).of_records()
+    blocks = (block for unit in corpus.units(1 << 20) for block in unit.blocks())
+    assert [json.loads(record)["m"] for block in blocks for record in block.documents()] == ["a|b|c", "x"]
 
 
 @pytest.mark.parametrize("content", ["id,text\n1,a\n", "\ufefftext\r\na\r\n", "id, text\n1, a\n"])
