@@ -1,5 +1,6 @@
 """Reads documents of any kind from a Python iterator into one buffer of ids."""
 
+cimport cython
 from cpython.buffer cimport (
     PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer,
 )
@@ -38,15 +39,17 @@ cdef bint narrow(uint32_t* out, const integer* ids, Py_ssize_t count) noexcept n
 
 cdef Py_ssize_t narrow_ints(uint32_t* out, list document, Py_ssize_t count) except -1:
     """Copies the ids at the front of a list that are plain ints, and says how many. No Python code runs."""
-    cdef PyObject** items = PySequence_Fast_ITEMS(document)
+    cdef PyObject** items
     cdef Py_ssize_t i = 0
-    count = min(count, len(document), 1 << 24)  # a longer list must let Ctrl-C through
-    try:
-        while i < count and type(<object>items[i]) is int:
-            out[i] = <uint32_t><object>items[i]
-            i += 1
-    except OverflowError:
-        pass
+    with cython.critical_section(document):
+        items = PySequence_Fast_ITEMS(document)
+        count = min(count, len(document), 1 << 24)  # a longer list must let Ctrl-C through
+        try:
+            while i < count and type(<object>items[i]) is int:
+                out[i] = <uint32_t><object>items[i]
+                i += 1
+        except OverflowError:
+            pass
     return i
 
 
