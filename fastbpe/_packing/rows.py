@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 import numpy as np
@@ -16,6 +15,7 @@ from fastbpe._corpus.corpus import Corpus, corpus_internals
 from fastbpe._packing.batch_spec import MAX_POSITIONS
 from fastbpe._packing.label_check import warn_if_trainer_shifts
 from fastbpe._packing.mix import Mix, Phase, mix_internals
+from fastbpe._packing.row_pieces import keep_apart
 from fastbpe._packing.rows_order import RowOrder
 from fastbpe._shards.arrays import ArrayFile, Opener, map_reads
 from fastbpe._shards.joined import JoinedShards
@@ -30,7 +30,6 @@ Path = str | os.PathLike[str]
 Row = dict[str, "NDArray[np.int64]"]
 
 _FORMAT = 1
-_IGNORED = -100  # the label that losses leave out
 _OPEN_FILES = 64  # for all sources together
 _UNNAMED = ""  # the name of the only source, if there is no Mix
 
@@ -145,7 +144,7 @@ class Rows:
             "labels": ids[self._shift :].astype(np.int64),
         }
         if self._mask_documents:
-            self._keep_apart(row, shards.document_starts(start, ids))
+            keep_apart(row, shards.document_starts(start, ids), bool(self._shift))
         return row
 
     def __getitems__(self, indexes: Iterable[SupportsIndex]) -> list[Row]:
@@ -174,20 +173,6 @@ class Rows:
             raise IndexError(f"there is no row {row}: there are {self._length:,}, counted from 0")
         name, stored = self._order[row % self._length]
         return name, stored * self._seq_len
-
-    def _keep_apart(self, row: Row, documents: dict[int, bool]) -> None:
-        """Masks the labels and adds the keys, as a Packer lays them out."""
-        for start, delimiter_first in documents.items():
-            # A delimiter in front also ends the document before, and a model has to learn to give it.
-            if start > 0 and not delimiter_first:
-                row["labels"][start - self._shift] = _IGNORED
-        starts = [start for start in documents if start < self._seq_len]
-        lengths = [stop - start for start, stop in pairwise([0, *starts[1:], self._seq_len])]
-        if not self._shift:
-            row["labels"][0], starts[0] = _IGNORED, 0
-        row["position_ids"] = np.arange(self._seq_len) - np.array(starts).repeat(lengths)
-        if self._shift:
-            row["document_ids"] = np.arange(len(starts)).repeat(lengths)
 
     def _rows_in(self, name: str) -> int:
         tokens, needed = self._shards[name].tokens, self._seq_len + self._shift

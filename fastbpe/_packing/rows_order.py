@@ -1,6 +1,6 @@
 """Which source, and which of its rows, comes at each index of `Rows`.
 
-Both are computed from the index alone, with Python's integers, so every process and every version of NumPy
+Both are computed from the index alone, with integers, so every process and every version of NumPy
 agrees. Runs resume by an index: a change to this arithmetic would change the data under them.
 """
 
@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import heapq
 import math
-import struct
 import sys
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -18,9 +17,10 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from fastbpe._packing.mix import Phase
+import numpy as np
 
-_MASK = 2**64 - 1
+from fastbpe._packing.feistel import permuted
+from fastbpe._packing.mix import Phase
 
 
 class RowOrder:
@@ -92,24 +92,10 @@ class Permutation:
         bits = min(self._width, self._height).bit_length() - 1
         pairs = max(-(-24 // bits), 3)
         material = hashlib.shake_128(ascii((size, *seeds)).encode()).digest(16 * pairs)
-        self._keys = list(struct.iter_unpack("<QQ", material))
+        self._keys = np.frombuffer(material, "<u8").astype(np.uint64)
 
     def __getitem__(self, index: int) -> int:
-        width, height = self._width, self._height
-        while True:
-            y, x = divmod(index, width)
-            for first, second in self._keys:
-                x = (x + _hash(y ^ first)) % width
-                y = (y + _hash(x ^ second)) % height
-            index = y * width + x
-            if index < self._size:
-                return index
-
-
-def _hash(value: int) -> int:
-    """SplitMix64's two multiplications. The high bits are the well mixed ones."""
-    value = value * 0xBF58476D1CE4E5B9 & _MASK
-    return ((value ^ value >> 32) * 0x94D049BB133111EB & _MASK) >> 16
+        return permuted(index, self._size, self._width, self._height, self._keys)
 
 
 class _Split(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastbpe._documents.files import File
 from fastbpe._shards.arrays import ArrayFile, Opener
+from fastbpe._shards.entries import marked_offsets, rise_to
 from fastbpe._shards.shard import RUN, Run, Shard
 from fastbpe._shards.shard_formats import MEGATRON_HEADER, MEGATRON_MAGIC, MEGATRON_TYPES
 
@@ -55,7 +56,7 @@ class _IndexedShard(Shard):
 
     def _bounds(self, index: ArrayFile, first: int, last: int) -> NDArray[np.int64]:
         bounds = self._starts(index, first, last)
-        if not _rise_to(bounds, self.tokens):
+        if not rise_to(bounds, self.tokens):
             raise self._damaged(f"the documents after number {first} are out of order")
         return bounds
 
@@ -123,17 +124,13 @@ class MegatronShard(_IndexedShard):
             marks = index.array("int64", self._marks_at, first, last + 1)
         else:
             marks = np.arange(first, last + 1)
-        if not _rise_to(marks, self._sequences):
+        if not rise_to(marks, self._sequences):
             raise self._damaged(f"the documents after number {first} are out of order")
         low, high = min(int(marks[0]), self._sequences - 1), min(int(marks[-1]) + 1, self._sequences)
         pointers = index.array("int64", self._pointers_at, low, high)
         lengths = index.array("int32", MEGATRON_HEADER.size, low, high)
-        offsets = np.empty(len(lengths) + 1, np.int64)
-        offsets[0], offsets[1:] = int(pointers[0]) // self.width, lengths
-        np.add.accumulate(offsets, out=offsets)
-        if np.count_nonzero(offsets[:-1] * self.width != pointers):
+        if (starts := marked_offsets(marks, low, pointers, lengths, self.width)) is None:
             raise self._damaged(f"the sequences after number {low} do not lie end to end")
-        starts: NDArray[np.int64] = offsets[marks - low]
         return starts
 
     def _search(self, index: ArrayFile, offset: int) -> int:
@@ -148,8 +145,3 @@ class MegatronShard(_IndexedShard):
 
     def _search_sequences(self, index: ArrayFile, offset: int) -> int:
         return index.search(self._pointers_at, self._sequences, offset * self.width, self.file.size)
-
-
-def _rise_to(values: NDArray[np.int64], most: int) -> bool:
-    """Whether they lie from 0 to `most`, and never fall. On a few values, `any` is five times slower."""
-    return bool(values[0] >= 0 and values[-1] <= most and not np.count_nonzero(values[1:] < values[:-1]))

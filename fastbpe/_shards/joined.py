@@ -48,8 +48,10 @@ class JoinedShards:
         starts: dict[int, bool] = {}
         for number, low, high in self._spans(start, start + len(ids)):
             shift = self._starts[number] - start
-            bounds = self._covering(number, low, ids[low + shift : high + shift]).bounds[:-1] + shift
-            starts |= dict.fromkeys(bounds.tolist(), self.readers[number].shard.delimiter_first)
+            bounds = self._covering(number, low, ids[low + shift : high + shift]).bounds.tolist()
+            delimiter_first = self.readers[number].shard.delimiter_first
+            for bound in bounds[:-1]:
+                starts[bound + shift] = delimiter_first
         return starts
 
     def pieces(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
