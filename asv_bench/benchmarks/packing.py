@@ -118,22 +118,22 @@ class Files:
 
 
 class TextToBatches(Files):
-    params = (["jsonl", "parquet"], [False, True])
-    param_names = ("format", "shuffle")
+    params = (["jsonl", "parquet"], [False, True], [1, 2])
+    param_names = ("format", "shuffle", "threads")
 
-    def setup(self, format, shuffle):
+    def setup(self, format, shuffle, threads):
         super().setup()
         self.texts = pa.array(texts := real_text() * 6)
         self.corpus = fastbpe.Corpus(save(Path(self.folder.name, f"a.{format}"), texts), shuffle=shuffle)
 
-    def time_pack(self, format, shuffle):
-        self.pack(self.corpus, num_threads=1)
+    def time_pack(self, format, shuffle, threads):
+        self.pack(self.corpus, num_threads=threads)
 
-    def track_time_over_encode_flat(self, format, shuffle):
-        """With one encoding thread each. The target is 2 or less."""
+    def track_time_over_encode_flat(self, format, shuffle, threads):
+        """With as many encoding threads each. The target is 2 or less with one, and 1.43 with two."""
         ours, encoder = fastest(
-            lambda: self.time_pack(format, shuffle),
-            lambda: self.encoding.encode_flat(self.texts, num_threads=1),
+            lambda: self.time_pack(format, shuffle, threads),
+            lambda: self.encoding.encode_flat(self.texts, num_threads=threads),
         )
         return ours / encoder
 

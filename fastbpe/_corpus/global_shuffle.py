@@ -37,6 +37,7 @@ OPEN_FILES = 64
 _LEAST_WINDOW_BYTES = 256 << 10  # of a source among many
 _UNSHUFFLED_BYTES = 4 << 20  # the window of a corpus that is read in order
 _REMOTE_THREADS = 16
+_LONGEST_UNIT = 1 / 24  # of a sorted corpus; with longer ones a step strays twice as far as by chance
 
 
 class Budget(NamedTuple):
@@ -176,7 +177,7 @@ class _Windows:
         self._warned, table = True, self._table
         longest = int(table.sizes.argmax())
         share, reader = table.sizes[longest] / table.sizes.sum(), self._readers[table.files[longest]]
-        if share > 0.1 and not reader.cheap_cuts:
+        if share > _LONGEST_UNIT and not reader.cheap_cuts:
             warnings.warn(
                 f"this corpus cannot be shuffled well: {share:.0%} of it, in {reader.file}, can only be read "
                 f"from front to back, and the shuffle's window holds just {self._window_bytes:,} bytes. If "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,12 +14,14 @@ import numpy as np
 from fastbpe._corpus.ordering import Cursor
 from fastbpe._corpus.sharding import UnitTable
 from fastbpe._documents.block import POSITION, Block, offsets_of
+from fastbpe._documents.parquet import ParquetReader
 from fastbpe._documents.reader import Options, Reader
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _EPOCH = 1 << 40  # the clock's ticks in an epoch: at tick t, each lane has read t / _EPOCH of its bytes
+_SMALL_GROUP, _SMALL_GROUP_TEXT = 4 << 20, 12 << 20  # bytes as stored, and as read
 
 
 class Lane:
@@ -99,6 +102,9 @@ class _Stream:
         self._size = size
         resume_at = self._position_at(offset)
         self._blocks = reader.blocks(start, stop, replace(options, resume_at=resume_at))
+        # pyarrow's buffers for an open row group are larger than all the text of a small one.
+        if isinstance(reader, ParquetReader) and size <= _SMALL_GROUP:
+            self._blocks = _read_ahead(self._blocks, _SMALL_GROUP_TEXT)
         self._held: Block | None = None  # read, but not yet due
         self.ended = False
         if offset:
@@ -122,6 +128,17 @@ class _Stream:
             self._held = block.slice(due, len(block))
             yield block.slice(0, due, block.skipped, block.filtered)
             return
+
+
+def _read_ahead(blocks: Iterator[Block], most: int) -> Iterator[Block]:
+    """The same blocks, of which the first `most` bytes are read at once."""
+    ready: deque[Block] = deque()
+    while most > 0 and (block := next(blocks, None)) is not None:
+        ready.append(block)
+        most -= block.weight
+    while ready:
+        yield ready.popleft()
+    yield from blocks
 
 
 class Clock:

@@ -6,6 +6,8 @@ from itertools import islice
 
 import fsspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fastbpe import Corpus
@@ -74,3 +76,18 @@ def test_one_long_compressed_file_is_warned_of(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert len(texts_of(stream(Corpus(path, shuffle=True)))) == 3000  # it fits the window
+
+
+def test_sixteen_row_groups_are_too_few(tmp_path):
+    path = write(tmp_path / "a.parquet", numbered(3200), rows=200)
+    with pytest.warns(UserWarning, match="cannot be shuffled well: 6% of it"):
+        next(stream(Corpus(path, shuffle=True, shuffle_bytes=20_000)))
+
+
+def test_small_row_groups_hold_little_more_than_their_text(tmp_path):
+    rng = random.Random(0)
+    texts = [rng.randbytes(500).hex() for _ in range(6400)]
+    pq.write_table(pa.table({"text": texts}), path := tmp_path / "a.parquet", row_group_size=100)
+    blocks, before = stream(Corpus(path, shuffle=True, shuffle_bytes=100_000)), pa.total_allocated_bytes()
+    next(blocks)
+    assert pa.total_allocated_bytes() - before < 1.5 * sum(map(len, texts))
