@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Each public name and its module, which is imported on first use.
 _EXPORTS = {
     "ArrowEncoder": "_tokenizing.arrow_encoder",
+    "Chat": "_chat.chat",
     "Corpus": "_corpus.corpus",
     "Encoding": "_encoding",
     "Mix": "_packing.mix",
@@ -18,6 +19,7 @@ _EXPORTS = {
     "PromptEncoder": "_prompts.encoder",
     "Rows": "_packing.rows",
     "Trainer": "_training",
+    "Trajectory": "_chat.trajectory",
     "UnsupportedError": "_util.errors",
     "VocabularyError": "_util.errors",
     "encoding_for_model": "_loading.registry",
@@ -39,6 +41,8 @@ __all__: list[str] = []
 __all__.extend(_EXPORTS)
 
 if TYPE_CHECKING:
+    from fastbpe._chat.chat import Chat as Chat
+    from fastbpe._chat.trajectory import Trajectory as Trajectory
     from fastbpe._core.kernel import kernel as kernel
     from fastbpe._corpus.corpus import Corpus as Corpus
     from fastbpe._dropin.patching import patch_status as patch_status

@@ -12,7 +12,7 @@ PACKAGE = Path(__file__).parents[1] / "fastbpe"
 # From the bottom. A package may import only from those before it, so no two can import each other.
 LAYERS = """
     _kernels _util _unicode _vocabulary _core _regex _formats _encoding _loading _documents _shards _corpus
-    _training _prompts _packing _tokenizing _dropin __init__ torch _cli __main__
+    _training _prompts _packing _tokenizing _chat _dropin __init__ torch _cli __main__
 """
 LEVEL = {package: level for level, package in enumerate(LAYERS.split())}
 SOURCES = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx", ".pxd", ".pxi")]

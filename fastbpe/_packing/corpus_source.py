@@ -23,7 +23,7 @@ class CorpusSource(DocumentSource):
 
     def __init__(self, documents: Corpus, field: str, mask_field: str | None) -> None:
         super().__init__(documents, field, mask_field)
-        self._corpus = corpus = corpus_internals(documents)
+        self.corpus = corpus = corpus_internals(documents)
         if field not in ("input_ids", corpus.options.field):
             raise ValueError(f"a corpus chooses its own field: use Corpus(..., field={field!r})")
         for reader in corpus.readers if mask_field is not None else ():
@@ -34,7 +34,7 @@ class CorpusSource(DocumentSource):
 
     def _warn_of_unused_mask(self) -> None:
         """Looks at the first records. A bad one is reported when its turn comes."""
-        records = self._corpus.of_records()
+        records = self.corpus.of_records()
         reader = next(reader for reader in records.readers if reader.file.size)
         start, stop = reader.cuts(BLOCK_BYTES)[:2].tolist()
         options = replace(records.read_options(), skip=True, where=None, transform=None)
@@ -43,23 +43,23 @@ class CorpusSource(DocumentSource):
 
     @property
     def epoch(self) -> int:
-        return self._corpus.epoch
+        return self.corpus.epoch
 
     def identity(self) -> dict[str, Any]:
         return {
             "source": "Corpus",
-            **{f"corpus {key}": value for key, value in self._corpus.identity.items()},
+            **{f"corpus {key}": value for key, value in self.corpus.identity.items()},
         }
 
     def chunks(self, worker: WorkerInfo, epoch: int, cursor: Cursor | None, endless: bool) -> Chunks:
-        blocks = self._corpus.stream(
+        blocks = self.corpus.stream(
             worker, epoch, cursor, endless, self.mask_field, origins=True, sniff=self.sniffs
         )
         return ((position, self.chunk(block)) for position, block in blocks)
 
     def chunk(self, block: Block) -> Chunk:
         name = partial(self._name, block)
-        return Chunk(labels_as_masks(block, self.mask_field, name), name, delimited=self._corpus.from_shards)
+        return Chunk(labels_as_masks(block, self.mask_field, name), name, delimited=self.corpus.from_shards)
 
     def encode(self, chunk: Chunk, encoder: Callable[[Chunk], Encoded]) -> tuple[Chunk, Encoded]:
         try:
@@ -70,12 +70,12 @@ class CorpusSource(DocumentSource):
         block = without_refused(
             chunk.block,
             lambda one: encoder(self.chunk(replace(one, masks=None))),
-            self._corpus.readers,
-            self._corpus.options,
+            self.corpus.readers,
+            self.corpus.options,
         )
         return super().encode(self.chunk(block), encoder)
 
     def _name(self, block: Block, index: int) -> str:
         assert block.origins is not None
         file, position = block.origins[index].tolist()
-        return f"the document in {self._corpus.readers[file].name(position)}"
+        return f"the document in {self.corpus.readers[file].name(position)}"

@@ -22,6 +22,7 @@ from fastbpe._packing.batch_spec import BatchSpec
 from fastbpe._packing.chunk_encoder import EncodedChunk
 from fastbpe._packing.document_source import Chunk
 from fastbpe._packing.pieces import kept_lengths
+from fastbpe._packing.record_encoder import unlabelled
 from fastbpe._packing.whole_sources import WholeSource
 
 if TYPE_CHECKING:
@@ -163,6 +164,7 @@ class Feed:
         kept = kept_lengths(
             lengths * whole, self.row, self._spec.overlong, lambda index: loaded.chunk.name(first + index)
         )
+        kept = kept * ~unlabelled(loaded.encoded, self.row, self._spec.shifted)[first:]
         return Documents(loaded, first, spans, np.where(whole, kept, spans[:, 1] - spans[:, 0]))
 
     def _epoch_at(self, cursor: Cursor) -> int:
@@ -182,7 +184,8 @@ class Feed:
                 loaded = replace(loaded, progress=shares[1] - (shares[1] - shares[0]) * (1 - ends))
             lengths = np.diff(encoded.offsets) - self._spec.shifted
             longest = self.row if self._spec.overlong == "drop" else math.inf
-            if ((lengths > 0) & (lengths <= longest)).any():
+            labelled = ~unlabelled(encoded, self.row, self._spec.shifted)
+            if ((lengths > 0) & (lengths <= longest) & labelled).any():
                 useful_epoch = loaded.epoch
             elif loaded.epoch - useful_epoch > WorkerInfo().max_empty_epochs:
                 return

@@ -21,6 +21,7 @@ from fastbpe._packing.global_state import GlobalPosition
 from fastbpe._packing.mix import Mix, mix_internals
 from fastbpe._packing.passes import EpochChoice
 from fastbpe._packing.pieces import prefetch_size
+from fastbpe._packing.record_encoder import RecordChunkEncoder
 from fastbpe._packing.sources import DocumentSource
 from fastbpe._packing.whole_sources import whole_sources
 from fastbpe._packing.window import Plan, SourceStats
@@ -147,6 +148,9 @@ class GlobalOrder:
             and (self._one_shot or (latest.usable and latest.ranks == ranks))
         ):
             return latest
+        pads = self.steps is None and not self.spec.drop_last
+        if pads and worker.world_size > 1 and isinstance(self.encoder, RecordChunkEncoder):
+            raise ValueError("with drop_last=False, the last ranks could get no label and a loss of NaN")
         started = go_on and (self._loaded or latest)
         position = self._position() if started else GlobalPosition(self._epoch.current())
         for source in self.sources.values():

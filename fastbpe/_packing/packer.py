@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Literal
 
 from fastbpe._corpus.corpus import Corpus, corpus_internals
@@ -14,6 +15,8 @@ from fastbpe._packing.blend import ONLY_SOURCE
 from fastbpe._packing.chunk_encoder import ChunkEncoder, token_id
 from fastbpe._packing.global_order import GlobalOrder
 from fastbpe._packing.mix import Mix, mix_internals
+from fastbpe._packing.record_encoder import RecordChunkEncoder, RecordEncoder
+from fastbpe._packing.record_sources import record_source_of
 from fastbpe._packing.sharded_order import ShardedOrder
 from fastbpe._packing.sources import DocumentSource, source_of
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
@@ -24,6 +27,14 @@ from fastbpe._util.ranks import group_ranks
 _PICKLE_FORMAT = 1
 
 
+class _Default(str):
+    """A default that is told apart from the same word given by the caller, since a Chat has its own."""
+
+
+_CONCAT: Any = _Default("concat")
+_SPLIT: Any = _Default("split")
+
+
 class Packer:
     """Packs documents into training batches: dicts of NumPy arrays.
 
@@ -32,7 +43,8 @@ class Packer:
 
     Args:
         source: A Corpus, a Mix, a `datasets` dataset, or an iterable of texts, id sequences or mappings.
-        encoding: Encodes the texts, and checks ids.
+        encoding: Encodes the texts, and checks ids. With a Chat, the source holds conversations, which are
+            never split: `strategy` is "best_fit", and `overlong` is "drop" by default.
         batch_size, seq_len: A batch's rows, and their length.
         max_tokens: A batch's positions, if not batch_size * seq_len.
         field: The key of a mapping that holds the text or ids.
@@ -75,7 +87,7 @@ class Packer:
         self,
         source: Iterable[Any] | Mix,
         *,
-        encoding: Encoding | None = None,
+        encoding: Encoding | RecordEncoder | None = None,
         batch_size: int | None = None,
         seq_len: int | None = None,
         max_tokens: int | None = None,
@@ -85,8 +97,8 @@ class Packer:
         mask_documents: bool = False,
         flatten: bool = False,
         labels: Literal["shifted", "unshifted"] = "shifted",
-        strategy: Literal["concat", "best_fit"] = "concat",
-        overlong: Literal["split", "truncate", "drop", "raise"] = "split",
+        strategy: Literal["concat", "best_fit"] = _CONCAT,
+        overlong: Literal["split", "truncate", "drop", "raise"] = _SPLIT,
         mask_field: str | None = None,
         drop_last: bool = True,
         pad: int | str | None = None,
@@ -101,6 +113,20 @@ class Packer:
         world_size: int | None = None,
         provenance: bool = False,
     ) -> None:
+        records = None
+        if isinstance(encoding, RecordEncoder):
+            records, encoding = encoding, encoding.encoding
+            strategy = "best_fit" if strategy is _CONCAT else strategy
+            overlong = "drop" if overlong is _SPLIT else overlong
+            if strategy == "concat" or overlong == "split":
+                raise ValueError(
+                    "a part of a conversation may have no label, so it is packed whole: use "
+                    'strategy="best_fit", and overlong="drop", "truncate" or "raise"'
+                )
+            if bos is not None or eos is not None or allowed_special or add_special_tokens:
+                raise ValueError(
+                    "a Chat's template decides on special tokens: leave out the Packer's options"
+                )
         if encoding is not None:
             check_encoding(encoding, "encoding")
         encoder = ChunkEncoder(
@@ -111,6 +137,8 @@ class Packer:
             bool(add_special_tokens),
             None if num_threads is None else check_integer("num_threads", num_threads, 1),
         )
+        if records is not None:
+            encoder = RecordChunkEncoder(**vars(encoder), records=records)
         pads = (token_id("pad", pad, encoding), encoder.eos, getattr(encoding, "eos_id", None), 0)
         spec = BatchSpec(
             batch_size=batch_size,
@@ -120,8 +148,8 @@ class Packer:
             mask_documents=bool(mask_documents),
             flatten=bool(flatten),
             labels=labels,
-            strategy=strategy,
-            overlong=overlong,
+            strategy="concat" if strategy is _CONCAT else strategy,
+            overlong="split" if overlong is _SPLIT else overlong,
             drop_last=bool(drop_last),
             pad=next(token for token in pads if token is not None),
         )
@@ -132,9 +160,11 @@ class Packer:
             raise ValueError(f'{"a Mix" if mix else "provenance=True"} needs order="global"')
         steps = None if steps is None else check_integer("steps", steps, 0)
         prefetch, ranks = check_integer("prefetch", prefetch, 0), check_ranks(rank, world_size)
-        sources = (
-            _sources(mix, field, mask_field) if mix else {ONLY_SOURCE: source_of(source, field, mask_field)}
-        )
+        # With a mask, a Chat's conversations have been tokenized ahead of time.
+        read = partial(source_of, mask_field=mask_field)
+        if records is not None and mask_field is None:
+            read = partial(record_source_of, encoder=records)
+        sources = _sources(mix, field, read) if mix else {ONLY_SOURCE: read(source, field)}
         _check_corpora([s.documents for s in sources.values() if isinstance(s.documents, Corpus)], encoding)
         self._fields = {"field": field, "mask_field": mask_field}
         if order == "global":
@@ -147,6 +177,7 @@ class Packer:
     def __getstate__(self) -> dict[str, Any]:
         order = self._order
         options = {**vars(order.encoder), **asdict(order.spec), **self._fields}
+        options["encoding"] = options.pop("records", options["encoding"])
         options.update(steps=order.steps, prefetch=order.prefetch)
         if order.ranks:
             options.update(rank=order.ranks[0], world_size=order.ranks[1])
@@ -236,12 +267,12 @@ def packer_order(packer: Packer) -> ShardedOrder | GlobalOrder:
     return packer._order
 
 
-def _sources(mix: Mix, field: str, mask_field: str | None) -> dict[str, DocumentSource]:
+def _sources(mix: Mix, field: str, read: Callable[[Any, str], DocumentSource]) -> dict[str, DocumentSource]:
     sources = {}
     for name, source in mix_internals(mix).sources.items():
         own_field = corpus_internals(source).options.field if isinstance(source, Corpus) else field
         try:
-            sources[name] = source_of(source, own_field, mask_field)
+            sources[name] = read(source, own_field)
         except (TypeError, ValueError) as error:
             raise type(error)(f"source {name!r}: {error}") from None
     return sources

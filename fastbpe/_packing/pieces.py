@@ -17,6 +17,7 @@ from fastbpe._documents.records import gather
 from fastbpe._packing.batch_spec import BatchSpec
 from fastbpe._packing.batches import fit_rows
 from fastbpe._packing.chunk_encoder import EncodedChunk
+from fastbpe._packing.record_encoder import unlabelled
 from fastbpe._packing.sources import Chunk, Chunks
 from fastbpe._util.lazy import cached_property
 
@@ -99,9 +100,10 @@ def _whole_documents(cursor: Cursor, chunk: Chunk, tokens: EncodedChunk, spec: B
     table = np.zeros((len(chunk), 3), np.int64)
     table[:, START] = tokens.offsets[:-1]
     lengths = table[:, LENGTH] = np.diff(tokens.offsets) - spec.shifted
-    losses = count_losses(lengths, spec.row, spec.overlong)
+    useless = unlabelled(tokens, spec.row, spec.shifted)
+    losses = count_losses(lengths, spec.row, spec.overlong, useless)
     losses["skipped_records"] = chunk.block.skipped
-    table[:, LENGTH] = kept_lengths(lengths, spec.row, spec.overlong, chunk.name)
+    table[:, LENGTH] = kept_lengths(lengths, spec.row, spec.overlong, chunk.name) * ~useless
     return PieceTable(cursor, tokens.ids, tokens.mask, table[table[:, LENGTH] > 0], losses)
 
 
@@ -119,16 +121,21 @@ def kept_lengths(
     return np.maximum(lengths, 0)
 
 
-def count_losses(lengths: NDArray[np.int64], row: int, overlong: str) -> Counter[str]:
-    """What documents of these lengths add to the Packer's stats."""
+def count_losses(
+    lengths: NDArray[np.int64], row: int, overlong: str, useless: NDArray[np.bool_]
+) -> Counter[str]:
+    """What documents of these lengths add to the Packer's stats. The `useless` have no label."""
     losses = Counter(empty_documents=int(np.count_nonzero(lengths <= 0)))
+    if len(dropped := lengths[useless & (lengths > 0)]):
+        losses.update(dropped_documents=len(dropped), dropped_tokens=int(dropped.sum()))
+        lengths = lengths[~useless]
     too_long = lengths[lengths > row]
     if overlong == "split":
         losses["split_documents"] = len(too_long)
     elif len(too_long):
         loss, kept = ("truncated", row) if overlong == "truncate" else ("dropped", 0)
-        losses[f"{loss}_documents"] = len(too_long)
-        losses[f"{loss}_tokens"] = int((too_long - kept).sum())
+        losses[f"{loss}_documents"] += len(too_long)
+        losses[f"{loss}_tokens"] += int((too_long - kept).sum())
     return losses
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from fastbpe._corpus.corpus import corpus_internals
 from fastbpe._corpus.global_shuffle import Budget, GlobalShuffle, share_read
 from fastbpe._corpus.ordering import Cursor
 from fastbpe._corpus.sharding import WorkerInfo
@@ -49,7 +48,7 @@ class WholeCorpus(WholeSource):
 
     def __init__(self, source: CorpusSource, encoder: ChunkEncoder, read_ahead: bool) -> None:
         super().__init__(source, encoder)
-        self._corpus = corpus_internals(source.documents)
+        self._corpus = source.corpus
         self._read_ahead = read_ahead and not self._corpus.holds_ids
 
     def chunks(self, epoch: int, cursor: Cursor | None, endless: bool, budget: Budget) -> Chunks:

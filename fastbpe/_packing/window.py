@@ -13,6 +13,7 @@ from fastbpe._documents.block import offsets_of, scattered
 from fastbpe._packing.batch_spec import BatchSpec
 from fastbpe._packing.feed import GONE, WHOLE, Documents, Feed
 from fastbpe._packing.pieces import LENGTH, PADDING, POSITION, START, PieceTable, count_losses, fitted
+from fastbpe._packing.record_encoder import unlabelled
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -52,6 +53,10 @@ class Window:
         self._starts = offsets_of(self._sizes)[:-1]
         self._spans = _joined([part.spans.ravel() for part in parts], np.int64).reshape(-1, 2)
         self._lengths = _joined([part.lengths for part in parts], np.int64)
+        flags = [
+            unlabelled(p.loaded.encoded, plan.row, spec.shifted)[p.first :][: len(p.lengths)] for p in parts
+        ]
+        self._unlabelled = _joined(flags, np.bool_)
 
         views = [
             (part.loaded.encoded, slice(ends[0], ends[-1])) for part, ends in zip(parts, bounds, strict=True)
@@ -145,8 +150,10 @@ class Window:
 
     def _losses(self, chosen: NDArray[np.bool_]) -> Counter[str]:
         """The totals of the pass, with the chosen documents. Those that are not whole were counted before."""
-        lengths = self._sizes[chosen & (self._spans[:, 1] == WHOLE[1])] - self._spec.shifted
-        return Counter(self._earlier_losses) + count_losses(lengths, self.plan.row, self._spec.overlong)
+        chosen = chosen & (self._spans[:, 1] == WHOLE[1])
+        lengths, useless = self._sizes[chosen] - self._spec.shifted, self._unlabelled[chosen]
+        losses = count_losses(lengths, self.plan.row, self._spec.overlong, useless)
+        return Counter(self._earlier_losses) + losses
 
 
 def _spread(table: NDArray[np.int64], sources: NDArray[np.intp], row: int) -> NDArray[np.int64]:

@@ -1,0 +1,1 @@
+"""Chat messages to ids and loss masks, by a model's own template."""
