@@ -35,7 +35,7 @@ class EncodingInternals:
         self.vocabulary = vocabulary
         self.cache_bytes = cache_bytes
         self.special_tokens = {token.text: token.id for token in vocabulary.added if token.special}
-        self.router = Router(vocabulary, cache_bytes, like.router if like else None)
+        self.router: Router = Router(vocabulary, cache_bytes, like.router if like else None)
         if like is not None and like.vocabulary.model is vocabulary.model:
             self._token_index = like._token_index
         self.plain = Selection(vocabulary, self.router.plan, frozenset(), frozenset())

@@ -85,18 +85,21 @@ class Tracer:
         totals = np.concatenate([[0], np.cumsum(lengths)])
         if totals[-1] == len(encoded.data):
             return totals[:-1], totals[1:]
-        # Some symbols have no token. Count from the start of each unit, and walk those that come up short.
-        taken = totals[encoded.offsets]
-        ends = totals[1:] + np.repeat((encoded.bounds - taken)[:-1], np.diff(encoded.offsets))
-        starts = ends - lengths
-        for unit in np.flatnonzero(np.diff(taken) != np.diff(encoded.bounds)):
+        # Some symbols have no token. Count from the start of each unit, and in those that come up short from
+        # the start of each word. Only words that come up short are walked.
+        starts, ends, short = _counted(lengths, encoded.offsets, encoded.bounds)
+        for unit in short:
             words = self._runner.words(encoded, unit)
             ids, offsets = self._runner.encode_words(words)
-            position, first = encoded.bounds[unit], encoded.offsets[unit]
-            for word, low, high in zip(words, offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
-                for i, (start, end) in enumerate(self._walk(word, ids[low:high].tolist()), first + low):
-                    starts[i], ends[i] = position + start, position + end
-                position += len(word)
+            bounds = np.cumsum([encoded.bounds[unit], *map(len, words)])
+            own = slice(encoded.offsets[unit], encoded.offsets[unit + 1])
+            starts[own], ends[own], short_words = _counted(lengths[own], offsets, bounds)
+            for word in short_words:
+                low, high = offsets[word : word + 2]
+                for i, (start, end) in enumerate(
+                    self._walk(words[word], ids[low:high].tolist()), own.start + low
+                ):
+                    starts[i], ends[i] = bounds[word] + start, bounds[word] + end
         return starts, ends
 
     def _walk(self, word: bytes, ids: list[int]) -> list[tuple[int, int]]:
@@ -159,6 +162,19 @@ class Tracer:
         fallback = np.array(self._model.byte_fallback)
         inner = np.flatnonzero(np.isin(traced.ids[1:], fallback[0x80:0xC0]))
         traced.spans[inner, 1] = traced.spans[inner, 0]
+
+
+def _counted(
+    lengths: NDArray[np.int64], offsets: NDArray[np.int64], bounds: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64], list[int]]:
+    """Tokens' starts and ends, counted from the start of their part, and the parts that they do not fill.
+
+    Part i has the tokens from `offsets[i]`, and the bytes from `bounds[i]`.
+    """
+    totals = np.concatenate([[0], np.cumsum(lengths)])
+    taken = totals[offsets]
+    ends = totals[1:] + np.repeat((bounds - taken)[:-1], np.diff(offsets))
+    return ends - lengths, ends, np.flatnonzero(np.diff(taken) != np.diff(bounds)).tolist()
 
 
 def _spans(section: AlignedText) -> Spans:

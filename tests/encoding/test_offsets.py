@@ -10,6 +10,7 @@ import sentencepiece
 from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 from tokenizers import Tokenizer
 
+import fastbpe
 from fastbpe._core.texts import Texts
 from fastbpe._encoding import encoding_internals
 from fastbpe._encoding.offsets import _IDS_PER_THREAD
@@ -153,3 +154,18 @@ def test_spans_are_padded_and_pickled_with_their_ids():
     assert pickle.loads(pickle.dumps(enc.encode_flat(["hi"], spans=True))).spans.tolist() == [[0, 2]]
     assert enc.encode_flat(texts).spans is None
     assert enc.encode_flat([], spans=True).spans.shape == (0, 2)
+
+
+@pytest.mark.parametrize("method", ["bpe", "superbpe", "boundless"])
+def test_trained_vocabularies_and_other_patterns(method):
+    texts = [text[:1500] for text in samples.english()[:10] + samples.chinese()[:3]]
+    pattern = {"pattern": r"\w+| ?\W"} if method == "bpe" else {}
+    encoding = fastbpe.train(texts, 700, method=method, **pattern)
+    for text in texts:
+        ids, spans = encoding.encode_with_offsets(text)
+        assert list(map(tuple, spans.tolist())) == covering_spans(text, encoding.decode_tokens_bytes(ids))
+
+
+def test_text_that_a_pattern_drops_lies_between_spans():
+    ids, spans = encodings.small(b"ab", pattern="[a-z]+").encode_with_offsets("ab, é c")
+    assert (ids, spans.tolist()) == ([256, 99], [[0, 2], [6, 7]])

@@ -29,7 +29,7 @@ from fastbpe._training.replay import replay
 from fastbpe._training.words import WordCounter
 from fastbpe._vocabulary.model import AddedToken, TokenBytes
 from tests.support import reference
-from tests.support.encodings import BYTES
+from tests.support.encodings import BYTES, small
 from tests.support.engines import PLAIN, WORDS, build, random_ranks
 
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -97,6 +97,17 @@ def test_the_encoder(kernel, edge, alphabet):
                 assert engine.count(placed, rules, len(ids)) == len(ids)
                 assert engine.cut_before(placed, 10**6, rules) == engine.cut_before(value, 10**6, rules)
                 assert np.array_equal(engine.split(placed), engine.split(value))
+
+
+@pytest.mark.parametrize("alphabet", ALPHABETS)
+def test_offsets(kernel, edge, alphabet):
+    encoding = small().with_tokens([alphabet[:2]], special=False, rstrip=True)
+    for text in texts(alphabet):
+        spans = encoding.encode_with_offsets(text)[1]
+        assert np.array_equal(encoding.encode_with_offsets(edge.object(text))[1], spans)
+        assert np.array_equal(encoding.encode_flat([edge.buffer(text.encode())], spans=True).spans, spans)
+        options = {"prefer": "sentence", "graphemes": True}
+        assert encoding.split(edge.object(text), 40, **options) == encoding.split(text, 40, **options)
 
 
 def test_a_text_that_threads_share(kernel, edge):
