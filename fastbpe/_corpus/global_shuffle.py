@@ -168,7 +168,7 @@ class _Windows:
             return np.arange(len(window))
         # Starting from the files' order, a corpus that fits one window is shuffled alike under any budget.
         stored = np.lexsort((window.origins[:, POSITION], window.origins[:, FILE]))
-        return stored.astype(np.int64)[permutation(len(window), *self._seed, epoch, number)]
+        return np.asarray(stored, np.int64).take(permutation(len(window), *self._seed, epoch, number))
 
     def _warn_of_long_units(self) -> None:
         """A unit that cannot seek is shuffled only by the window, so none should be a large part."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from fastbpe._corpus.ordering import Cursor
+from fastbpe._encoding import Encoding, encoding_internals
 from fastbpe._util.errors import SAME_SOURCE
 
 # A position counts chunks, so the version also covers how sources are cut into chunks, split among
@@ -55,7 +56,7 @@ def _own_key(settings: Mapping[str, Any]) -> str:
     return f"rank {settings['rank']}"
 
 
-def load(state: Mapping[str, Any], settings: dict[str, Any]) -> PackerPosition:
+def load(state: Mapping[str, Any], settings: dict[str, Any], encoding: Encoding | None) -> PackerPosition:
     if not isinstance(state, Mapping):
         raise TypeError(f"expected what state_dict() returns, not {type(state).__name__}")
     if "version" not in state or not isinstance(state.get("settings"), Mapping):
@@ -65,7 +66,7 @@ def load(state: Mapping[str, Any], settings: dict[str, Any]) -> PackerPosition:
     with suppress(KeyError, TypeError, ValueError):
         if isinstance((own := json.loads(state[_own_key(settings)]))["settings"], Mapping):
             state = own
-    compare(state["settings"], settings)
+    compare(state["settings"], settings, encoding)
     with suppress(KeyError, TypeError, ValueError):
         fields = {name: state[name] for name in PackerPosition._fields}
         if isinstance(fields["cursor"], str):  # the first release stored a dict
@@ -76,7 +77,10 @@ def load(state: Mapping[str, Any], settings: dict[str, Any]) -> PackerPosition:
     raise ValueError("the state is damaged: it is not as state_dict() returned it")
 
 
-def compare(saved: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+def compare(saved: Mapping[str, Any], settings: Mapping[str, Any], encoding: Encoding | None = None) -> None:
+    """The `encoding` of the settings also answers to the fingerprint that an earlier release gave it."""
+    if encoding is not None and encoding_internals(encoding).has_fingerprint(saved.get("vocabulary")):
+        saved = {**saved, "vocabulary": settings["vocabulary"]}
     names = ["source"] if saved.get("source") != settings["source"] else {**settings, **saved}
     differences = [
         f"{name} was {saved.get(name)!r} and is {settings.get(name)!r}"

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 from fastbpe._corpus.corpus import Corpus, corpus_internals
-from fastbpe._encoding import Encoding, check_encoding, encoding_internals
+from fastbpe._encoding import Encoding, check_encoding
 from fastbpe._encoding.internals import Specials, check_specials
 from fastbpe._packing.batch_spec import Batch, BatchSpec
 from fastbpe._packing.blend import ONLY_SOURCE
@@ -19,8 +19,8 @@ from fastbpe._packing.record_encoder import RecordChunkEncoder, RecordEncoder
 from fastbpe._packing.record_sources import record_source_of
 from fastbpe._packing.sharded_order import ShardedOrder
 from fastbpe._packing.sources import DocumentSource, source_of
+from fastbpe._packing.stored_ids import check_vocabularies
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
-from fastbpe._util.errors import SAME_SOURCE
 from fastbpe._util.pickles import added_attributes, check_format
 from fastbpe._util.ranks import group_ranks
 
@@ -282,13 +282,4 @@ def _check_corpora(corpora: list[Corpus], encoding: Encoding | None) -> None:
     if encoding is None and not all(corpus_internals(corpus).holds_ids for corpus in corpora):
         raise TypeError("the corpus holds text: give the Packer an encoding")
     readers = [reader for corpus in corpora for reader in corpus_internals(corpus).readers]
-    files = {reader.vocabulary: reader.file for reader in readers if reader.vocabulary}
-    wanted = (
-        encoding_internals(encoding).fingerprint
-        if encoding is not None and files
-        else next(iter(files), None)
-    )
-    for vocabulary, file in files.items():
-        if vocabulary != wanted:
-            other = f"that of {files[wanted]}" if wanted in files else f"the Packer's encoding: {SAME_SOURCE}"
-            raise ValueError(f"{file} was written with another vocabulary than {other}")
+    check_vocabularies(readers, encoding)

@@ -17,6 +17,7 @@ from fastbpe._packing.label_check import warn_if_trainer_shifts
 from fastbpe._packing.mix import Mix, Phase, mix_internals
 from fastbpe._packing.row_pieces import keep_apart
 from fastbpe._packing.rows_order import RowOrder
+from fastbpe._packing.stored_ids import check_vocabularies
 from fastbpe._shards.arrays import ArrayFile, Opener, map_reads
 from fastbpe._shards.joined import JoinedShards
 from fastbpe._shards.reader import ShardReader
@@ -100,7 +101,7 @@ class Rows:
         open_file = lru_cache(_OPEN_FILES)(ArrayFile)
         self._shards = {name: _joined_shards(name, shards, open_file) for name, shards in sources.items()}
         self._remote = any(shards.remote for shards in self._shards.values())
-        _check_vocabularies(reader for shards in self._shards.values() for reader in shards.readers)
+        check_vocabularies(reader for shards in self._shards.values() for reader in shards.readers)
 
         used = [name for name in sources if any(phase.weights[name] for phase in phases)]
         epoch_rows = {name: self._rows_in(name) for name in used}
@@ -206,9 +207,3 @@ def _joined_shards(name: str, source: object, open_file: Opener) -> JoinedShards
             "leave out rank and world_size, and share out the rows with a sampler"
         )
     return JoinedShards(readers, corpus.options.delimiter, open_file)
-
-
-def _check_vocabularies(readers: Iterable[ShardReader]) -> None:
-    files = list({reader.vocabulary: reader.file for reader in readers if reader.vocabulary}.values())
-    if len(files) > 1:
-        raise ValueError(f"{files[1]} was written with another vocabulary than that of {files[0]}")

@@ -110,7 +110,7 @@ class ShardedOrder:
         if self._only_pass is not None and self._only_pass.started:
             raise ValueError("this Packer has begun on a source that can be read only once: make a new one")
         worker, self._identity = self._worker_info(), None
-        self._loaded = checkpoint.load(state, self._settings(worker)), worker
+        self._loaded = checkpoint.load(state, self._settings(worker), self.encoder.encoding), worker
         self._epoch.resume(self._loaded[0].epoch)
         self._only_pass = None
         self.source.sniffs = bool(state.get("sniffs", True))  # the first release always did

@@ -95,7 +95,8 @@ class ListedReader(ShardReader):
         super().__init__(as_listed(file, file.folder, record["files"][0]))
         self._record, self._origins = record, stored_origins(file, manifest, record)
         self._format, self._dtype = manifest["settings"]["format"], manifest["settings"]["dtype"]
-        self.vocabulary, self.split = manifest["vocabulary"]["fingerprint"], record["split"]
+        self.vocabulary_record = manifest["vocabulary"]
+        self.vocabulary, self.split = self.vocabulary_record["fingerprint"], record["split"]
         if not file.remote:  # here it costs no request to tell of a missing index at the start
             self._find_index()
 
