@@ -311,7 +311,10 @@ def test_a_frozen_folder_of_version_1(tmp_path, out):
     assert list(manifest.faults(out, manifest.expect_in(out), checksums=True)) == []
     text = write_lines(tmp_path / "text.jsonl", ["hi", ""])
     fastbpe.tokenize(encodings.small(specials={"<end>": 256}), text, tmp_path / "new", eos=256)
-    assert content(tmp_path / "new") == content(FROZEN)
+    written, frozen = content(tmp_path / "new"), content(FROZEN)
+    described = json.loads(written.pop("manifest.json"))
+    del described["vocabulary"]["meaning"]  # optional, and newer than the frozen folder
+    assert described == json.loads(frozen.pop("manifest.json")) and written == frozen
     path = out / "manifest.json"
     path.write_text(path.read_text().replace('"fastbpe_manifest": 1', '"fastbpe_manifest": 2'))
     with pytest.raises(ValueError, match="has version 2, and this fastbpe reads version 1"):
