@@ -35,18 +35,3 @@ class NormalizationCheck:
 
     def time_encode(self, *_):
         self.encoding.encode_flat(self.texts, num_threads=1)
-
-
-class GeneralPath:
-    params = (["english", "chinese"], ["fast", "general"])
-    param_names = ("corpus", "path")
-
-    def setup(self, corpus, path):
-        # An alternative that never matches makes the pattern an unknown one.
-        pattern = vocabularies.PATTERNS["cl100k_base"] + ("|x" if path == "general" else "")
-        self.encoding = fastbpe.load(vocabularies.path("cl100k_base"), pattern=pattern)
-        self.texts = CORPORA[corpus]()
-        self.time_encode()
-
-    def time_encode(self, *_):
-        self.encoding.encode_flat(self.texts, num_threads=1)

@@ -15,8 +15,8 @@ cdef enum Cut:
 cdef struct Automaton:
     const uint8_t* by_point  # the symbol of a character's first byte
     const uint8_t* by_byte  # that of ASCII, and of any byte that starts no character
-    const uint32_t* backward  # [state + symbol] -> the next state << 8 | a hint
-    const uint32_t* forward  # [state + hint] -> the next state << 8 | a mark
+    const uint32_t* backward  # [state + symbol] -> the next state and a hint
+    const uint32_t* forward  # [state + hint] -> the next state and a mark
     const uint8_t* cuts  # [left symbol * symbols + right symbol] -> a Cut
     size_t symbols
     uint8_t tail  # `cuts` holds only after a character whose later bytes all have this symbol

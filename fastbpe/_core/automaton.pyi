@@ -15,6 +15,7 @@ BETWEEN_WORDS: int
 
 BARRIER_BYTE: int
 SEPARATOR_BYTE: int
+OUTPUT_BITS: int  # of a table's cell
 
 @final
 class Splits:

@@ -7,7 +7,7 @@ a pass runs several lanes of the text side by side, and the CPU overlaps their l
 import numpy as np
 
 cimport cython
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint16_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memchr, memcmp, memset
 
@@ -23,36 +23,43 @@ cdef enum:
     MARK_DROP  # the byte belongs to no word
 
 cdef enum:
+    SHIFT = 12  # a cell of a table is the next state << SHIFT | the output
     LANES = 8
     LONG_LANE = 272  # bytes; not a power of two, or the lanes would compete for the same cache sets
     SHORT_LANE = 40
 
 INSIDE, START, DROP = MARK_INSIDE, MARK_START, MARK_DROP
 WITHIN_A_WORD, BETWEEN_WORDS = <int>IN_WORD, <int>AT_EDGE
-BARRIER_BYTE, SEPARATOR_BYTE = BARRIER, SEPARATOR
+BARRIER_BYTE, SEPARATOR_BYTE, OUTPUT_BITS = BARRIER, SEPARATOR, SHIFT
 
-# A pass, with the state in which it has arrived at `source`.
+# A pass, with the state in which it has arrived at a position. Backwards it reads `symbols` and writes `hints`.
+# Forwards it reads those, and writes marks over the symbols.
 cdef struct Pass:
     const uint32_t* table
-    const uint8_t* source
-    uint8_t* out
+    uint8_t* symbols
+    uint16_t* hints
     size_t state
 
 
-cdef inline size_t step(const uint32_t* table, size_t state, const uint8_t* source, uint8_t* out) noexcept nogil:
-    cdef size_t cell = table[state + source[0]]
-    out[0] = <uint8_t>cell
-    return cell >> 8
+cdef inline size_t cell_at(const Pass* p, Py_ssize_t direction, size_t state, Py_ssize_t i) noexcept nogil:
+    return p.table[state + (p.symbols[i] if direction < 0 else p.hints[i])]
 
 
-cdef inline void run_lanes(Pass* p, Py_ssize_t direction, Py_ssize_t length) noexcept nogil:
+cdef inline size_t step(const Pass* p, Py_ssize_t direction, size_t state, Py_ssize_t i) noexcept nogil:
+    cdef size_t cell = cell_at(p, direction, state, i)
+    if direction < 0:
+        p.hints[i] = cell & ((1 << SHIFT) - 1)
+    else:
+        p.symbols[i] = <uint8_t>cell
+    return cell >> SHIFT
+
+
+cdef inline Pass run_lanes(Pass p, Py_ssize_t direction, Py_ssize_t length) noexcept nogil:
     """Every lane but the first starts from a guess, and is then redone until the right state meets the guessed one.
 
     That takes a byte or two in ordinary text, and at worst the whole lane.
     """
-    cdef const uint32_t* table = p.table
-    cdef const uint8_t* source = p.source
-    cdef uint8_t* out = p.out
+    cdef Pass moving = p
     cdef Py_ssize_t stride = direction * length, lane, i, _
     cdef size_t states[LANES]
     cdef size_t state, guess
@@ -60,9 +67,9 @@ cdef inline void run_lanes(Pass* p, Py_ssize_t direction, Py_ssize_t length) noe
         states[lane] = 0 if lane else p.state
     for _ in range(length):
         for lane in range(LANES):
-            states[lane] = step(table, states[lane], source + lane * stride, out + lane * stride)
-        source += direction
-        out += direction
+            states[lane] = step(&moving, direction, states[lane], lane * stride)
+        moving.symbols += direction
+        moving.hints += direction
     cdef size_t ends[LANES]  # a copy, so that `states` can stay in registers
     for lane in range(LANES):
         ends[lane] = states[lane]
@@ -70,24 +77,24 @@ cdef inline void run_lanes(Pass* p, Py_ssize_t direction, Py_ssize_t length) noe
     for lane in range(1, LANES):
         guess, i = 0, lane * stride
         while state != guess and i != (lane + 1) * stride:
-            guess = table[guess + p.source[i]] >> 8
-            state = step(table, state, p.source + i, p.out + i)
+            guess = cell_at(&p, direction, guess, i) >> SHIFT
+            state = step(&p, direction, state, i)
             i += direction
         if state == guess:
             state = ends[lane]
-    p[0] = Pass(table, p.source + LANES * stride, p.out + LANES * stride, state)
+    return Pass(p.table, p.symbols + LANES * stride, p.hints + LANES * stride, state)
 
 
 cdef inline void run(Pass p, Py_ssize_t direction, size_t size) noexcept nogil:
     cdef Py_ssize_t i
     while size >= LANES * LONG_LANE:
-        run_lanes(&p, direction, LONG_LANE)
+        p = run_lanes(p, direction, LONG_LANE)
         size -= LANES * LONG_LANE
     while size >= LANES * SHORT_LANE:
-        run_lanes(&p, direction, SHORT_LANE)
+        p = run_lanes(p, direction, SHORT_LANE)
         size -= LANES * SHORT_LANE
     for i in range(<Py_ssize_t>size):
-        p.state = step(p.table, p.state, p.source + i * direction, p.out + i * direction)
+        p.state = step(&p, direction, p.state, i * direction)
 
 
 cdef inline uint32_t wide_point(const uint8_t* p) noexcept nogil:
@@ -129,11 +136,11 @@ cdef bint mark(const Automaton* automaton, const Buffer* text, Buffer* marks, Bu
     """Gives a mark to each byte of a padded text. False if memory ran out."""
     cdef size_t size = text.size
     marks.size = hints.size = 0
-    if not (reserve(marks, size) and reserve(hints, size)):
+    if not (reserve(marks, size) and reserve(hints, 2 * size)):
         return False
     classify(automaton, text.data, size, marks.data)
-    run(Pass(automaton.backward, marks.data + size - 1, hints.data + size - 1, 0), -1, size)
-    run(Pass(automaton.forward, hints.data, marks.data, 0), 1, size)
+    run(Pass(automaton.backward, marks.data + size - 1, <uint16_t*>hints.data + size - 1, 0), -1, size)
+    run(Pass(automaton.forward, marks.data, <uint16_t*>hints.data, 0), 1, size)
     marks.size = size
     return True
 

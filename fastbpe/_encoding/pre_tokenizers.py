@@ -2,18 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice, pairwise
+from codecs import utf_32_le_decode, utf_32_le_encode
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastbpe._core.automaton import BARRIER_BYTE, DROP, START, Splits
 from fastbpe._encoding.aligned import AlignedText, character_starts, cut_up
 from fastbpe._regex import Regex, compiled
+from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.alphabet import spell
 from fastbpe._vocabulary.steps import PreTokenizer, Split
-from fastbpe._vocabulary.steps.pre_tokenizers import Behavior
 
-Segment = tuple[int, int, bool]  # start, end, and whether it is a match
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from fastbpe._regex import automaton
+else:
+    automaton = deferred("fastbpe._regex.automaton")
+
+Segment = tuple[int, int, bool]  # start, end, and whether it is a delimiter
+
+
+def splitter_of(split: Split) -> Splits | Regex:
+    """Call it first at loading: it imports, and refuses what neither engine can run."""
+    return automaton.compile_splits((split,)) or compiled(
+        split.pattern, split.dialect if split.regex else None
+    )
 
 
 def gives_spelled_bytes(steps: Sequence[PreTokenizer]) -> bool:
@@ -32,34 +49,6 @@ def pre_tokenize(steps: Sequence[PreTokenizer], section: AlignedText) -> Aligned
     return text.section
 
 
-def pre_tokenize_gradually(
-    steps: Sequence[PreTokenizer], section: AlignedText, batch: int
-) -> Iterator[AlignedText]:
-    """The same words in parts, for a caller who may stop early.
-
-    A part has `batch` of the first step's matches. If that step does more than isolate or remove them, there
-    is only one part.
-    """
-    first = steps[0].as_split if steps and not steps[0].rewrites_text else None
-    if first is None or first.behavior not in ("Isolated", "Removed"):
-        yield pre_tokenize(steps, section)
-        return
-    regex = _regex_of(first)
-    matches = regex.spans(regex.subject(section.text))
-    done = 0
-    while done < len(section.text):
-        found = [(start - done, end - done) for start, end in islice(matches, batch)]
-        length = found[-1][1] if len(found) == batch else len(section.text) - done
-        words = _WordCollector(first)
-        words.add(found, length)
-        yield pre_tokenize(steps[1:], words.cut(section.cut(done, done + length)))
-        done += length
-
-
-def _regex_of(split: Split) -> Regex:
-    return compiled(split.pattern, split.dialect if split.regex else None)
-
-
 class _Text:
     """The operations of SplitText, on one section."""
 
@@ -67,16 +56,19 @@ class _Text:
         self.section = section
 
     def split(self, split: Split) -> None:
-        section, regex = self.section, _regex_of(split)
-        subject = regex.subject(section.text)
-        keeps_matches, words = split.keeps_matches, _WordCollector(split)
-        for word in [subject] if section.lengths is None else cut_up(subject, section.lengths):
-            if keeps_matches and (tiles := regex.tiles(word)) is not None:
-                words.lengths += tiles
-                words.position += len(word)
-            else:
-                words.add(regex.spans(word), len(word))
-        self.section = words.cut(section)
+        text, spans, lengths, _ = self.section
+        splitter = splitter_of(split)
+        if isinstance(splitter, Splits):
+            marks = _mark_by_automaton(splitter, self.section)
+        else:
+            marks = _mark_by_regex(splitter, split, cut_up(splitter.subject(text), lengths or [len(text)]))
+        kept = marks != DROP
+        if not kept.all():
+            text = utf_32_le_decode(np.frombuffer(utf_32_le_encode(text)[0], "<u4")[kept].data)[0]
+            marks, spans = marks[kept], None if spans is None else spans[kept]
+        self.section = AlignedText(
+            text, spans, np.diff(np.flatnonzero(marks == START), append=len(text)).tolist()
+        )
 
     def mark_spaces(self, mark: str) -> None:
         self.section = self.section._replace(text=self.section.text.replace(" ", mark))
@@ -101,30 +93,29 @@ class _Text:
         self.section = AlignedText(spell(data), spans, [len(word.encode()) for word in self.section.words()])
 
 
-class _WordCollector:
-    """Gathers the words that a Split makes of a section, and the parts that it removes."""
+def _mark_by_automaton(splits: Splits, section: AlignedText) -> NDArray[np.uint8]:
+    """A mark for each character."""
+    data = section.text.encode()
+    units = np.frombuffer(data, np.uint8)
+    if section.lengths is not None:
+        units = np.insert(units, character_starts(data)[np.cumsum(section.lengths)], BARRIER_BYTE)
+    return splits.marks(units.tobytes()).compress((units & 0xC0 != 0x80) & (units != BARRIER_BYTE))
 
-    def __init__(self, split: Split) -> None:
-        self.lengths: list[int] = []
-        self.position = 0
-        self._split = split
-        self._kept = [0]  # starts and ends of what is not removed
 
-    def add(self, matches: Iterable[tuple[int, int]], length: int) -> None:
-        """Takes the next `length` characters, given the matches in them."""
-        behavior = self._split.behavior
-        for start, end, match in _merge(_segments(matches, length, self._split.invert), behavior):
-            if match and behavior == "Removed":
-                self._kept += self.position + start, self.position + end
-            elif start < end:
-                self.lengths.append(end - start)
-        self.position += length
-
-    def cut(self, section: AlignedText) -> AlignedText:
-        bounds = [*self._kept, len(section.text)]
-        kept = [slice(start, end) for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
-        spans = None if section.spans is None else np.concatenate([section.spans[part] for part in kept])
-        return AlignedText("".join([section.text[part] for part in kept]), spans, self.lengths)
+def _mark_by_regex(regex: Regex, split: Split, words: list[str]) -> NDArray[np.uint8]:
+    """The same marks, for words that are the regex's subjects."""
+    marks, position = np.zeros(sum(map(len, words)) + 1, np.uint8), 0
+    for word in words:
+        own = marks[position:]
+        segments = _segments(regex.spans(word), len(word), split.invert)
+        own[[0, *(right[0] for left, right in pairwise(segments) if not split.joins(left[2], right[2]))]] = (
+            START
+        )
+        for start, end, delimiter in segments if split.behavior == "Removed" else ():
+            if delimiter:
+                own[start:end] = DROP
+        position += len(word)
+    return marks[:-1]
 
 
 def _segments(matches: Iterable[tuple[int, int]], length: int, invert: bool) -> list[Segment]:
@@ -136,18 +127,3 @@ def _segments(matches: Iterable[tuple[int, int]], length: int, invert: bool) -> 
         segments.append((start, end, not invert))
         done = end
     return [*segments, (done, length, invert)] if done < length else segments
-
-
-def _merge(segments: list[Segment], behavior: Behavior) -> list[Segment]:
-    if behavior in ("Isolated", "Removed"):
-        return segments
-    merged = segments[:1]
-    for (*_, before), (start, end, match) in pairwise(segments):
-        if behavior == "Contiguous":
-            joins = before == match
-        else:
-            joins = before != match and match == (behavior == "MergedWithPrevious")
-        if joins:
-            start = merged.pop()[0]
-        merged.append((start, end, match))
-    return merged

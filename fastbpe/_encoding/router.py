@@ -54,7 +54,7 @@ class Router:
         if len(plan.rewrite) == 1 and (form := plan.rewrite[0].normal_form):
             self._check = normal_check(form)
         self.runner = StepRunner(vocabulary, plan, self.engine)
-        for step in vocabulary.normalizer + (() if plan.scanner else vocabulary.pre_tokenizer):
+        for step in vocabulary.normalizer:
             for pattern, dialect in step.regexes:
                 compiled(pattern, dialect)  # refuses at loading what cannot be translated
 

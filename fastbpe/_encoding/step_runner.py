@@ -14,11 +14,7 @@ from fastbpe._core.texts import Texts
 from fastbpe._encoding.aligned import AlignedText, aligned_text, character_starts
 from fastbpe._encoding.engine_plan import EnginePlan, lacks_bytes
 from fastbpe._encoding.normalizers import normalize, normalize_text
-from fastbpe._encoding.pre_tokenizers import (
-    gives_spelled_bytes,
-    pre_tokenize,
-    pre_tokenize_gradually,
-)
+from fastbpe._encoding.pre_tokenizers import gives_spelled_bytes, pre_tokenize, splitter_of
 from fastbpe._encoding.selection import Selection
 from fastbpe._util.lazy import cached_property
 from fastbpe._util.text import repaired
@@ -52,6 +48,8 @@ class StepRunner:
         self._steps = vocabulary.pre_tokenizer
         if self._scans:
             self._steps = tuple(filter(None, (step.without_splitting() for step in self._steps)))
+        for split in filter(None, (step.as_split for step in self._steps)):
+            splitter_of(split)
         self._spelled = gives_spelled_bytes(self._steps)
         self._word_rules = Rules(words=True)
         self._rules = Rules() if self._scans else self._word_rules
@@ -82,10 +80,7 @@ class StepRunner:
                     pre_tokenize(self._steps, section).text, self._rules, limit - count
                 )
             else:
-                for part in pre_tokenize_gradually(self._steps, section, limit + 1 - count):
-                    count += len(self.encode_sections([part]).ids)
-                    if count > limit:
-                        break
+                count += len(self.encode_sections([pre_tokenize(self._steps, section)]).ids)
             if count > limit:
                 return limit + 1
         return count

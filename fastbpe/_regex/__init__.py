@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 NATIVE_ATOMIC = sys.version_info >= (3, 11, 5)  # earlier releases lack atomic groups, or get them wrong
 _BULK = 200  # from this many characters on, NumPy translates faster than str does
-_LONG = 1 << 20  # findall would hold too many strings, and put off a Ctrl-C for too long
 
 
 class Regex:
@@ -60,17 +59,6 @@ class Regex:
             if self._nullable
             else map(re.Match.span, self._regex.finditer(subject))
         )
-
-    def tiles(self, subject: str) -> list[int] | None:
-        """The lengths of the matches if they leave no gaps, or None. It is quicker than `spans`."""
-        if self._nullable:
-            return None
-        regex = self._regex
-        if regex.groups or len(subject) > _LONG:
-            lengths = [len(match[0]) for match in regex.finditer(subject)]
-        else:
-            lengths = list(map(len, regex.findall(subject)))
-        return lengths if sum(lengths) == len(subject) else None
 
     def _spans_with_empty(self, subject: str) -> Iterator[tuple[int, int]]:
         """Unlike `re`, both dialects move on after an empty match, and skip one that ends the last match."""

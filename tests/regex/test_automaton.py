@@ -11,6 +11,8 @@ from tokenizers import Tokenizer
 import fastbpe
 from fastbpe._core.automaton import Splits
 from fastbpe._encoding import encoding_internals
+from fastbpe._encoding.aligned import AlignedText
+from fastbpe._encoding.pre_tokenizers import pre_tokenize
 from fastbpe._regex import automaton
 from fastbpe._vocabulary.alphabet import ALPHABET, spell
 from fastbpe._vocabulary.steps import ByteLevel, Digits, Metaspace, Split, Whitespace
@@ -57,15 +59,12 @@ def check(encoding, oracle, texts):
 def check_chain(seed):
     rng = random.Random(seed)
     encoding, oracle = load(chains.chain(rng))
-    if scanner_of(encoding) is None:
-        return None
+    assert isinstance(scanner_of(encoding), Splits), seed
     return check(encoding, oracle, [chains.text(rng) for _ in range(40)] + [chains.text(rng, 600)])
 
 
 def test_generated_chains():
-    cuts = [check_chain(seed) for seed in range(120)]
-    assert cuts.count(None) < 3
-    assert sum(filter(None, cuts)) > 5000
+    assert sum(map(check_chain, range(120))) > 5000
 
 
 def check_tiktoken(seed):
@@ -75,11 +74,12 @@ def check_tiktoken(seed):
     oracle, ours = (encodings.small(*pairs, pattern=pattern, library=it) for it in (tiktoken, fastbpe))
     for text in [chains.text(rng) for _ in range(40)]:
         assert ours.encode(text) == oracle.encode(text), (pattern, text)
-    return isinstance(scanner_of(ours), Splits)
+    assert isinstance(scanner_of(ours), Splits), pattern
 
 
 def test_generated_patterns_in_tiktokens_dialect():
-    assert sum(map(check_tiktoken, range(40))) > 37
+    for seed in range(40):
+        check_tiktoken(seed)
 
 
 @pytest.mark.parametrize("family", chains.FAMILIES)
@@ -117,8 +117,23 @@ def test_a_chain_that_is_too_large_runs_in_stages(monkeypatch):
 
     monkeypatch.setattr(automaton, "chained", refuse)
     monkeypatch.setattr(automaton, "compile_splits", automaton.compile_splits.__wrapped__)
-    assert [check_chain(seed) for seed in range(1000, 1025)].count(None) < 2
+    for seed in range(1000, 1025):
+        check_chain(seed)
     assert scanner_of(load(chains.FAMILIES["falcon"])[0]).staged
+
+
+@pytest.mark.parametrize("engine", ["automaton", "re"])
+def test_steps_that_run_in_python(engine, monkeypatch):
+    if engine == "re":
+        monkeypatch.setattr(automaton, "compile_splits", lambda *_, **__: None)
+    for seed in range(40):
+        rng = random.Random(seed)
+        steps = [chains.split(rng, 1), chains.split(rng, 1)]
+        oracle = load(steps)[1].pre_tokenizer
+        for text in filter(None, [chains.text(rng) for _ in range(20)]):
+            assert pre_tokenize(steps, AlignedText(text)).words() == [
+                w for w, _ in oracle.pre_tokenize_str(text)
+            ], (seed, text)
 
 
 @pytest.mark.parametrize("pattern", [r"(?<=ab)c+", r"[ab]{24}a"])

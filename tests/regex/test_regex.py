@@ -67,7 +67,7 @@ def test_atomic_groups_on_older_pythons(monkeypatch):
     monkeypatch.setattr(_regex, "NATIVE_ATOMIC", False)
     emulated = _regex.Regex(pattern, "tiktoken")
     for subject in map(native.subject, texts(100)):
-        assert emulated.tiles(subject) == native.tiles(subject) == [b - a for a, b in native.spans(subject)]
+        assert list(emulated.spans(subject)) == list(native.spans(subject))
 
 
 def test_a_pattern_with_more_classes_than_fit_a_byte():

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastbpe._core.automaton import DROP, Splits
+from fastbpe._core.automaton import DROP, OUTPUT_BITS, Splits
 from fastbpe._regex.automaton.alphabet import SEPARATOR, Alphabet
 from fastbpe._regex.automaton.cuts import safe_cuts
 from fastbpe._regex.automaton.machine import Automaton, OutOfReach, chained
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _NO_SPLIT = Split(r"[^\s\S]")
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=32)
 def compile_splits(
     splits: tuple[Split, ...],
     byte_splits: tuple[Split, ...] = (),
@@ -68,9 +68,10 @@ def compile_splits(
 
 
 def _packed(automaton: Automaton) -> Table:
-    """Each cell has the index of the next state's row above a byte of output."""
-    if automaton.output.max() > 255 or automaton.next.size >> 24:
+    """Each cell has the index of the next state's row above its output."""
+    if automaton.output.max() >> OUTPUT_BITS or automaton.next.size >> 32 - OUTPUT_BITS:
         raise OutOfReach
     return np.ascontiguousarray(
-        automaton.next.astype(np.uint32) * automaton.next.shape[1] << 8 | automaton.output, np.uint32
+        automaton.next.astype(np.uint32) * automaton.next.shape[1] << OUTPUT_BITS | automaton.output,
+        np.uint32,
     )

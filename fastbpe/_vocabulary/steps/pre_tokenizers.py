@@ -53,11 +53,6 @@ class PreTokenizer(Step):
         raise NotImplementedError
 
     @property
-    def regexes(self) -> list[tuple[str, Dialect]]:
-        split = self.as_split
-        return [(split.pattern, split.dialect)] if split and split.regex else []
-
-    @property
     def rewrites_text(self) -> bool:
         """Whether it adds or changes characters, besides splitting."""
         return False
