@@ -71,7 +71,8 @@ class Aliases:
         return _finder_of(self._aliases)
 
     def _respell_run(self, run: str) -> str:
-        data, parts, done = run.encode("utf-8", "surrogatepass"), [], 0
+        data, done = run.encode("utf-8", "surrogatepass"), 0
+        parts: list[str] = []
         # The search needs valid UTF-8, so it sees three bytes that are in no token for each surrogate.
         searched = data if len(data) == len(run) else _SURROGATE.sub(3 * _EDGE, run).encode()
         for start, end, _ in self._finder.find(searched):
