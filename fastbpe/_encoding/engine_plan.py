@@ -43,7 +43,7 @@ def make_plan(vocabulary: Vocabulary) -> EnginePlan:
     scanner, prefix = _scan(vocabulary, marks)
     if scanner is None and vocabulary.model.joins is not None:
         raise UnsupportedError("a vocabulary that merges whole words needs a known pattern")
-    if lacks_bytes(vocabulary):
+    if lacks_bytes(vocabulary) or vocabulary.model.has_affixes:
         return EnginePlan(None)
     if scanner is None:
         scanner, prefix = _compile(vocabulary)

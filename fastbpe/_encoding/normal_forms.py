@@ -14,9 +14,9 @@ from itertools import groupby
 from fastbpe._encoding.aligned import Edit
 from fastbpe._encoding.normal_check import NormalCheck
 from fastbpe._unicode.tables import NORMALIZATION
-from fastbpe._vocabulary.steps.normalizers import Form
+from fastbpe._vocabulary.steps.normalizers import Decomposition, Form
 
-_LONG_RANGE = 256  # unicodedata sorts combining marks in quadratic time
+LONG_RANGE = 256  # unicodedata sorts combining marks in quadratic time
 
 
 @functools.cache
@@ -24,17 +24,17 @@ def normal_check(form: Form) -> NormalCheck:
     return NormalCheck(NORMALIZATION, compatibility=form == "NFKC")
 
 
-def normal_edits(form: Form, text: str, traced: bool) -> Iterator[Edit]:
-    """The edits that normalize a text with no surrogates. Their sources are only given if `traced`."""
+def normal_edits(form: Form, text: str, with_sources: bool) -> Iterator[Edit]:
+    """The edits that normalize a text with no surrogates. Sources are given only if asked for."""
     for start, end in normal_check(form).stretches(text):
         old = text[start:end]
-        if traced or end - start > _LONG_RANGE:
-            yield start, end, *_trace(form, old, start)
+        if with_sources or end - start > LONG_RANGE:
+            yield start, end, *traced(form, old, start)
         else:
             yield start, end, unicodedata.normalize(form, old), ()
 
 
-def _trace(form: Form, text: str, position: int) -> tuple[str, list[int]]:
+def traced(form: Form | Decomposition, text: str, position: int) -> tuple[str, list[int]]:
     """Normalizes step by step, counting how many old characters each new one uses up.
 
     As in tokenizers, a new character's source is the first that it uses, or else the last one used.
@@ -42,16 +42,16 @@ def _trace(form: Form, text: str, position: int) -> tuple[str, list[int]]:
     parts = [
         (part, int(i == 0))
         for char in text
-        for i, part in enumerate(unicodedata.normalize("NFD" if form == "NFC" else "NFKD", char))
+        for i, part in enumerate(unicodedata.normalize(form[:-1] + "D", char))
     ]
     chars: list[str] = []
     uses: list[int] = []
-    starter = -1
+    starter, composes = -1, form.endswith("C")
     for _, run in groupby(parts, lambda part: unicodedata.combining(part[0]) > 0):
         for char, used in sorted(run, key=lambda part: unicodedata.combining(part[0])):
             rank = unicodedata.combining(char)
             reaches = starter >= 0 and (starter == len(chars) - 1 or unicodedata.combining(chars[-1]) < rank)
-            if reaches and len(both := unicodedata.normalize("NFC", chars[starter] + char)) == 1:
+            if composes and reaches and len(both := unicodedata.normalize("NFC", chars[starter] + char)) == 1:
                 chars[starter] = both
                 uses[starter] += used
                 continue

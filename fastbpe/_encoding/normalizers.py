@@ -5,12 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from itertools import repeat
+from typing import TYPE_CHECKING
 
 from fastbpe._encoding.aligned import AlignedText, edited
 from fastbpe._encoding.normal_forms import normal_edits
 from fastbpe._regex import compiled
+from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.steps import Normalizer
-from fastbpe._vocabulary.steps.normalizers import Form
+from fastbpe._vocabulary.steps.normalizers import Decomposition, Form, Precompiled
+
+if TYPE_CHECKING:
+    from fastbpe._encoding import character_rules, precompiled
+else:
+    character_rules = deferred("fastbpe._encoding.character_rules")
+    precompiled = deferred("fastbpe._encoding.precompiled")
+
+
+def prepare(steps: Iterable[Normalizer]) -> None:
+    """Runs each step once, so that its imports and its errors come at loading."""
+    for step in steps:
+        if not step.normal_form:
+            normalize_text([step], "a")
 
 
 def normalize_text(steps: Iterable[Normalizer], text: str) -> str:
@@ -45,6 +60,18 @@ class _Text:
     def to_normal_form(self, form: Form) -> None:
         section = self.section
         self.section = edited(section, normal_edits(form, section.text, section.spans is not None))
+
+    def decompose(self, form: Decomposition) -> None:
+        self.section = character_rules.decompose(self.section, form)
+
+    def lowercase(self) -> None:
+        self.section = character_rules.lowercase(self.section)
+
+    def rewrite_each(self, characters: str, template: str) -> None:
+        self.section = character_rules.rewrite_each(self.section, characters, template)
+
+    def apply_rules(self, step: Precompiled) -> None:
+        self.section = precompiled.rules_of(step)(self.section)
 
     def prepend(self, prefix: str) -> None:
         self.section = edited(self.section, [(0, 0, prefix, repeat(self._prefix_source, len(prefix)))])

@@ -15,12 +15,13 @@ import numpy as np
 from fastbpe._core.engine import Engine
 from fastbpe._core.pages import Pages
 from fastbpe._core.texts import Texts
+from fastbpe._encoding.affixes import Affixes
 from fastbpe._encoding.engine_plan import make_plan
 from fastbpe._encoding.normal_check import NormalCheck
 from fastbpe._encoding.normal_forms import normal_check
+from fastbpe._encoding.normalizers import prepare
 from fastbpe._encoding.selection import Selection
 from fastbpe._encoding.step_runner import StepRunner
-from fastbpe._regex import compiled
 from fastbpe._util.text import as_str
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
@@ -40,6 +41,8 @@ class Router:
         """Shares the engine of `like`, with its tables and its cache, if that splits and merges the same."""
         self.vocabulary = vocabulary
         self.plan = plan = make_plan(vocabulary)
+        prepare(vocabulary.normalizer)
+        affixes = Affixes(vocabulary.model) if vocabulary.model.has_affixes else None
         if (
             like is not None
             and like.vocabulary.model is vocabulary.model
@@ -47,16 +50,15 @@ class Router:
         ):
             self.engine = like.engine
         else:
-            self.engine = Engine(vocabulary.model, plan.scanner or "none", cache_bytes)
+            self.engine = Engine(
+                affixes.inner if affixes else vocabulary.model, plan.scanner or "none", cache_bytes
+            )
         self.direct = plan.scanner is not None and not plan.rewrite  # every text goes straight in
         # Where the whole rewrite is one normal form, a compiled check finds the few texts that need it.
         self._check: NormalCheck | None = None
         if len(plan.rewrite) == 1 and (form := plan.rewrite[0].normal_form):
             self._check = normal_check(form)
-        self.runner = StepRunner(vocabulary, plan, self.engine)
-        for step in vocabulary.normalizer:
-            for pattern, dialect in step.regexes:
-                compiled(pattern, dialect)  # refuses at loading what cannot be translated
+        self.runner = StepRunner(vocabulary, plan, self.engine, affixes)
 
     def encode_list(self, text: str, selection: Selection) -> list[int]:
         ready = self._ready(text, selection)

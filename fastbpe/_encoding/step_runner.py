@@ -11,6 +11,7 @@ import numpy as np
 from fastbpe._core.engine import Engine
 from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
+from fastbpe._encoding.affixes import Affixes
 from fastbpe._encoding.aligned import AlignedText, aligned_text, character_starts
 from fastbpe._encoding.engine_plan import EnginePlan, lacks_bytes
 from fastbpe._encoding.normalizers import normalize, normalize_text
@@ -40,7 +41,10 @@ class EncodedSections(NamedTuple):
 class StepRunner:
     """The engine gets units: whole sections if it splits them and keeps their text, and words if not."""
 
-    def __init__(self, vocabulary: Vocabulary, plan: EnginePlan, engine: Engine) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, plan: EnginePlan, engine: Engine, affixes: Affixes | None
+    ) -> None:
+        self.affixes = affixes
         self.vocabulary = vocabulary
         self._engine = engine
         self._scans = plan.keeps_text
@@ -155,6 +159,8 @@ class StepRunner:
     ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         if self._known_bytes is not None:
             _check_bytes(data, bounds, *self._known_bytes)
+        if self.affixes is not None:
+            data, bounds = self.affixes.recode(data, bounds)
         units = Texts()
         units.add_buffer(data, bounds)
         return self._engine.encode_flat(units, rules, threads)

@@ -81,6 +81,8 @@ class Tracer:
 
     def _in_bytes(self, encoded: EncodedSections) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The start and end of each token in `encoded.data`."""
+        if self._runner.affixes is not None:
+            return self._runner.affixes.spans(encoded.data, encoded.bounds, encoded.ids)
         lengths = self._lengths[encoded.ids]
         totals = np.concatenate([[0], np.cumsum(lengths)])
         if totals[-1] == len(encoded.data):

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 
 from fastbpe._formats import ranks, sidecars, tokenizer_json
 from fastbpe._formats.document import Document, parse
-from fastbpe._formats.files import as_utf8
+from fastbpe._formats.files import as_utf8, read_file
 from fastbpe._util.atomic import remove_dead_drafts, write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from fastbpe._formats import folder_writer, native, sentencepiece, tekken, vocab_merges, writing
+    from fastbpe._formats import folder_writer, gguf, native, sentencepiece, tekken, vocab_merges, writing
 else:
     folder_writer = deferred("fastbpe._formats.folder_writer")
+    gguf = deferred("fastbpe._formats.gguf")
     native = deferred("fastbpe._formats.native")
     sentencepiece = deferred("fastbpe._formats.sentencepiece")
     tekken = deferred("fastbpe._formats.tekken")
@@ -28,7 +29,7 @@ else:
 # Gives the content of the other half of a vocab.json and merges.txt, by role: "vocab" or "merges".
 Partner = Callable[[str], bytes | None]
 
-_FORMATS = "a tokenizer.json, rank file, vocab.json with merges.txt, tekken.json or SentencePiece model"
+_FORMATS = "a tokenizer.json, rank file, vocab.json with merges.txt, tekken.json, SentencePiece model or GGUF"
 _RANK_LINE = rb"(?m)^[ \t]*[A-Za-z0-9+/][A-Za-z0-9+/=]{3,}[ \t]+[0-9]"
 # How files start that are often mistaken for a vocabulary, in lower case.
 _OTHER_FILES = {
@@ -37,9 +38,18 @@ _OTHER_FILES = {
     b"<html": "a web page, not a vocabulary: download the raw file",
     b"\x1f\x8b": "compressed with gzip: unpack it first",
     b"pk\x03\x04": "a zip archive: unpack it first",
-    b"gguf": "a GGUF model: use the model's tokenizer.json",
+    b"gguf": "a GGUF model, which is read only from a regular file",
     b"[pad]": "a WordPiece vocabulary, and fastbpe runs only BPE",
 }
+
+
+def read_path(path: str, name: str, partner: Partner) -> Vocabulary:
+    """As `read`, and a GGUF model too, of which only the start is read."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            if file.read(4) == b"GGUF":
+                return gguf.read(path, name)
+    return read(read_file(path), name, partner)
 
 
 def read(data: bytes, name: str, partner: Partner = lambda role: None) -> Vocabulary:

@@ -260,12 +260,12 @@ cdef int64_t id_in_merge(
 ) except -1:
     cdef int64_t found = table.find(token, size)
     if found < 0:
-        shown = token[:size].decode()
+        shown = token[:size].decode(errors="replace")
         raise VocabularyError(f"merge {row + 1} {role} {shown!r}, which is not in the vocabulary")
     return found
 
 
-def parse_merges(bytes data not None, Py_ssize_t start, SpelledTokens table not None):
+def parse_merges(bytes data not None, Py_ssize_t start, SpelledTokens table not None, size_t prefix=0):
     cdef Reader reader = Reader(data, start)
     cdef uint8_t[::1] scratch = np.empty(len(data) + SLACK, np.uint8)
     cdef uint8_t* joined = &scratch[0]
@@ -294,6 +294,11 @@ def parse_merges(bytes data not None, Py_ssize_t start, SpelledTokens table not 
             memmove(space, space + 1, size - left)
         merges[row, 0] = <uint32_t>id_in_merge(table, joined, left, row, "joins")
         merges[row, 1] = <uint32_t>id_in_merge(table, joined + left, size - left, row, "joins")
+        if prefix:
+            if <size_t>(size - left) < prefix:
+                raise VocabularyError(f"merge {row + 1} joins a token that lacks the continuing_subword_prefix")
+            size -= prefix
+            memmove(joined + left, joined + left + prefix, size - left)
         merges[row, 2] = <uint32_t>id_in_merge(table, joined, size, row, "makes")
         row += 1
         going = reader.more(c"]")

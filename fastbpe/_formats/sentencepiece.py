@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64encode
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastbpe._formats.proto_parser import parse_fields, parse_piece
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.model import AddedToken, Model, TokenBytes
 from fastbpe._vocabulary.steps import Normalizer, Prepend, Replace, Squeeze
+from fastbpe._vocabulary.steps.normalizers import Precompiled
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 T = TypeVar("T", int, bytes)
@@ -22,7 +24,7 @@ _MODEL_TYPES = {1: "Unigram", 2: "BPE", 3: "word", 4: "character"}
 # Field numbers in sentencepiece_model.proto, by message.
 _PIECES, _TRAINER, _NORMALIZER, _DENORMALIZER = 1, 2, 3, 5
 _MODEL_TYPE, _SPACE_AS_SUFFIX, _BYTE_FALLBACK, _UNK_SURFACE, _BOS_PIECE, _EOS_PIECE = 3, 24, 35, 44, 46, 47
-_RULE_NAME, _CHARSMAP, _DUMMY_PREFIX, _SQUEEZE, _ESCAPE_SPACES = 1, 2, 3, 4, 5
+_CHARSMAP, _DUMMY_PREFIX, _SQUEEZE, _ESCAPE_SPACES = 2, 3, 4, 5
 
 
 def _get(message: Message, number: int, default: T) -> T:
@@ -57,11 +59,8 @@ def _parse(data: bytes) -> tuple[list[ProtoPiece], dict[int, Message]]:
     return pieces, specs
 
 
-def _normalizer(specs: dict[int, Message]) -> tuple[Normalizer, ...]:
+def _normalizer(specs: dict[int, Message], pieces: list[ProtoPiece]) -> tuple[Normalizer, ...]:
     spec = specs[_NORMALIZER]
-    if _get(spec, _CHARSMAP, b""):
-        rule = _get(spec, _RULE_NAME, b"").decode(errors="replace")
-        raise UnsupportedError(f"SentencePiece's normalization rule {rule!r} is not supported; 'identity' is")
     if _get(specs.get(_DENORMALIZER, {}), _CHARSMAP, b""):
         raise UnsupportedError("SentencePiece's denormalization rules are not supported")
     if _get(specs[_TRAINER], _SPACE_AS_SUFFIX, 0):
@@ -70,10 +69,16 @@ def _normalizer(specs: dict[int, Message]) -> tuple[Normalizer, ...]:
         raise UnsupportedError("a SentencePiece model without escape_whitespaces is not supported")
     squeeze = [Squeeze()] if _get(spec, _SQUEEZE, 1) else []
     prefix = [Prepend(MARK)] if _get(spec, _DUMMY_PREFIX, 1) else []
-    return (*squeeze, *prefix, Replace(" ", MARK))
+    steps: list[Normalizer] = [*squeeze, *prefix, Replace(" ", MARK)]
+    if charsmap := _get(spec, _CHARSMAP, b""):
+        protected = tuple(text for text, _, kind in pieces if kind == USER_DEFINED)
+        rules = Precompiled(b64encode(charsmap).decode(), by_grapheme=False, protected=protected)
+        # Without Squeeze, a text has its prefix even if the rules leave nothing of it.
+        steps = [rules, *steps] if squeeze else [*[Prepend(" ")] * len(prefix), rules, steps[-1]]
+    return tuple(steps)
 
 
-def _mergeable(pieces: list[ProtoPiece]) -> dict[str, int]:
+def mergeable(pieces: list[ProtoPiece]) -> dict[str, int]:
     """The pieces that merging can give. SentencePiece joins strings, where the engine joins ids."""
     ids = {
         text: i
@@ -121,14 +126,14 @@ def read(data: bytes, name: str) -> Vocabulary:
     trainer = specs[_TRAINER]
     if (kind := _MODEL_TYPES.get(_get(trainer, _MODEL_TYPE, 1), "unknown")) != "BPE":
         raise UnsupportedError(f"this is a SentencePiece {kind} model, and fastbpe runs only BPE")
-    normalizer = _normalizer(specs)
+    normalizer = _normalizer(specs, pieces)
     # sentencepiece cannot look up NUL. It spells it as a byte, and leaves its piece to decoding.
     spelled = ("\0",) if _get(trainer, _BYTE_FALLBACK, 0) else ()
     _require_distinct(pieces)
     unknown = [i for i, (_, _, role) in enumerate(pieces) if role == UNKNOWN]
     if len(unknown) != 1:
         raise VocabularyError(f"a SentencePiece model has one unknown piece, not {len(unknown)}")
-    ids = {text: i for text, i in _mergeable(pieces).items() if text not in spelled}
+    ids = {text: i for text, i in mergeable(pieces).items() if text not in spelled}
     tokens = TokenBytes.from_ids({text.replace(MARK, " ").encode(): i for text, i in ids.items()})
     scores = np.array([score for _, score, _ in pieces[: tokens.size]], np.float32)
     fallback = _byte_ids(pieces, bool(_get(trainer, _BYTE_FALLBACK, 0)))
@@ -149,7 +154,7 @@ def read(data: bytes, name: str) -> Vocabulary:
             added.append(AddedToken(text, i))
         elif role == USER_DEFINED and " " not in text:
             added.append(AddedToken(text, i, special=False, normalized=True))
-        elif role == USER_DEFINED and normalizer[0].collapses_spaces:
+        elif role == USER_DEFINED and any(step.collapses_spaces for step in normalizer):
             raise UnsupportedError(f"remove_extra_whitespaces is not supported beside the piece {text!r}")
         elif role != BYTE and ids.get(text) != i:
             gaps[i] = text.replace(MARK, " ").encode()

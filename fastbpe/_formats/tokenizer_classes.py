@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from fastbpe._vocabulary import patterns
-from fastbpe._vocabulary.steps import ByteLevel, Normalize, Normalizer, PreTokenizer, Split
+from fastbpe._vocabulary.steps import ByteLevel, Normalize, Normalizer, PreTokenizer, Replace, Split
+from fastbpe._vocabulary.steps.normalizers import Lowercase
 
 GENERIC = "TokenizersBackend"  # runs a tokenizer.json as it is, and assumes nothing
 
@@ -20,6 +21,7 @@ class TokenizerClass(NamedTuple):
     ends: tuple[str, str] | None = None  # the roles of the tokens that it always puts around a text
     prefix_option: Literal["bytes", "mark"] | None = None  # the kind of space that add_prefix_space adds
     padding_side: str = "right"
+    word_suffix: str = ""
     resets_flags: bool = False  # its special tokens lose lstrip, rstrip and normalized
 
 
@@ -36,6 +38,7 @@ def _qwen(pattern: str, model_types: str) -> TokenizerClass:
 
 
 _END = "<|endoftext|>"
+_CLIP = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
 _GPT2 = TokenizerClass(_roles(bos=_END, eos=_END, unk=_END), "", (ByteLevel(),), prefix_option="bytes")
 _ROBERTA = _GPT2._replace(
     tokens=_roles(bos="<s>", eos="</s>", unk="<unk>", sep="</s>", pad="<pad>", cls="<s>", mask="<mask>"),
@@ -92,7 +95,10 @@ CLASSES = {
     "CLIP": TokenizerClass(
         _roles(bos="<|startoftext|>", eos=_END, unk=_END, pad=_END),
         "aimv2 clip clipseg groupvit omdet-turbo oneformer owlv2 owlvit sam3 sam3_video xclip",
+        (Split(_CLIP, "Removed", invert=True), ByteLevel()),
+        (Normalize("NFC"), Replace(r"\s+", " ", regex=True), Lowercase()),
         ends=("bos_token", "eos_token"),
+        word_suffix="</w>",
     ),
     "OpenAIGPT": TokenizerClass(_roles(unk="<unk>"), "openai-gpt"),
     "Whisper": TokenizerClass(_GPT2.tokens, "whisper", prefix_option="bytes"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +37,7 @@ def read(document: Document, name: str) -> Vocabulary:
     field(options, "vocab", dict, "the model")
     field(options, "merges", list, "the model")
     table = parse_vocab(document.data, document.starts["model.vocab"])
-    merges = parse_merges(document.data, document.starts["model.merges"], table)
+    merges = parse_merges(document.data, document.starts["model.merges"], table, len(_affixes(options)[0]))
     added = _added_tokens(field(fields, "added_tokens", list, "the file", []), table)
     byte_level = any(step.spells_bytes for step in pre_tokenizer)
     mark = None if byte_level else _space_mark(normalizer + pre_tokenizer, table)
@@ -69,9 +69,17 @@ def _require_plain_bpe(options: dict[str, Any]) -> None:
         raise UnsupportedError(f"the model is {kind!r}, and fastbpe runs only BPE")
     if options.get("dropout"):
         raise UnsupportedError(f"BPE dropout ({options['dropout']!r}) is not supported: it makes ids random")
-    for key in ("continuing_subword_prefix", "end_of_word_suffix"):
-        if affix := field(options, key, str, "the model", ""):
-            raise UnsupportedError(f"the model's {key} ({affix!r}) is not supported")
+
+
+def _affixes(options: dict[str, Any]) -> tuple[str, str]:
+    keys = "continuing_subword_prefix", "end_of_word_suffix"
+    prefix, suffix = (field(options, key, str, "the model", "") for key in keys)
+    for key in ("byte_fallback", "ignore_merges") if prefix or suffix else ():
+        if options.get(key):
+            raise UnsupportedError(f"{key} is not supported together with a {keys[not prefix]}")
+    if not all("!" <= char <= "~" for char in prefix + suffix):
+        raise UnsupportedError(f"a word's prefix and suffix must be visible ASCII, not {prefix + suffix!r}")
+    return prefix, suffix
 
 
 def added_token(entry: object, token_id: int, where: str) -> AddedToken:
@@ -120,15 +128,15 @@ def _space_mark(steps: Sequence[Normalizer | PreTokenizer], table: SpelledTokens
     return mark if mark and table.get(mark.encode()) is not None else None
 
 
-def _byte_tokens(table: SpelledTokens) -> tuple[int, ...] | None:
-    found = [table.get(b"<0x%02X>" % byte) for byte in range(256)]
+def byte_tokens(id_of: Callable[[bytes], int | None]) -> tuple[int, ...] | None:
+    found = [id_of(b"<0x%02X>" % byte) for byte in range(256)]
     if found.count(None) == 256:
         return None
     ids = []
     for byte, token_id in enumerate(found):
         # An ASCII character that is a token needs no fallback: Gemma has none for the tab. Encoding never
         # uses its entry, so it gets the id of 0xFF. That id still decodes to 0xFF, since the last entry wins.
-        if token_id is None and byte < 128 and table.get(bytes([byte])) is not None:
+        if token_id is None and byte < 128 and id_of(bytes([byte])) is not None:
             token_id = found[255]
         if token_id is None:
             raise UnsupportedError(f"byte_fallback is not supported without the token <0x{byte:02X}>")
@@ -150,7 +158,7 @@ def build_model(
         raise VocabularyError("the vocab is empty")
     whole_words = field(options, "ignore_merges", bool, "the model", False)
     falls_back = field(options, "byte_fallback", bool, "the model", False)
-    fallback = _byte_tokens(table) if falls_back and not byte_level else None
+    fallback = byte_tokens(table.get) if falls_back and not byte_level else None
     unk_text = field(options, "unk_token", str, "the model", "")
     unk = table.get(unk_text.encode()) if unk_text else None
 
@@ -169,9 +177,10 @@ def build_model(
         i: text.replace((mark or " ").encode(), b" ") for i, text in unspellable.items() if i not in added_ids
     }
 
-    if fallback or (byte_level and not missing_bytes(tokens)):
+    prefix, suffix = _affixes(options)
+    if fallback or (byte_level and not prefix + suffix and not missing_bytes(tokens)):
         unk = None  # every symbol has a token
-    elif byte_level and falls_back and _byte_tokens(table):
+    elif byte_level and falls_back and byte_tokens(table.get):
         raise UnsupportedError("byte_fallback is not supported with a ByteLevel vocab that lacks some bytes")
     elif unk_text and unk is None:
         raise VocabularyError(f"the unk_token {unk_text!r} is not in the vocab")
@@ -191,6 +200,8 @@ def build_model(
         unk=unk,
         fuse_unk=unk is not None and field(options, "fuse_unk", bool, "the model", False),
         space_mark=mark,
+        word_prefix=prefix,
+        word_suffix=suffix,
     )
     return model, gaps
 

@@ -23,8 +23,7 @@ def read(vocab: bytes, merges_text: bytes, name: str) -> Vocabulary:
     lines = [line for line in lines if line and not line.startswith("#version")]
     if not lines:
         raise VocabularyError("the file of merges is empty")
-    if 20 * sum(line.endswith("</w>") for line in lines) > len(lines):
-        raise UnsupportedError("the merges use an end_of_word_suffix ('</w>'), which is not supported")
+    suffixed = 20 * sum(line.endswith("</w>") for line in lines) > len(lines)
     table = parse_vocab(vocab, 0)
     merges = parse_merges(json.dumps(lines).encode(), 0, table)
     made = set(merges[:, 2].tolist())
@@ -33,7 +32,9 @@ def read(vocab: bytes, merges_text: bytes, name: str) -> Vocabulary:
         ids = {text: i for text in texts if (i := table.get(text.encode())) is not None and i not in made}
         if not added and len(ids) == len(texts):
             added = tuple(AddedToken(text, i, lstrip=text == "<mask>") for text, i in ids.items())
-    model, gaps = build_model(table, merges, {}, added, byte_level=True)
+    model, gaps = build_model(
+        table, merges, {"end_of_word_suffix": "</w>" * suffixed}, added, byte_level=True
+    )
     if model.merges is not merges or table.get("Ġ".encode()) is None:
         raise UnsupportedError("the vocab is not in GPT-2's byte alphabet: use the model's tokenizer.json")
     _require_every_merge(model.tokens.to_ids(), made)

@@ -39,6 +39,8 @@ def rank_file(vocabulary: Vocabulary) -> bytes:
     model = vocabulary.model
     if model.characters:
         raise UnsupportedError("a rank file merges bytes, and this vocabulary merges characters")
+    if model.has_affixes:
+        raise UnsupportedError("a rank file has no prefix or suffix for words")
     if vocabulary.normalizer:
         raise UnsupportedError("a rank file has no normalizer")
     if not _one_pattern(vocabulary):

@@ -22,7 +22,7 @@ def apply(vocabulary: Vocabulary, sidecars: Sidecars, *, bare: bool, pattern: st
     config, kind = sidecars.config, CLASSES.get(sidecars.kind, CLASSES[GENERIC])
     if bare:
         vocabulary = _with_steps(vocabulary, sidecars.kind, pattern)
-        kind = kind._replace(prefix_option="bytes")
+        kind = kind if sidecars.kind == "CLIP" else kind._replace(prefix_option="bytes")
     elif kind.prefix_option == "mark" and not vocabulary.model.characters:
         kind = CLASSES[GENERIC]  # many byte-level models name Llama's class, and transformers ignores it
     defaults = {role: special_token(text, role) for role, text in kind.tokens.items()}
@@ -123,6 +123,11 @@ class _AddedTokens:
 def _with_steps(vocabulary: Vocabulary, name: str, pattern: str | None) -> Vocabulary:
     """Gives a vocab.json the steps of its class. With no class, it is run as GPT-2's is."""
     kind = CLASSES.get(name or "GPT2", CLASSES[GENERIC])
+    if kind.word_suffix != vocabulary.model.word_suffix:
+        raise UnsupportedError(
+            "an end_of_word_suffix ('</w>') must be in both the merges and the class, as in CLIP's folder: "
+            "use the model's tokenizer.json"
+        )
     steps = kind.pre_tokenizer
     if pattern is not None:
         own = patterns.scanner_for(pattern, "tiktoken") == "gpt2"
@@ -172,7 +177,7 @@ def _with_fixed_ends(vocabulary: Vocabulary, ends: list[int | None], config: Fie
     first, last = ends
     if first is None or last is None:
         raise UnsupportedError(f"{CONFIG} takes away a token that its class puts around every text")
-    trim = field(config, "trim_offsets", bool, CONFIG, not vocabulary.normalizer)
+    trim = field(config, "trim_offsets", bool, CONFIG, not vocabulary.model.word_suffix)
     return vocabulary._replace(
         before=(first,),
         after=(last,),

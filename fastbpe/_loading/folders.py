@@ -55,12 +55,16 @@ def from_folder(place: str, pattern: str | None) -> Readings:
     folder = Folder(place)
     path = next(filter(None, map(folder.find, _USUAL_FILES)), None)
     if path is None:
-        others = [file for file in folder.names() if file.endswith(".tiktoken") or ".model.v" in file]
+        others = [
+            file for file in folder.names() if file.endswith((".tiktoken", ".gguf")) or ".model.v" in file
+        ]
         if len(others) > 1:
             raise ValueError(f"{place} holds several vocabularies; name one of {', '.join(others)}")
         if not others:
             raise _no_vocabulary(folder, place)
         path = os.path.join(place, others[0])
+        if path.endswith(".gguf"):  # it holds its own settings
+            return from_file(path, pattern)
     return _read_model(path, os.path.basename(os.path.abspath(place)), folder, pattern)
 
 
@@ -128,7 +132,6 @@ def _partner(folder: Folder, file: str, role: str) -> bytes | None:
 
 
 def _read(path: str, name: str, folder: Folder, pattern: str | None, with_sidecars: bool = True) -> Readings:
-    data = read_file(path)
     paired = []
 
     def partner(role: str) -> bytes | None:
@@ -136,7 +139,7 @@ def _read(path: str, name: str, folder: Folder, pattern: str | None, with_sideca
         return _partner(folder, os.path.basename(path), role)
 
     try:
-        vocabulary = completed(_formats.read(data, name, partner))
+        vocabulary = completed(_formats.read_path(path, name, partner))
         if not with_sidecars and not paired:
             return vocabulary, released.file_alone(vocabulary)
         found = sidecars.read(folder) if with_sidecars else sidecars.NO_SIDECARS
@@ -145,13 +148,13 @@ def _read(path: str, name: str, folder: Folder, pattern: str | None, with_sideca
             released.reading(vocabulary, found, bare=bool(paired), pattern=pattern),
         )
     except VocabularyError as error:
-        raise type(error)(f"{path}: {error}") from None
+        raise type(error)(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
 
 
 def completed(vocabulary: Vocabulary) -> Vocabulary:
     """Adds what is known of a well-known vocabulary and missing from its file."""
     name = known.recognise(vocabulary.model.tokens)
-    if name is None:
+    if name is None or vocabulary.settings.special_tokens:
         return vocabulary
     if vocabulary.family == "tiktoken" and not vocabulary.pre_tokenizer:
         return known.vocabulary(name, vocabulary.model.tokens)

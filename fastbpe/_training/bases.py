@@ -49,6 +49,8 @@ def _from_encoding(base: Encoding) -> tuple[Vocabulary, set[bytes]]:
             f"{base.name} is a bne or boundless vocabulary, which cannot be a base: "
             "give its Trainer's merges to apply_merges"
         )
+    if model.has_affixes:
+        raise UnsupportedError(f"{base.name} gives words a prefix or a suffix, so it cannot be a base")
     if lacks_bytes(vocabulary):
         raise UnsupportedError(f"{base.name} has no token for some bytes, so it cannot be a base")
     if model.merges is not None:

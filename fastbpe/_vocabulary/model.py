@@ -96,6 +96,14 @@ class Model(NamedTuple):
     sequences: NDArray[np.uint32] | None = None
     # Merges of neighbouring words that are each one token, applied last. Rows are as in `sequences`.
     joins: NDArray[np.uint32] | None = None
+    # With `merges`: each symbol but a word's first has the prefix, and its last has the suffix. Tokens hold
+    # them as text, and a merge drops the prefix of its right part.
+    word_prefix: str = ""
+    word_suffix: str = ""
+
+    @property
+    def has_affixes(self) -> bool:
+        return bool(self.word_prefix or self.word_suffix)
 
     def marked(self, text: str) -> str:
         """The text with its spaces as the file writes them."""

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 else:
     hashlib = deferred("hashlib")
 
-FORMAT = 1
+FORMAT = 2  # written only where the first release would give other ids, or not know a step
+_FIRST_STEPS = {
+    *("Normalize", "Prepend", "Replace", "Squeeze", "ByteLevel", "Digits", "Metaspace", "Split"),
+    *("ByteFallback", "Fuse", "Strip"),
+}
 
 _ADDED_TOKEN = Schema("AddedToken", "text", "id", "special", "lstrip", "rstrip", "single_word", "normalized")
 # The values that are stored as they are: each stored key, and the attribute that it holds.
@@ -51,7 +55,7 @@ _OF_MODEL = {
 _ROWS_OF_MODEL = {"sequences": "sequences", "joins": "joins"}  # stored with their width, and only where set
 # A new field of Model or Vocabulary goes in the `later` of one of these. It is then stored only where it is
 # set. The model's are hashed and the vocabulary's are not, so what decides ids goes in Model or a step.
-_MODEL_OPTIONS = Schema("Model", later={})
+_MODEL_OPTIONS = Schema("Model", later={"word_prefix": "", "word_suffix": ""})
 _VOCABULARY_OPTIONS = Schema("Vocabulary", later={"pad_id": None, "pair": (), "former": ()})
 _SETTINGS = ("special_tokens", "extra_special_tokens", "chat_templates", "options", "unread")
 
@@ -75,7 +79,7 @@ _SAME_IDS = {
 def store(vocabulary: Vocabulary) -> dict[str, Any]:
     model = vocabulary.model
     stored = {
-        "format": FORMAT,
+        "format": 1,
         **{key: getattr(vocabulary, attribute) for key, attribute in _OF_VOCABULARY.items()},
         **{key: getattr(model, attribute) for key, attribute in _OF_MODEL.items()},
         "added": [_ADDED_TOKEN.store(token) for token in vocabulary.added],
@@ -97,11 +101,15 @@ def store(vocabulary: Vocabulary) -> dict[str, Any]:
         stored["vocabulary_options"] = options
     if settings := {key: value for key in _SETTINGS if (value := getattr(vocabulary.settings, key))}:
         stored["settings"] = settings
+    steps = {row[0] for role in ("normalizer", "pre_tokenizer", "decoder") for row in stored[role]}
+    if "model_options" in stored or not steps <= _FIRST_STEPS:
+        stored["format"] = FORMAT
     return stored
 
 
 def restore(stored: dict[str, Any]) -> Vocabulary:
-    check_format("Encoding", stored.get("format"), FORMAT)
+    if stored.get("format") != 1:
+        check_format("Encoding", stored.get("format"), FORMAT)
     options = {attribute: stored[key] for key, attribute in _OF_MODEL.items()}
     options |= _MODEL_OPTIONS.arguments(stored.get("model_options", ()))
     for key, attribute in _ROWS_OF_MODEL.items():

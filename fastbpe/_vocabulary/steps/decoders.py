@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Protocol
 
 from fastbpe._vocabulary.alphabet import unspell
-from fastbpe._vocabulary.fields import Fields, character_field, count_field
+from fastbpe._vocabulary.fields import Fields, character_field, count_field, field
 from fastbpe._vocabulary.schema import Schema
 from fastbpe._vocabulary.steps.base import Step
 
@@ -131,3 +131,55 @@ class StripDecoder(Decoder):
     @property
     def stripped_spaces(self) -> int:
         return self.start if self.content == " " and not self.stop else 0
+
+
+class SuffixDecoder(Decoder):
+    """Makes a space of the suffix that ends a word, except in the last token."""
+
+    schema = Schema("BPEDecoder", "suffix")
+    json_types = ("BPEDecoder",)
+
+    def __init__(self, suffix: str) -> None:
+        self.suffix = suffix
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> SuffixDecoder:
+        return cls(field(fields, "suffix", str, where))
+
+    def to_json(self) -> Fields:
+        return {"type": "BPEDecoder", "suffix": self.suffix}
+
+    def decode(self, text: DecodedText) -> None:
+        last = len(text.tokens) - 1
+        text.tokens = [token.replace(self.suffix, " " * (i < last)) for i, token in enumerate(text.tokens)]
+
+
+class PrefixDecoder(Decoder):
+    """Puts a space before each token that lacks the prefix. `cleanup` takes it back before punctuation."""
+
+    schema = Schema("WordPiece", "prefix", "cleanup")
+    json_types = ("WordPiece",)
+    _CLEANUPS = (
+        *((f" {mark}", mark) for mark in ".?!,"),
+        *((" ' ", "'"), (" n't", "n't"), (" 'm", "'m"), (" do not", " don't")),
+        *((f" {ending}", ending) for ending in ("'s", "'ve", "'re")),
+    )
+
+    def __init__(self, prefix: str, cleanup: bool) -> None:
+        self.prefix = prefix
+        self.cleanup = cleanup
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> PrefixDecoder:
+        return cls(field(fields, "prefix", str, where), field(fields, "cleanup", bool, where))
+
+    def to_json(self) -> Fields:
+        return {"type": "WordPiece", "prefix": self.prefix, "cleanup": self.cleanup}
+
+    def decode(self, text: DecodedText) -> None:
+        text.tokens[1:] = [
+            token.removeprefix(self.prefix) if token.startswith(self.prefix) else f" {token}"
+            for token in text.tokens[1:]
+        ]
+        for old, new in self._CLEANUPS if self.cleanup else ():
+            text.replace(old, new, False)

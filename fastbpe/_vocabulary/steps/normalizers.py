@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import binascii
 from typing import Literal, Protocol
 
-from fastbpe._util.errors import UnsupportedError
+from fastbpe._unicode import WHITE_SPACE
+from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.fields import Fields, field
 from fastbpe._vocabulary.schema import Schema
 from fastbpe._vocabulary.steps.base import Dialect, Step, read_pattern, write_pattern
 from fastbpe._vocabulary.steps.decoders import DecodedText, Decoder
 
 Form = Literal["NFC", "NFKC"]
+Decomposition = Literal["NFD", "NFKD"]
+
+_WHITE_SPACE = "".join(chr(code) for first, last in WHITE_SPACE for code in range(first, last + 1))
 
 
 class NormalizedText(Protocol):
     """What a normalizer works on. _encoding/normalizers.py implements it, and keeps the offsets right."""
 
     def to_normal_form(self, form: Form) -> None: ...
+    def decompose(self, form: Decomposition) -> None: ...
+    def lowercase(self) -> None: ...
+    def apply_rules(self, step: Precompiled) -> None: ...
     def prepend(self, prefix: str) -> None: ...
     def replace(self, pattern: str, content: str, regex: bool) -> None: ...
     def strip(self, front: str, back: str) -> None:
@@ -24,6 +32,9 @@ class NormalizedText(Protocol):
 
     def collapse_spaces(self) -> None:
         """Keeps one space of each run."""
+
+    def rewrite_each(self, characters: str, template: str) -> None:
+        """Formats each character of a set of _unicode/normalizer_tables.py with `template`."""
 
 
 class Normalizer(Step):
@@ -164,3 +175,147 @@ class Squeeze(Normalizer):
 
     def changes_only_spaces(self, mark: str | None) -> bool:
         return True
+
+
+class Decompose(Normalizer):
+    """NFD or NFKD. It names no `normal_form`, since the quick check knows only the composed ones."""
+
+    schema = Schema("Decompose", "form")
+    json_types = ("NFD", "NFKD")
+
+    def __init__(self, form: Decomposition) -> None:
+        self.form = form
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> Decompose:
+        return cls(fields["type"])
+
+    def to_json(self) -> Fields:
+        return {"type": self.form}
+
+    def normalize(self, text: NormalizedText) -> None:
+        text.decompose(self.form)
+
+
+class Lowercase(Normalizer):
+    """Character by character, so a final sigma is like any other."""
+
+    schema = Schema("Lowercase")
+    json_types = ("Lowercase",)
+
+    def normalize(self, text: NormalizedText) -> None:
+        text.lowercase()
+
+
+class Strip(Normalizer):
+    """Drops the white space at either end."""
+
+    schema = Schema("StripSpaces", "left", "right")
+    json_types = ("Strip",)
+
+    def __init__(self, left: bool = True, right: bool = True) -> None:
+        self.left = left
+        self.right = right
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> Strip:
+        return cls(field(fields, "strip_left", bool, where), field(fields, "strip_right", bool, where))
+
+    def to_json(self) -> Fields:
+        return {"type": "Strip", "strip_left": self.left, "strip_right": self.right}
+
+    def normalize(self, text: NormalizedText) -> None:
+        text.strip(_WHITE_SPACE * self.left, _WHITE_SPACE * self.right)
+
+
+class StripAccents(Normalizer):
+    """Drops combining marks. It does not decompose first."""
+
+    schema = Schema("StripAccents")
+    json_types = ("StripAccents",)
+
+    def normalize(self, text: NormalizedText) -> None:
+        text.rewrite_each("marks", "")
+
+
+class Nmt(Normalizer):
+    """Drops control characters, and makes spaces of others."""
+
+    schema = Schema("Nmt")
+    json_types = ("Nmt",)
+
+    def normalize(self, text: NormalizedText) -> None:
+        text.rewrite_each("nmt_controls", "")
+        text.rewrite_each("nmt_spaces", " ")
+
+
+class BertNormalizer(Normalizer):
+    """BERT's, which GPT-1 has too."""
+
+    schema = Schema("BertNormalizer", "clean_text", "handle_chinese_chars", "strip_accents", "lowercase")
+    json_types = ("BertNormalizer",)
+
+    def __init__(
+        self, clean_text: bool, handle_chinese_chars: bool, strip_accents: bool, lowercase: bool
+    ) -> None:
+        self.clean_text = clean_text
+        self.handle_chinese_chars = handle_chinese_chars
+        self.strip_accents = strip_accents
+        self.lowercase = lowercase
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> BertNormalizer:
+        clean, chinese, lowercase = (
+            field(fields, key, bool, where) for key in ("clean_text", "handle_chinese_chars", "lowercase")
+        )
+        return cls(clean, chinese, field(fields, "strip_accents", bool, where, lowercase), lowercase)
+
+    def to_json(self) -> Fields:
+        return {"type": "BertNormalizer", **{key: getattr(self, key) for key in self.schema.fields}}
+
+    def normalize(self, text: NormalizedText) -> None:
+        if self.clean_text:
+            text.rewrite_each("bert_controls", "")
+            text.rewrite_each("bert_spaces", " ")
+        if self.handle_chinese_chars:
+            text.rewrite_each("bert_chinese", " {} ")
+        if self.strip_accents:
+            text.decompose("NFD")
+            text.rewrite_each("bert_marks", "")
+        if self.lowercase:
+            text.lowercase()
+
+
+class Precompiled(Normalizer):
+    """SentencePiece's normalization rules, such as nmt_nfkc, in base64.
+
+    sentencepiece takes the longest rule at each position outside its `protected` pieces. tokenizers goes
+    `by_grapheme`, and replaces a short one whole by the shortest rule that it starts with.
+    """
+
+    schema = Schema("Precompiled", "rules", "by_grapheme", "protected")
+    json_types = ("Precompiled",)
+
+    def __init__(self, rules: str, by_grapheme: bool = True, protected: tuple[str, ...] = ()) -> None:
+        self.rules = rules
+        self.by_grapheme = by_grapheme
+        self.protected = protected
+
+    @classmethod
+    def from_json(cls, fields: Fields, where: str) -> Precompiled:
+        return cls(field(fields, "precompiled_charsmap", str, where))
+
+    def to_json(self) -> Fields:
+        if not self.by_grapheme:
+            raise UnsupportedError("tokenizers applies SentencePiece's normalization rules in another way")
+        return {"type": "Precompiled", "precompiled_charsmap": self.rules}
+
+    def normalize(self, text: NormalizedText) -> None:
+        text.apply_rules(self)
+
+    @property
+    def charsmap(self) -> bytes:
+        try:
+            return binascii.a2b_base64(self.rules)
+        except ValueError:
+            raise VocabularyError("the precompiled_charsmap is not in base64") from None
