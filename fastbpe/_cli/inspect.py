@@ -1,18 +1,21 @@
-"""Show what shards hold, a row of `Rows` as text, or how a text is cut into tokens."""
+"""Show what shards hold, a row of `Rows` as text, or how a text is cut into tokens; or check its ids."""
 
 import argparse
 import os
 import sys
 from itertools import cycle
 
-from fastbpe._cli import inspect_rows, inspect_shards, shared, text_input
+from fastbpe._cli import inspect_check, inspect_rows, inspect_shards, shared, text_input
 
 _BACKGROUNDS = (153, 223, 157, 218, 189, 229)  # pale colours of the 256, under black text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "target", metavar="DIR|TEXT", help='a folder or URL of shards; or the text, or "-" for standard input'
+        "target",
+        nargs="?",
+        metavar="DIR|TEXT",
+        help='a folder or URL of shards; or the text, or "-" for standard input',
     )
     shared.add_encoding(parser)
     shared.add_allow_special(parser)
@@ -25,15 +28,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     inspect_shards.add_arguments(parser)
     inspect_rows.add_arguments(parser)
+    inspect_check.add_arguments(parser)
+    parser.set_defaults(refuse=parser.error)
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
+    if (args.target is None) == (args.check is None):
+        args.refuse("give either DIR|TEXT or --check FILE")
+    if args.check is not None:
+        return inspect_check.run(args)
     if inspect_rows.wanted(args):
         inspect_rows.run(args)
-        return
-    if inspect_shards.wanted(args):
+    elif inspect_shards.wanted(args):
         inspect_shards.run(args)
-        return
+    else:
+        _show_tokens(args)
+    return 0
+
+
+def _show_tokens(args: argparse.Namespace) -> None:
     encoding = shared.load_encoding(args)
     ids = encoding.encode(
         text_input.read("-") if args.target == "-" else args.target,

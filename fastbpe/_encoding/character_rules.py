@@ -39,7 +39,8 @@ def rewrite_each(section: AlignedText, name: str, template: str) -> AlignedText:
 
 @functools.cache
 def _lower_case() -> dict[int, int]:
-    table, shift = {}, 0
+    table: dict[int, int] = {}
+    shift = 0
     for word in LOWERCASE.split():
         if word[0] in "+-":
             shift = int(word, 16)

@@ -42,7 +42,7 @@ def traced(form: Form | Decomposition, text: str, position: int) -> tuple[str, l
     parts = [
         (part, int(i == 0))
         for char in text
-        for i, part in enumerate(unicodedata.normalize(form[:-1] + "D", char))
+        for i, part in enumerate(unicodedata.normalize("NFKD" if "K" in form else "NFD", char))
     ]
     chars: list[str] = []
     uses: list[int] = []

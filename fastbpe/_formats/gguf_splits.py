@@ -23,6 +23,12 @@ def _ascii_case(pattern: str) -> str:
 
 _THREE_DIGITS = "[0-9][0-9][0-9]"
 _CLAUSES = r" ?[^(\s|.,!?…。，、।۔،)]+"
+_HAN = (
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ebef\U0002f800-\U0002fa1f"
+)
+_KIMI = f"[{_HAN}]+|" + LLAMA3.partition(")|")[2].replace(
+    r"\p{L}+", rf"[\p{{L}}&&[^{_HAN}]]+(?:'[sStTmMdD]|'[rRvV][eE]|'[lL][lL])?"
+)
 _BY_NAMES = {
     "gpt-2 phi-2 mpt olmo jais trillion granite-docling exaone4 gigachat a.x-4.0 mellum modern-bert "
     "roberta-bpe jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code": Splitting((GPT2,)),
@@ -42,7 +48,7 @@ _BY_NAMES = {
     ),
     "gpt-4o llama4 kanana2 minimax-m2": Splitting((_ascii_case(patterns.O200K),)),
     "tekken pixtral": Splitting((_ascii_case(patterns.TEKKEN),), True, True),
-    "kimi-k2": Splitting((patterns.KIMI,)),
+    "kimi-k2": Splitting((_KIMI,)),
     "falcon": Splitting((r"[\p{P}$+<=>^~|`]+", GPT2, _THREE_DIGITS)),
     "default": Splitting((r"[\p{P}$+<=>^~|]+", GPT2, r"\p{N}+", _THREE_DIGITS)),
     "bloom poro-chat gpt3-finnish": Splitting((_CLAUSES,)),

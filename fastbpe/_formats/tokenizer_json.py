@@ -113,7 +113,8 @@ def _added_tokens(entries: list[object], table: SpelledTokens) -> tuple[AddedTok
         if found != token.id:
             moved.append(f"{token.text!r} has id {found}, not {token.id}")
             token = token._replace(id=found)
-        added[token.text] = token
+        # Of a repeated token the last flags count, but once special it stays so.
+        added[token.text] = token._replace(special=token.special or added.get(token.text, token).special)
     if moved:
         message = f"{len(moved)} added tokens are renumbered, as tokenizers does: {moved[0]}"
         warnings.warn(message, stacklevel=2)

@@ -18,7 +18,7 @@ from fastbpe._vocabulary.vocabulary import Vocabulary
 Readings = tuple[Vocabulary, Vocabulary]
 
 # In order of preference.
-_USUAL_FILES = (
+USUAL_FILES = (
     "tokenizer.json",
     "tekken.json",
     "tokenizer.model",
@@ -40,37 +40,38 @@ def _no_vocabulary(folder: Folder, place: str) -> Exception:
             f"{place} holds a WordPiece vocabulary (vocab.txt), and fastbpe runs only BPE"
         )
     advice = " (it has a folder 'tokenizer': give subfolder=)" if folder.find("model_index.json") else ""
-    return FileNotFoundError(f"{place} holds no vocabulary{advice}: looked for {', '.join(_USUAL_FILES)}")
+    return FileNotFoundError(f"{place} holds no vocabulary{advice}: looked for {', '.join(USUAL_FILES)}")
 
 
 def from_file(path: str, pattern: str | None) -> Readings:
     parent, file = os.path.split(path)
-    if file in _USUAL_FILES or file in dict(_PAIRS).values():
+    if file in USUAL_FILES or file in dict(_PAIRS).values():
         return _read(path, os.path.basename(os.path.abspath(parent)), Folder(parent), pattern)
     # Settings in the same folder describe the file that has the usual name, not this one.
     return _read(path, os.path.splitext(file)[0], Folder(parent), pattern, with_sidecars=False)
 
 
+def vocabulary_file(folder: Folder) -> str:
+    if path := next(filter(None, map(folder.find, USUAL_FILES)), None):
+        return path
+    others = [file for file in folder.names() if file.endswith((".tiktoken", ".gguf")) or ".model.v" in file]
+    if len(others) > 1:
+        raise ValueError(f"{folder.path} holds several vocabularies; name one of {', '.join(others)}")
+    if not others:
+        raise _no_vocabulary(folder, folder.path)
+    return os.path.join(folder.path, others[0])
+
+
 def from_folder(place: str, pattern: str | None) -> Readings:
-    folder = Folder(place)
-    path = next(filter(None, map(folder.find, _USUAL_FILES)), None)
-    if path is None:
-        others = [
-            file for file in folder.names() if file.endswith((".tiktoken", ".gguf")) or ".model.v" in file
-        ]
-        if len(others) > 1:
-            raise ValueError(f"{place} holds several vocabularies; name one of {', '.join(others)}")
-        if not others:
-            raise _no_vocabulary(folder, place)
-        path = os.path.join(place, others[0])
-        if path.endswith(".gguf"):  # it holds its own settings
-            return from_file(path, pattern)
+    path = vocabulary_file(folder := Folder(place))
+    if path.endswith(".gguf"):  # it holds its own settings
+        return from_file(path, pattern)
     return _read_model(path, os.path.basename(os.path.abspath(place)), folder, pattern)
 
 
 def from_hub(model: str, revision: str | None, subfolder: str, pattern: str | None) -> Readings:
     hub = Repository(model, revision, subfolder)
-    path = next(filter(None, map(hub.find, _USUAL_FILES)), None)
+    path = next(filter(None, map(hub.find, USUAL_FILES)), None)
     if path is None and hub.unknown:
         raise hub.not_found(
             f"and the Hub is out of reach or refuses it, with no {hub.unknown[0]} of it in the cache. "

@@ -10,8 +10,9 @@ import re
 from collections.abc import Mapping
 
 from fastbpe._encoding import DEFAULT_CACHE_BYTES, Encoding, from_vocabulary
+from fastbpe._encoding.normalizers import normalize_text
 from fastbpe._loading import folders, hub, objects, registry, released
-from fastbpe._util.errors import VocabularyError
+from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary import patterns, stored
 from fastbpe._vocabulary.model import AddedToken
 from fastbpe._vocabulary.steps import Split
@@ -53,6 +54,7 @@ def load(
     regex = None if pattern is None else named_pattern(pattern)
     found, former = _find(source, regex, revision, subfolder)
     vocabulary = _with_options(found, source, regex, special_tokens)
+    _require_distinct(vocabulary)
     if not _read_alike(found, former):
         with contextlib.suppress(ValueError):  # the first release refused these options, and so made nothing
             former = _with_options(former, source, regex, special_tokens)
@@ -60,6 +62,17 @@ def load(
                 former=(stored.fingerprint(vocabulary), stored.fingerprint(former))
             )
     return from_vocabulary(vocabulary, cache_bytes=cache_bytes)
+
+
+def _require_distinct(vocabulary: Vocabulary) -> None:
+    """Of two added tokens that normalize alike, tokenizers picks one at random in each process."""
+    seen: dict[str, str] = {}
+    for token in vocabulary.added if vocabulary.family == "tokenizers" and vocabulary.normalizer else ():
+        text = normalize_text(vocabulary.normalizer, token.text) if token.normalized else ""
+        if text and (other := seen.setdefault(text, token.text)) != token.text:
+            raise UnsupportedError(
+                f"{vocabulary.name}: the added tokens {other!r} and {token.text!r} are alike once normalized"
+            )
 
 
 def _read_alike(one: Vocabulary, other: Vocabulary) -> bool:

@@ -71,7 +71,8 @@ def _all_tokens(vocabulary: Vocabulary) -> TokenBytes:
     others |= {token.id: model.unmarked(token.text).encode() for token in reversed(vocabulary.added)}
     lengths = np.zeros(max(model.tokens.size, max(others, default=0) + 1), np.uint32)
     lengths[: model.tokens.size] = np.diff(offsets)
-    parts, done = [], 0
+    parts: list[bytes] = []
+    done = 0
     for i in sorted(others):
         if not lengths[i]:
             position = int(offsets[min(i, model.tokens.size)])

@@ -73,7 +73,7 @@ def test_nothing_merges_across_a_byte_that_has_no_token(tmp_path):
 
 def test_every_listed_pre_tokenizer_runs(tmp_path):
     for name in {splitting: name for name, splitting in SPLITTINGS.items()}.values():
-        encoding = small(tmp_path, pre=name)
+        encoding = small(tmp_path, pre=name, add_bos_token=False)
         assert encoding.encode("hell hell")[:2] == [258, 259], name
 
 

@@ -70,7 +70,6 @@ def test_a_real_model_with_user_defined_pieces():
     ("options", "name"),
     [
         ({"model_type": "unigram", "vocab_size": 300}, "Unigram"),
-        ({"normalization_rule_name": "nmt_nfkc"}, "nmt_nfkc"),
         ({"treat_whitespace_as_suffix": True}, "treat_whitespace_as_suffix"),
     ],
 )

@@ -85,11 +85,14 @@ def template(*pieces, ids=(260,)):
         ({"model": {"vocab": {"a": 0}, "max_input_chars_per_word": 100}}, "WordPiece"),
         ({"model": {"type": "WordLevel", "vocab": {"a": 0}}}, "WordLevel"),
         (tokenizer_json({"dropout": 0.1}), "dropout"),
-        (tokenizer_json({"end_of_word_suffix": "</w>"}), "end_of_word_suffix"),
-        (tokenizer_json({"continuing_subword_prefix": "##"}), "continuing_subword_prefix"),
+        (tokenizer_json({"end_of_word_suffix": "</w>", "ignore_merges": True}), "end_of_word_suffix"),
         (
-            tokenizer_json(normalizer={"type": "Sequence", "normalizers": [{"type": "Lowercase"}]}),
-            "Lowercase",
+            tokenizer_json({"continuing_subword_prefix": "##", "byte_fallback": True}),
+            "continuing_subword_prefix",
+        ),
+        (
+            tokenizer_json(normalizer={"type": "Sequence", "normalizers": [{"type": "Novel"}]}),
+            "Novel",
         ),
         (tokenizer_json(pre_tokenizer={"type": "UnicodeScripts"}), "UnicodeScripts"),
         (tokenizer_json(post_processor={"type": "Novel"}), "Novel"),
@@ -229,3 +232,25 @@ def test_the_layout_of_gemma_is_fast(load):
 def test_an_id_with_a_leading_zero_is_not_json():
     with pytest.raises(VocabularyError, match="expected an id"):
         parse_vocab(b'{"a": 0, "b": 01}', 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*renumbered")
+def test_added_tokens_that_repeat_or_collide_are_equal_or_refused(load):
+    pool, refused = ["<a>", "<A>", "he", "Ġhell", " hell", "A", "a", "e\u0301", "é", "ab", "ba"], 0
+    for seed in range(300):
+        rng = random.Random(seed)
+        tokens = [
+            small_vocabularies.added(text, 260, special=rng.random() < 0.5, normalized=rng.random() < 0.5)
+            for text in rng.choices(pool, k=4)
+        ]
+        document = tokenizer_json(added_tokens=tokens, normalizer={"type": rng.choice(["NFC", "Lowercase"])})
+        try:
+            encoding = load(document)
+        except UnsupportedError:
+            refused += 1
+            continue
+        oracle, text = small_vocabularies.plain_tokenizer(document), "".join(rng.choices(pool, k=12))
+        assert encoding.encode_ordinary(text) == oracle.encode(text).ids, seed
+        oracle.encode_special_tokens = False
+        assert encoding.encode(text, allowed_special="all") == oracle.encode(text).ids, seed
+    assert 0 < refused < 100

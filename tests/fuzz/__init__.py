@@ -5,4 +5,4 @@
 seeded generator. No input is ever taken for a path or a name, or unpickled.
 """
 
-TARGETS = ("vocabularies", "encoder", "records", "checkpoints", "shards")
+TARGETS = ("vocabularies", "models", "encoder", "records", "checkpoints", "shards")

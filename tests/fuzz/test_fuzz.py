@@ -8,7 +8,14 @@ import pytest
 from tests.fuzz import TARGETS
 from tests.fuzz.mutations import mutate
 
-INPUTS = {"vocabularies": 400, "encoder": 1000, "records": 600, "checkpoints": 300, "shards": 200}
+INPUTS = {
+    "vocabularies": 400,
+    "models": 240,
+    "encoder": 1000,
+    "records": 600,
+    "checkpoints": 300,
+    "shards": 200,
+}
 
 
 @pytest.mark.parametrize("name", TARGETS)

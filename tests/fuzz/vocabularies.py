@@ -24,7 +24,19 @@ def trained(method):
 def seeds(folder):
     rng, plain = random.Random(0), small_vocabularies.tokenizer_json()
     merges = "\n".join(["#version: 0.2", *plain["model"]["merges"]])
-    documents = [plain, small_vocabularies.tekken_json(), *(formats.tokenizer_json(rng) for _ in range(6))]
+    affixes = {
+        "continuing_subword_prefix": "#",
+        "end_of_word_suffix": "$",
+        "unk_token": "a",
+        "merges": ["b #a$"],
+    }
+    affixes["vocab"] = {"a": 0, "b": 1, "#a$": 2, "ba$": 3, "#b": 4}
+    documents = [
+        plain,
+        {"model": affixes, "decoder": {"type": "BPEDecoder", "suffix": "$"}},
+        small_vocabularies.tekken_json(),
+        *(formats.tokenizer_json(rng) for _ in range(6)),
+    ]
     return [
         small_vocabularies.rank_file(),
         *(
@@ -58,10 +70,14 @@ def run(data, folder):
         encoding = from_vocabulary(vocabulary, cache_bytes=0)
     except fastbpe.VocabularyError:
         return False
+    check_encoding(encoding)
+    return True
+
+
+def check_encoding(encoding):
     options = {"allowed_special": "all", "add_special_tokens": True}
     ids = encoding.encode(TEXT, **options)
     assert ids == encoding.encode_flat([TEXT.encode()], **options).ids.tolist()
     assert ids == encoding.encode_with_offsets(TEXT, **options)[0]
     assert max(ids, default=0) < encoding.n_vocab
     encoding.decode(ids)
-    return True

@@ -175,7 +175,7 @@ def test_the_tokenizer_class_decides_how_a_pair_splits(tmp_path):
 @pytest.mark.parametrize(
     ("vocab", "merges", "message"),
     [
-        ({"a": 0, "b</w>": 1, "ab</w>": 2}, b"a b</w>", "end_of_word_suffix"),
+        ({"Ġ": 3, "a": 0, "b</w>": 1, "ab</w>": 2}, b"a b</w>", "end_of_word_suffix"),
         ({"▁": 0, "a": 1, "▁a": 2}, "▁ a".encode(), "not in GPT-2's byte alphabet"),
         ({"a": 0}, b"#version: 0.2\n", "merges is empty"),
         ({"a": 0}, b"a \xff", "not UTF-8"),

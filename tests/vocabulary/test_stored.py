@@ -37,8 +37,8 @@ def test_a_frozen_pickle_and_its_fingerprint():
 
 
 def test_a_pickle_of_a_later_format_is_refused():
-    with pytest.raises(fastbpe.UnsupportedError, match="format 2"):
-        small().__setstate__(small().__getstate__() | {"format": 2})
+    with pytest.raises(fastbpe.UnsupportedError, match="format 3"):
+        small().__setstate__(small().__getstate__() | {"format": 3})
 
 
 def test_the_fingerprint_follows_the_ids_and_not_the_name():
