@@ -13,5 +13,5 @@ class NormalCheck:
     def stretches(self, text: str) -> list[tuple[int, int]]:
         """The (start, end) of each stretch that may change. Outside them, the text is normalized."""
 
-    def failing(self, texts: Texts) -> list[int]:
-        """The indexes of the documents that do not pass."""
+    def failing(self, texts: Texts, start: int = ..., stop: int = ...) -> list[int]:
+        """The indexes of the documents in a range that do not pass. It runs without the GIL."""

@@ -7,10 +7,12 @@ compiler vectorizes, or else by the OR of their table entries; only what is left
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.stdint cimport SIZE_MAX, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
+from fastbpe._core.bits cimport load, lowest_bit
 from fastbpe._core.texts cimport LATIN1, UCS2, UCS4, UTF8, Span, Texts, view_text
+from fastbpe._kernels.layout cimport utf8_size
 
 
 # A table entry. scripts/make_unicode_tables.py writes the same bits.
@@ -25,7 +27,9 @@ cdef enum:
 
 cdef enum:
     LAST = 0x2FFFF  # this character and all above it are inert
-    BLOCK = 32
+    BLOCK = 32  # characters of a str
+    BYTES = 64  # the same for UTF-8
+    SIGNAL_PERIOD = 1 << 26
 
 ctypedef fused Char:
     uint8_t
@@ -35,6 +39,11 @@ ctypedef fused Char:
 cdef struct Table:
     uint16_t* entries
     uint32_t calm  # a power of two: no character below it can need normalizing
+
+cdef struct Reading:
+    uint32_t seen  # the OR of the entries of the segment so far
+    uint32_t rank  # of the last character
+    uint32_t fails
 
 cdef struct Stretch:
     Py_ssize_t start
@@ -98,67 +107,113 @@ cdef bint scan(const Table* table, const Char* text, Py_ssize_t length, Stretch*
     return False
 
 
-cdef inline bint is_ascii(const uint8_t* block) noexcept nogil:
-    cdef uint8_t bits = 0
-    cdef int i
-    for i in range(BLOCK):
-        bits |= block[i]
-    return bits < 0x80
+cdef inline void follow(Reading* reading, uint32_t flags) noexcept nogil:
+    """Takes the next character's entry: the test of `segment_fails`, with no branch."""
+    cdef uint32_t rank = flags & RANK
+    reading.fails |= flags & CHANGES | flags // (COMPOSES // BASE) & reading.seen & BASE
+    reading.fails |= (rank != 0) & (rank < reading.rank)
+    reading.rank, reading.seen = rank, reading.seen & -<uint32_t>(flags & JOINS != 0) | flags
+
+
+cdef bint str_fails(const Table* table, const Char* text, Py_ssize_t length) noexcept nogil:
+    cdef Reading reading = Reading(0, 0, 0)
+    cdef Py_ssize_t start = 0, i
+    while start < length and not reading.fails:
+        i = start + BLOCK - 1 if start + BLOCK <= length and is_calm(table, text + start) else start
+        start = min(start + BLOCK, length)
+        while i < start:
+            follow(&reading, entry(table, text[i]))
+            i += 1
+    return reading.fails != 0
 
 
 cdef inline uint8_t within(uint8_t byte, uint8_t first, uint8_t last) noexcept nogil:
-    return <uint8_t>(byte - first) <= <uint8_t>(last - first)
+    """All ones or zero. gcc would turn a chain of plain comparisons into a bit test, which does not vectorize."""
+    return -<int>(<uint8_t>(byte - first) <= <uint8_t>(last - first))
 
 
-cdef inline bint is_common_nfc(const uint8_t* block) noexcept nogil:
-    """Whether each character that starts in the block is in a common range that NFC leaves alone.
+cdef inline uint64_t to_look_up(const Table* table, const uint8_t* block) noexcept nogil:
+    """A bit for the first byte of each character in a block of UTF-8 that could be suspect.
 
-    It reads two bytes beyond the block, and has no branch, so that the compiler vectorizes it.
+    It passes over common ranges that NFC leaves alone, with no branch, so that the compiler vectorizes it.
     """
-    cdef uint8_t common = 1, lead, second, third
+    cdef uint8_t wanted[BYTES]
+    cdef uint8_t bits = 0, nfc = table.calm > 0xFF, lead, second, third, common
+    cdef uint64_t mask = 0
     cdef int i
-    for i in range(BLOCK):
+    for i in range(BYTES):
+        bits |= block[i]
+    if bits < 0x80:
+        return 0
+    for i in range(BYTES):
         lead, second, third = block[i], block[i + 1], block[i + 2]
-        common &= (
-            within(lead, 0, 0xCB)  # up to U+02FF, and the later bytes of any character
+        common = (
+            within(lead, 0, 0xCB)  # up to U+02FF
             | within(lead, 0xD0, 0xD1)  # Cyrillic
             | within(lead, 0xE4, 0xE9)  # Han
+            | within(lead, 0xEB, 0xEC)  # most of Hangul
             | within(lead, 0xE2, 0xE2) & within(second, 0x80, 0x80) & within(third, 0x82, 0xBF)  # quotes
             | within(lead, 0xE3, 0xE3) & within(second, 0x80, 0x80) & within(third, 0x80, 0xA9)  # CJK stops
+            | within(lead, 0xE3, 0xE3) & (within(second, 0x81, 0x81) | within(second, 0x83, 0x83))  # most kana
             | within(lead, 0xEF, 0xEF) & within(second, 0xBC, 0xBD)  # full-width forms
         )
-    return common
+        wanted[i] = within(lead, 0xC0, 0xFF) & ~(nfc & common) & 1
+    for i in range(0, BYTES, 8):
+        mask |= (load(wanted + i) * 0x0102040810204080ULL >> 56) << i
+    return mask
 
 
-cdef bint utf8_is_calm(const Table* table, const uint8_t* data, Py_ssize_t length) noexcept nogil:
-    """Whether no character is suspect. Broken UTF-8 gives any answer; the engine reports it."""
-    cdef Py_ssize_t i = 0, stop
-    cdef uint8_t lead
-    cdef uint32_t code
-    cdef uint16_t flags = 0
-    while i < length and not flags & SUSPECT:
-        stop = min(i + BLOCK, length)
-        if stop + 2 <= length and (is_ascii(data + i) or (table.calm > 0xFF and is_common_nfc(data + i))):
-            i = stop
-        while i < stop:
-            lead = data[i]
-            i += 1
-            if lead < 0xC0:
-                continue
-            if lead < 0xE0 and i < length:
-                code = (lead & 0x1F) << 6 | data[i] & 0x3F
-                i += 1
-            elif lead < 0xF0 and i + 1 < length:
-                code = (lead & 0x0F) << 12 | (data[i] & 0x3F) << 6 | data[i + 1] & 0x3F
-                i += 2
-            elif i + 2 < length:
-                code = (lead & 0x07) << 18 | (data[i] & 0x3F) << 12
-                code |= (data[i + 1] & 0x3F) << 6 | data[i + 2] & 0x3F
-                i += 3
-            else:
-                continue
-            flags |= entry(table, code)
-    return not flags & SUSPECT
+cdef inline uint32_t wide_code(const uint8_t* p) noexcept nogil:
+    """The code point of a character beyond ASCII, with no branch between two bytes and three. It reads four."""
+    cdef uint32_t three = p[0] >> 5 & 1
+    cdef uint32_t code = ((p[0] & 0x1F) << 6 | p[1] & 0x3F) << 6 * three | p[2] & 0x3F & -three
+    return code if p[0] < 0xF0 else (code & 0x7FFF) << 6 | p[3] & 0x3F
+
+
+cdef uint32_t code_before(const uint8_t* data, size_t end) noexcept nogil:
+    cdef uint8_t copy[8]
+    cdef size_t size = min(end, 4U), first = 3
+    memset(copy, 0, 8)
+    memcpy(copy + 4 - size, data + end - size, size)
+    while first and copy[first] & 0xC0 == 0x80:
+        first -= 1
+    return copy[first] if copy[first] < 0x80 else wide_code(copy + first)
+
+
+cdef bint utf8_fails(const Table* table, const uint8_t* data, size_t length) noexcept nogil:
+    """Broken UTF-8 gives any answer; the engine reports it."""
+    cdef Reading reading = Reading(0, 0, 0)
+    cdef uint8_t last[BYTES + 4]
+    cdef const uint8_t* block
+    cdef uint64_t leads
+    cdef size_t start = 0, end = 0, i
+    cdef uint32_t flags
+    while start < length and not reading.fails:
+        block = data + start
+        if start + sizeof(last) > length:
+            memset(last, 0, sizeof(last))
+            block = <uint8_t*>memcpy(last, block, length - start)
+        leads = to_look_up(table, block)
+        while leads:
+            i = lowest_bit(leads)
+            leads &= leads - 1
+            flags = entry(table, wide_code(block + i))
+            if (start + i - end) * (flags & JOINS):  # it joins a character that was passed over
+                follow(&reading, entry(table, code_before(data, start + i)))
+            follow(&reading, flags)
+            end = start + i + utf8_size(block[i])
+        start += BYTES
+    return reading.fails != 0
+
+
+cdef bint text_fails(const Table* table, const Span* text) noexcept nogil:
+    if text.form == UTF8:
+        return utf8_fails(table, <const uint8_t*>text.data, text.size)
+    if text.form == UCS2:
+        return str_fails(table, <const uint16_t*>text.data, text.size)
+    if text.form == UCS4:
+        return str_fails(table, <const uint32_t*>text.data, text.size)
+    return text.form == LATIN1 and table.calm <= 0xFF and str_fails(table, <const uint8_t*>text.data, text.size)
 
 
 cdef class NormalCheck:
@@ -198,10 +253,9 @@ cdef class NormalCheck:
 
     cpdef bint passes(self, str text) except -1:
         """True if the text is certainly normalized, and has no surrogates."""
-        cdef Stretch found = Stretch(0, 0)
         cdef Span span
         view_text(text, &span)
-        return not self.advance(&span, &found)
+        return not text_fails(&self.table, &span)
 
     def stretches(self, str text not None):
         """The (start, end) of each part that may change. Outside them, the text is normalized."""
@@ -214,19 +268,21 @@ cdef class NormalCheck:
             PyErr_CheckSignals()
         return stretches
 
-    def failing(self, Texts texts not None):
-        """The indexes of the documents that do not pass."""
+    def failing(self, Texts texts not None, size_t start=0, size_t stop=SIZE_MAX):
+        """The indexes of the documents in a range that do not pass. Threads may check ranges at the same time."""
+        cdef const Span* spans = <const Span*>texts.spans.data
         cdef list indexes = []
-        cdef Stretch found
-        cdef Span span
-        cdef size_t i
-        for i in range(texts.spans.size // sizeof(Span)):  # documents are never removed
+        cdef size_t units
+        cdef bint fails
+        stop = min(stop, <size_t>len(texts))
+        while start < stop:
             PyErr_CheckSignals()
-            span, found = (<const Span*>texts.spans.data)[i], Stretch(0, 0)
-            if span.form != UTF8:
-                if self.advance(&span, &found):
-                    indexes.append(i)
-            elif not utf8_is_calm(&self.table, <const uint8_t*>span.data, span.size):
-                if not self.passes(PyUnicode_DecodeUTF8(<const char*>span.data, span.size, "replace")):
-                    indexes.append(i)
+            units, fails = 0, False
+            with nogil:
+                while start < stop and units < SIGNAL_PERIOD and not fails:
+                    fails = text_fails(&self.table, spans + start)
+                    units += spans[start].size
+                    start += 1
+            if fails:
+                indexes.append(start - 1)
         return indexes

@@ -9,19 +9,51 @@ from __future__ import annotations
 import functools
 import unicodedata
 from collections.abc import Iterator
-from itertools import groupby
+from contextlib import suppress
+from itertools import groupby, pairwise
+from threading import Thread
 
+from fastbpe._core.texts import Texts
 from fastbpe._encoding.aligned import Edit
 from fastbpe._encoding.normal_check import NormalCheck
 from fastbpe._unicode.tables import NORMALIZATION
+from fastbpe._util.threads import default_threads
 from fastbpe._vocabulary.steps.normalizers import Decomposition, Form
 
 LONG_RANGE = 256  # unicodedata sorts combining marks in quadratic time
+_SHARE = 1 << 22  # the fewest characters that are worth a thread
 
 
 @functools.cache
 def normal_check(form: Form) -> NormalCheck:
     return NormalCheck(NORMALIZATION, compatibility=form == "NFKC")
+
+
+def failing_documents(check: NormalCheck, texts: Texts, threads: int) -> list[int]:
+    """The indexes of the documents that do not pass. 0 threads means the default."""
+    shares = min(texts.units // _SHARE, len(texts))
+    if shares < 2 or (threads := threads or default_threads()) < 2:
+        return check.failing(texts)
+    shares = min(shares, threads)
+    ranges = list(pairwise(len(texts) * share // shares for share in range(shares + 1)))
+    found: dict[int, list[int]] = {}
+
+    def check_range(start: int, stop: int) -> None:
+        found[start] = check.failing(texts, start, stop)
+
+    helpers = []
+    with suppress(RuntimeError):  # the system has no more threads
+        for bounds in ranges[1:]:
+            helper = Thread(target=check_range, args=bounds, daemon=True)
+            helper.start()
+            helpers.append(helper)
+    check_range(*ranges[0])
+    for helper in helpers:
+        helper.join()
+    for start, stop in ranges:
+        if start not in found:
+            check_range(start, stop)
+    return [index for start, _ in ranges for index in found[start]]
 
 
 def normal_edits(form: Form, text: str, with_sources: bool) -> Iterator[Edit]:

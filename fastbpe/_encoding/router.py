@@ -18,7 +18,7 @@ from fastbpe._core.texts import Texts
 from fastbpe._encoding.affixes import Affixes
 from fastbpe._encoding.engine_plan import make_plan
 from fastbpe._encoding.normal_check import NormalCheck
-from fastbpe._encoding.normal_forms import normal_check
+from fastbpe._encoding.normal_forms import failing_documents, normal_check
 from fastbpe._encoding.normalizers import prepare
 from fastbpe._encoding.selection import Selection
 from fastbpe._encoding.step_runner import StepRunner
@@ -93,7 +93,7 @@ class Router:
     ) -> tuple[Ids, Offsets]:
         for_runner: dict[int, str] = {}
         if not self.direct:
-            texts, for_runner = self._divide(texts, selection)
+            texts, for_runner = self._divide(texts, selection, threads)
         ids, offsets = self.engine.encode_flat(texts, selection.rules, threads, before, after, room)
         if not for_runner:
             return ids, offsets
@@ -105,9 +105,11 @@ class Router:
         growth[rows + 1] = counts
         return more, offsets + np.cumsum(growth)
 
-    def _divide(self, texts: Texts, selection: Selection) -> tuple[Texts, dict[int, str]]:
+    def _divide(self, texts: Texts, selection: Selection, threads: int) -> tuple[Texts, dict[int, str]]:
         """The texts for the engine, and by index those for the runner, which the engine gets as empty."""
-        suspects: Iterable[int] = range(len(texts)) if self._check is None else self._check.failing(texts)
+        suspects: Iterable[int] = range(len(texts))
+        if self._check is not None:
+            suspects = failing_documents(self._check, texts, threads)
         for_runner = {}
         if suspects:
             texts = texts.copy()
