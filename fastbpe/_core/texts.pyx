@@ -2,17 +2,22 @@
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM
 from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_FromKindAndData, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
+from fastbpe._core.bits cimport prefetch
 from fastbpe._kernels.layout cimport reserve
 
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
+
+cdef enum:
+    AHEAD = 16  # objects
 
 
 cdef object view_text(object text, Span* span):
@@ -48,20 +53,35 @@ cdef Span* span_at(Texts texts, size_t index) except NULL:
     return <Span*>texts.spans.data + index
 
 
+cdef inline object add_text(Texts texts, object text):
+    """Returns what `view_text` does."""
+    cdef Span span
+    try:
+        owner = view_text(text, &span)
+    except TypeError as error:
+        raise TypeError(f"document {len(texts)}: {error}") from None
+    room_for(texts, 1)[0] = span
+    texts.spans.size += sizeof(Span)
+    texts.units += span.size
+    if not texts.spans.size // sizeof(Span) & 0xFFF:
+        PyErr_CheckSignals()
+    return owner
+
+
 cdef class Texts:
     def __cinit__(self, texts=()):
-        cdef Span span
-        self.owners = []
-        for text in texts:
-            try:
-                self.owners.append(view_text(text, &span))
-            except TypeError as error:
-                raise TypeError(f"document {len(self)}: {error}") from None
-            room_for(self, 1)[0] = span
-            self.spans.size += sizeof(Span)
-            self.units += span.size
-            if not len(self.owners) & 0xFFF:
-                PyErr_CheckSignals()
+        cdef Py_ssize_t i
+        if type(texts) is not list:
+            self.owners = []
+            for text in texts:
+                self.owners.append(add_text(self, text))
+            return
+        # No other thread works while this one reads the objects, so it must not wait for memory at each.
+        self.owners = (<list>texts).copy()
+        room_for(self, len(self.owners))
+        for i in range(len(self.owners)):
+            prefetch(PyList_GET_ITEM(self.owners, min(i + AHEAD, len(self.owners) - 1)))
+            self.owners[i] = add_text(self, self.owners[i])
 
     def __dealloc__(self):
         free(self.spans.data)
