@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Some tools run others by name.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: build demo test lint clean bench compare race sanitize fuzz huge
+.PHONY: build demo test lint clean bench compare race sanitize races fuzz huge
 
 # pip would compile everything anew each time, so that is left to `build`.
 $(VENV)/.runtime: pyproject.toml
@@ -36,7 +36,7 @@ lint: $(VENV)/.tools build
 		--mypy-config-file scripts/stubtest.ini --allowlist scripts/stubtest_allowlist.txt \
 		$$(find fastbpe -name '*.pyx' ! -path '*/_kernels/*' | sed 's/.pyx$$//; s|/|.|g')
 
-# These two build in folders of their own, under build/.
+# These three build in folders of their own, under build/.
 SANITIZED := tests/kernels tests/core tests/safety/test_page_ends.py tests/safety/test_races.py tests/fuzz tests/documents/test_records.py \
 	tests/encoding/test_decoding.py tests/packing/test_packer.py tests/prompts/test_encoder.py tests/training/test_methods.py
 # Left out: tests of the oracles, the longest sweeps, and forks, which can deadlock the sanitizer's allocator.
@@ -45,6 +45,10 @@ UNSANITIZED := reference_equals or every_code_point or every_short_text or fork 
 sanitize: $(VENV)/.tools
 	$(abspath $(BIN))/python scripts/instrument.py sanitize -m pytest -q -n auto --capture=sys \
 		-k 'not ($(UNSANITIZED))' $(SANITIZED)
+
+races: $(VENV)/.tools
+	$(abspath $(BIN))/python scripts/instrument.py races -m pytest -q --capture=sys -k 'not fork' \
+		tests/core/test_cache.py tests/core/test_threads.py
 
 TARGETS ?= vocabularies encoder records checkpoints shards
 SECONDS ?= 600

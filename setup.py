@@ -34,6 +34,7 @@ DIRECTIVES = {
     "cdivision": True,
     "initializedcheck": False,
     "auto_pickle": False,
+    "freethreading_compatible": True,
 }
 
 

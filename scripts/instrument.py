@@ -1,6 +1,7 @@
 """Builds a copy of the project with sanitizers in build/NAME, and runs Python there.
 
 python scripts/instrument.py sanitize -m pytest tests/kernels tests/core
+python scripts/instrument.py races -m pytest tests/core
 python scripts/instrument.py fuzz -m tests.fuzz records
 """
 
@@ -14,10 +15,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 COPIED = ("fastbpe", "tests", "setup.py", "pyproject.toml", "README.md")
 # Optimizing and inlining would take longer than they save.
-FLAGS = "-O0 -UCYTHON_INLINE -g1 -w -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
+QUICK = "-O0 -UCYTHON_INLINE -g1 -w"
+FLAGS = f"{QUICK} -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
 # CPython does not free its memory at exit, so leaks are left to the soak.
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32:malloc_context_size=2",
+    "TSAN_OPTIONS": "halt_on_error=1:allocator_may_return_null=1:ignore_noninstrumented_modules=1",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "PYTHONMALLOC": "malloc",
 }
@@ -56,6 +59,8 @@ def main(name: str, *arguments: str) -> None:
         # Cython's calls add 0 to a null pointer, which only clang minds.
         compiler, flags = "clang", f"{FLAGS} -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow"
         runtimes = [str(Path(atheris.origin).parent.parent / "asan_with_fuzzer.so")]
+    elif name == "races":
+        compiler, flags, runtimes = "gcc", f"{QUICK} -fsanitize=thread", [gcc_library("libtsan.so")]
     else:
         compiler, flags = "gcc", FLAGS
         # The oracles throw C++ exceptions, which AddressSanitizer can follow only if it finds their library.

@@ -1,4 +1,5 @@
-"""Shows AddressSanitizer the bounds that it cannot see: those of mapped memory, and of arrays in a struct.
+"""Tells the sanitizers what they cannot see: the bounds of mapped memory and of arrays in a struct, and the reads
+that are meant to race.
 
 In any other build all of this is nothing, and takes no room.
 """
@@ -18,6 +19,14 @@ cdef extern from * nogil:
     #define forbid(start, size) ((void)(start), (void)(size))
     #define permit forbid
     #endif
+    #if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+    void AnnotateIgnoreReadsBegin(const char *file, int line), AnnotateIgnoreReadsEnd(const char *file, int line);
+    #define begin_racy_reads() AnnotateIgnoreReadsBegin(__FILE__, __LINE__)
+    #define end_racy_reads() AnnotateIgnoreReadsEnd(__FILE__, __LINE__)
+    #else
+    #define begin_racy_reads() ((void)0)
+    #define end_racy_reads begin_racy_reads
+    #endif
     typedef struct { long long gap[16 * SANITIZED]; } Fence;
     """
     const bint SANITIZED
@@ -25,3 +34,6 @@ cdef extern from * nogil:
         pass
     void forbid(const void* start, size_t size)
     void permit(const void* start, size_t size)
+    # Around reads whose result is checked afterwards, as a seqlock's is, or only steers eviction.
+    void begin_racy_reads()
+    void end_racy_reads()
