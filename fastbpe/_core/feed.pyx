@@ -6,11 +6,11 @@ from libc.string cimport memchr, memcmp, memcpy, memmove, memset
 from fastbpe._core.automaton cimport AT_EDGE, NO_CUT, SEPARATOR, Cut, Splits, cut_between, find_words, pack_starts
 from fastbpe._core.classes cimport class_table
 from fastbpe._core.dispatch cimport active_kernel
-from fastbpe._core.rules cimport ALWAYS, FIRST, NEVER, Match, find_tokens, first_refused
+from fastbpe._core.rules cimport ALWAYS, FIRST, NEVER, Match, find_besides_runs, find_tokens, first_refused
 from fastbpe._core.texts cimport ASCII, UCS2, UCS4, UTF8, most_bytes, unit_of
 from fastbpe._kernels.layout cimport (
-    BAD_UTF8, BARRIER, GIVEN, HAN, KIMI, LETTER, MARK, METASPACE, NO_MEMORY, NUMBER, OK, PADDING, REFUSED, TOO_LONG,
-    SUPERBPE, UNSPLIT, WHITE, Marker, release, reserve, utf8_point, utf8_size,
+    BAD_UTF8, BARRIER, GIVEN, GPT2, HAN, KIMI, LETTER, MARK, METASPACE, NO_MEMORY, NUMBER, OK, PADDING,
+    REFUSED, TOO_LONG, SUPERBPE, UNSPLIT, WHITE, Marker, release, reserve, utf8_point, utf8_size,
 )
 
 cdef enum:
@@ -214,6 +214,13 @@ cdef inline Status add_section(Feed* feed, size_t start, size_t end, bint starts
     return OK
 
 
+cdef inline bint kernel_finds_runs(const Feed* feed) noexcept nogil:
+    cdef const Splitter* splitter = feed.splitter
+    if not feed.rules.longest_run or splitter.scanner != GPT2 or splitter.automaton != NULL:
+        return False
+    return not splitter.mark_size and splitter.tables != NULL and splitter.tables.joins == NULL
+
+
 cdef Status add_with_rules(Feed* feed, const Span* span, size_t start, size_t end) noexcept nogil:
     cdef const Match* match
     cdef size_t done = 0, i
@@ -224,7 +231,8 @@ cdef Status add_with_rules(Feed* feed, const Span* span, size_t start, size_t en
     feed.refused = first_refused(feed.rules, feed.raw.data, feed.raw.size)
     if feed.refused >= 0:
         return REFUSED
-    if not find_tokens(feed.rules, feed.raw.data, feed.raw.size, &feed.matches):
+    find = find_besides_runs if kernel_finds_runs(feed) else find_tokens
+    if not find(feed.rules, feed.raw.data, feed.raw.size, &feed.matches):
         return NO_MEMORY
     for i in range(feed.matches.size // sizeof(Match)):
         match = <const Match*>feed.matches.data + i
@@ -275,6 +283,10 @@ cdef Status split_window(Feed* feed) noexcept nogil:
         splitter.kernel.split(window, scanner, splitter.classes)
     if splitter.tables != NULL:
         splitter.kernel.cut(window, scanner, splitter.tables)
+    window.run_ids = NULL
+    if kernel_finds_runs(feed):
+        window.run_ids = &feed.rules.run_ids[0]
+        splitter.kernel.mend_space_runs(window, feed.rules.longest_run)
     return OK
 
 

@@ -3,6 +3,9 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t
 from fastbpe._kernels.layout cimport Buffer, Kernel
 
 
+cdef enum:
+    MAX_RUN = 64
+
 cdef enum Prefix:
     NEVER
     ALWAYS
@@ -32,6 +35,9 @@ cdef struct RuleSet:
     Finder refused
     Finder early  # tokens that are matched in the raw text
     Finder late  # `normalized` tokens, matched in what the early ones leave
+    Finder besides_runs  # `late` without the runs of spaces, if the kernel can find those (see space_runs.pxi)
+    size_t longest_run  # 0 if it cannot
+    uint32_t run_ids[MAX_RUN + 1]  # by count of spaces
     bint searches  # one of the three has something to find
     bint words  # each text is already one word
     Prefix prefix
@@ -46,4 +52,5 @@ cdef class Rules:
 
 
 cdef int first_refused(const RuleSet* rules, const uint8_t* text, size_t size) noexcept nogil
+cdef bint find_besides_runs(const RuleSet* rules, const uint8_t* text, size_t size, Buffer* matches) noexcept nogil
 cdef bint find_tokens(const RuleSet* rules, const uint8_t* text, size_t size, Buffer* matches) noexcept nogil

@@ -118,6 +118,16 @@ cdef int first_refused(const RuleSet* rules, const uint8_t* text, size_t size) n
 
 cdef bint find_tokens(const RuleSet* rules, const uint8_t* text, size_t size, Buffer* matches) noexcept nogil:
     """Appends each Match in order. False if memory ran out."""
+    return find_with(rules, &rules.late, text, size, matches)
+
+
+cdef bint find_besides_runs(const RuleSet* rules, const uint8_t* text, size_t size, Buffer* matches) noexcept nogil:
+    return find_with(rules, &rules.besides_runs, text, size, matches)
+
+
+cdef bint find_with(
+    const RuleSet* rules, const Finder* second, const uint8_t* text, size_t size, Buffer* matches
+) noexcept nogil:
     cdef Search early = search(rules, &rules.early, text, size), late
     cdef size_t start, end
     cdef bint found = True
@@ -126,7 +136,7 @@ cdef bint find_tokens(const RuleSet* rules, const uint8_t* text, size_t size, Bu
         found = next_match(&early)
         end = early.match.start if found else size
         if start < end:
-            late = search(rules, &rules.late, text + start, end - start)
+            late = search(rules, second, text + start, end - start)
             while next_match(&late):
                 if not keep(matches, late.match, start):
                     return False
@@ -201,6 +211,19 @@ cdef void note_edges(RuleSet* rules, Finder* finder, const uint8_t* text, size_t
             rules.uncuttable[byte][text[0] >> 3] |= 1 << (text[0] & 7)
 
 
+cdef int note_space_runs(RuleSet* rules, dict late) except -1:
+    """Leaves them to the kernel if they have every length from 2 up, and no other token can overlap one."""
+    runs = [late.get(b" " * size) for size in range(2, 2 + sum([b" " in text for text in late]))]
+    if rules.prefix != NEVER or not 0 < len(runs) < MAX_RUN or not all([run and not run[1] for run in runs]):
+        return 0
+    if any([flags & (LSTRIP | RSTRIP | SINGLE_WORD) for _, flags in late.values()]):
+        return 0
+    rules.longest_run = len(runs) + 1
+    for size, (token_id, _) in enumerate(runs, 2):
+        rules.run_ids[size] = token_id
+    return build_finder(rules, &rules.besides_runs, {text: late[text] for text in late if b" " not in text})
+
+
 cdef class Rules:
     def __cinit__(self, tokens=(), *, shadows=(), refused=(), prefix="never", bint words=False):
         self.rules.kernel, self.rules.classes = active_kernel(), class_table(GPT2)
@@ -216,12 +239,14 @@ cdef class Rules:
                 (late if token.normalized else early)[token.text.encode()] = token.id, flags
         build_finder(&self.rules, &self.rules.early, early)
         build_finder(&self.rules, &self.rules.late, late)
+        note_space_runs(&self.rules, late)
         build_finder(&self.rules, &self.rules.refused, {t.encode(): (i, 0) for i, t in enumerate(self.refused)})
 
     def __dealloc__(self):
         free(self.rules.refused.nodes)
         free(self.rules.early.nodes)
         free(self.rules.late.nodes)
+        free(self.rules.besides_runs.nodes)
 
     def find(self, bytes data not None):
         cdef bytes padded = data + bytes(PADDING)

@@ -66,6 +66,10 @@ cdef size_t collect_misses(Scratch* scratch, size_t count) noexcept nogil:
             room += 1
             marker += 1
             continue
+        if window.run_ids != NULL and word.text[0] == BARRIER:
+            room[0], word.count = window.run_ids[word.size], 1
+            room += 1
+            continue
         if scratch.tables.unreachable != NULL:
             # These bytes are one unreachable token as a whole word, but several tokens as a part cut out
             # of a longer word. Both would have the same cache key, so neither is cached.
@@ -139,9 +143,11 @@ cdef Status encode_batch(Scratch* scratch) noexcept nogil:
         return NO_MEMORY
     while True:
         open_view(cache)
+        begin_racy_reads()
         deferred = probe(scratch, words, &staged)
         locate(cache, scratch.deferred, deferred)
         misses = collect_misses(scratch, deferred)
+        end_racy_reads()
         if likely(view_held(cache)):
             break
     cache.batches += 1
@@ -158,7 +164,9 @@ cdef Status encode_batch(Scratch* scratch) noexcept nogil:
             open_view(cache)  # a write to a table that has been outgrown would bring its pages back
             remember(cache, scratch.misses[i])
     if counts_heat(cache):
+        begin_racy_reads()
         warm_hits(scratch, words)
+        end_racy_reads()
     cache.words += words - splice(scratch, deferred, staged)
     cache.misses += misses
     return OK

@@ -6,6 +6,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from fastbpe._kernels.atomics cimport *  # no-cython-lint
 from fastbpe._kernels.layout cimport *  # no-cython-lint
+from fastbpe._kernels.sanitizer cimport begin_racy_reads, end_racy_reads
 from fastbpe._kernels.simd cimport *  # no-cython-lint
 
 include "masks.pxi"
@@ -13,6 +14,7 @@ include "transcode.pxi"
 include "classify.pxi"
 include "superbpe.pxi"
 include "split.pxi"
+include "space_runs.pxi"
 include "junctions.pxi"
 include "cache.pxi"
 include "cache_store.pxi"
@@ -32,6 +34,7 @@ kernel.transcode = transcode
 kernel.is_utf8 = is_utf8
 kernel.find_pair = find_pair
 kernel.split = split
+kernel.mend_space_runs = mend_space_runs
 kernel.cut = cut
 kernel.note_junctions = note_junctions
 kernel.encode_batch = encode_batch

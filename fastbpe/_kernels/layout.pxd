@@ -153,6 +153,7 @@ cdef struct Window:
     size_t position  # the bytes before it are encoded
     size_t next_block  # the first 64 bytes whose bits are not yet read
     Marker* next_marker
+    const uint32_t* run_ids  # by count of spaces; NULL unless space_runs.pxi has been applied
     const uint8_t* upcoming  # text that will probably come next; the scanner has time to prefetch it
 
 # A word that the probe deferred: anything but a short word found in its home line.
@@ -194,6 +195,7 @@ cdef struct Kernel:
     bint (*is_utf8)(const uint8_t* text, size_t size) noexcept nogil
     size_t (*find_pair)(const uint8_t* text, size_t start, size_t end, const uint8_t* sets) noexcept nogil
     void (*split)(Window* window, Scanner scanner, const uint8_t* classes) noexcept nogil
+    void (*mend_space_runs)(Window* window, size_t longest) noexcept nogil
     void (*cut)(Window* window, Scanner scanner, const Tables* tables) noexcept nogil
     void (*note_junctions)(uint64_t* junctions, const uint8_t* token, size_t size) noexcept nogil
     Status (*encode_batch)(Scratch* scratch) noexcept nogil

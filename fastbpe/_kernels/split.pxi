@@ -58,10 +58,19 @@ cdef inline void start_before(Scan* s, uint64_t followers) noexcept nogil:
         s.starts[position >> 6] |= bit(position)
 
 
+cdef inline size_t contraction_size(const uint8_t* apostrophe, bint any_case) noexcept nogil:
+    """The bytes of the contraction that starts here, or 0."""
+    cdef uint8_t fold = 0x20 if any_case else 0, first = apostrophe[1] | fold, second = apostrophe[2] | fold
+    if first in b"sdmt":
+        return 2
+    if (first in b"rv" and second == b"e") or (first == b"l" and second == b"l"):
+        return 3
+    return 3 if any_case and apostrophe[1] == 0xC5 and apostrophe[2] == 0xBF else 0  # the long s
+
+
 cdef inline void find_contractions(Scan* s, uint64_t candidates, bint any_case, bint chain) noexcept nogil:
     """Sets `short` and `long`. Without `chain`, a contraction cannot directly follow another."""
-    cdef uint8_t fold = 0x20 if any_case else 0, first, second
-    cdef size_t position
+    cdef size_t position, size
     candidates &= mask_equal(s.text + s.base, b"'")
     s.short = s.long = 0
     while candidates:
@@ -69,15 +78,11 @@ cdef inline void find_contractions(Scan* s, uint64_t candidates, bint any_case, 
         candidates &= candidates - 1
         if not chain and position == s.contraction_end:
             continue
-        first, second = s.text[position + 1] | fold, s.text[position + 2] | fold
-        if first in b"sdmt":
+        size = contraction_size(s.text + position, any_case)
+        if size == 2:
             s.short |= bit(position)
             s.contraction_end = position + 2
-        elif (
-            (first in b"rv" and second == b"e")
-            or (first == b"l" and second == b"l")
-            or (any_case and s.text[position + 1] == 0xC5 and s.text[position + 2] == 0xBF)  # the long s
-        ):
+        elif size == 3:
             s.long |= bit(position)
             s.contraction_end = position + 3
 

@@ -107,6 +107,22 @@ def test_the_leftmost_then_longest_added_token_is_found(seed):
         assert rules.find(data) == [(*match.span(), match.lastindex - 1) for match in pattern.finditer(data)]
 
 
+@pytest.mark.parametrize("longest", [2, 3, 24, 64, 65])
+def test_runs_of_spaces_equal_tokens_that_are_cut_out(kernel, longest):
+    rng, engine = random.Random(longest), real("gpt2")
+    runs = [AddedToken(" " * size, 60_000 + size, normalized=True) for size in range(2, longest + 1)]
+    others = [AddedToken("the", 70_000, normalized=True), AddedToken("12", 70_001, lstrip=True)]
+    rules = Rules([*runs, *others])
+    for _ in range(300):
+        parts = [samples.tricky_text(rng, 3) + " " * rng.choice((2, 3, 4, 25, 65, 130)) for _ in range(8)]
+        data = "".join(parts).encode() + b"'re" * rng.randrange(2)
+        expected, done = [], 0
+        for start, end, token in rules.find(data):
+            expected += [*engine.encode_list(data[done:start], PLAIN), token]
+            done = end
+        assert engine.encode_list(data, rules) == expected + engine.encode_list(data[done:], PLAIN), data
+
+
 @pytest.mark.parametrize("threads", [1, 4])
 def test_frames_and_empty_documents_keep_their_place(threads):
     rng = random.Random(0)
