@@ -42,6 +42,7 @@ def test_random_neighbours_at_every_place_in_a_block(form):
         assert normalize_text([Normalize(form)], text) == expected, ascii(text)
         assert normalize([Normalize(form)], aligned_text(text, aligned=True)).text == expected, ascii(text)
         failing = check.failing(Texts([text, text.encode()]))
+        assert check.passes(text) == (not check.stretches(text)) == (not failing), ascii(text)
         assert failing == [0, 1] or (failing == [] and text == expected), ascii(text)
 
 
