@@ -31,6 +31,7 @@ from fastbpe._util.threads import default_threads
 cdef enum:
     BRIEF = 2048  # a shorter text keeps the GIL: encoding it takes less time than getting the GIL back may
     LARGE = 2 * TASK
+    SPARE_ROOM = 1 << 24  # ids that surely fit are copied out of a kept buffer, which beats zeroing new huge pages
 
 
 cdef inline void* address(array) except? NULL:
@@ -96,6 +97,7 @@ cdef class Engine:
     cdef object scanner
     cdef ModelTables model
     cdef Pool pool
+    cdef Pages spare_room  # None while a call has it
 
     def __cinit__(self, model, scanner, cache_bytes):
         if cache_bytes < 0:
@@ -106,6 +108,11 @@ cdef class Engine:
         self.splitter.tables = &self.model.tables
         self.pool = Pool(min(cache_bytes, 1 << 48))
         self.pool.splitter = &self.splitter
+
+    cdef Pages swap_spare_room(self, Pages new):
+        with cython.critical_section(self):
+            old, self.spare_room = self.spare_room, new
+        return old
 
     cdef Lease encode_small(self, text, const Span* span, Rules rules):
         """Encodes into a leased worker's output buffer. The caller returns the lease to the pool."""
@@ -156,7 +163,7 @@ cdef class Engine:
         cdef Worker* workers[MAX_THREADS]
         cdef Lease lease
         cdef Task task
-        cdef Pages pages
+        cdef Pages pages, spare = None
         cdef size_t most = PADDING, i
         frame, offsets = np.array([*before, *after], np.uint32), np.zeros(len(texts) + 1, np.int64)
         memset(&job, 0, sizeof(job))
@@ -181,15 +188,24 @@ cdef class Engine:
             else:
                 for i in range(job.documents):  # worst case: an id for each byte, and a prefix space with each
                     most += 2 * most_bytes(job.spans[i].form, job.spans[i].size) + job.before + job.after
-                pages = room if room is not None and <size_t>room.size >= 4 * most else room_for_ids(most)
+                if room is not None and <size_t>room.size >= 4 * most:
+                    pages = room
+                elif 4 * most <= SPARE_ROOM:
+                    spare = self.swap_spare_room(None)
+                    pages = spare = room_for_ids(SPARE_ROOM // 4) if spare is None else spare
+                else:
+                    pages = room_for_ids(most)
                 job.ids, job.room = <uint32_t*>pages.data, pages.size // 4
                 job.fits_worst_case = job.room >= most
                 start_signal_watch(&watch, workers[0])
                 with nogil:
                     run_job(&job, workers, threads, units)
-                if pages is not room:
+                if pages is not room and pages is not spare:
                     pages.keep(4 * min(job.total, job.room))
                 ids = np.frombuffer(pages, np.uint32, min(job.total, job.room))
+                if pages is spare:
+                    ids = ids.copy()
+                    self.swap_spare_room(spare)
         finally:
             for lease in reversed(leases):  # so the next call takes them in the same order
                 self.pool.give_back(lease)

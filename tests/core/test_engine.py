@@ -194,3 +194,10 @@ def test_the_benchmarked_stages_do_the_whole_work():
     text = "".join(samples.multilingual()[:20])
     stages = KernelStages(Model(TokenBytes.from_ids(vocabularies.ranks("gpt2"))), "gpt2", text)
     assert stages.probe() == stages.probe() == stages.merge() == real("gpt2").count(text, PLAIN)
+
+
+def test_the_ids_of_a_middling_call_outlive_the_next():
+    engine = real("gpt2")
+    first = engine.encode_array(" one" * 100_000, PLAIN)
+    second = engine.encode_array(" two" * 100_000, PLAIN)
+    assert (set(first.tolist()), set(second.tolist())) == ({530}, {734})
