@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +20,16 @@ if TYPE_CHECKING:
 
 torch = deferred("torch")
 
-REPLAY = "_fastbpe_replay"  # the attribute of a BatchEncoding that makes its `_encodings` on first use
+REPLAY = "_fastbpe_replay"  # the attribute of a BatchEncoding that holds the arguments of `Mirror.replay`
+_NO_SETTINGS = (None, None, False)
+# Options with the value that turns them off, as `apply_chat_template` passes them.
+_UNSET = {
+    "padding": False,
+    "truncation": False,
+    "max_length": None,
+    "return_tensors": None,
+    "sanitize_control_tokens": False,
+}
 _WIDEST = 1 << 31
 _OFF = ("", "off", "false", "f", "no", "n", "0")  # as tokenizers reads TOKENIZERS_PARALLELISM
 
@@ -29,8 +37,39 @@ _OFF = ("", "off", "false", "f", "no", "n", "0")  # as tokenizers reads TOKENIZE
 def encoding_mirror(backend: Any) -> Mirror:
     mirror = mirror_of(backend)
     if mirror.internals.router.plan.scanner is None:
-        raise Declined("fastbpe would run its pre-tokenizers in Python, which is no faster")
+        raise Declined("fastbpe would run its pre-tokenizers in Python")
     return mirror
+
+
+def plain_ids(tokenizer: Any, text: str, options: dict[str, Any]) -> tuple[list[int], Any] | None:
+    """The ids and their replay, if a call has no option but `add_special_tokens`, and nor had the last.
+
+    Most calls are such, and for a short text `encode_plus` and its callers cost ten times the encoding.
+    """
+    template = True
+    for name, value in options.items():
+        if name == "add_special_tokens" and type(value) is bool:
+            template = value
+        elif _UNSET.get(name, ...) is not value and not (name == "truncation" and value is None):
+            return None
+    backend = tokenizer._tokenizer
+    if (
+        tokenizer.split_special_tokens is not False
+        or settings_of(backend) != _NO_SETTINGS
+        or not is_text(text)
+    ):
+        return None
+    try:
+        mirror = encoding_mirror(backend)
+    except Declined:
+        return None
+    ids = mirror.internals.router.encode_list(text, mirror.matching)
+    if template and (mirror.before or mirror.after):
+        ids[:0] = mirror.before
+        ids += mirror.after
+    if len(ids) > tokenizer.model_max_length:
+        tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
+    return ids, (mirror, backend, [text], template, _NO_SETTINGS)
 
 
 def encode_plus(
@@ -115,7 +154,7 @@ def encode_plus(
         data["length"] = np.array(widths, np.int64) if return_tensors else widths
     if return_tensors == "pt":
         data = {key: torch.from_numpy(array) for key, array in data.items()}
-    replay = partial(mirror.replay, backend, texts, add_special_tokens, settings)
+    replay = mirror, backend, texts, add_special_tokens, settings
     return {"data": data, "_n_sequences": 1, REPLAY: replay}
 
 
@@ -123,7 +162,7 @@ def _layout(
     mirror: Mirror, template: bool, truncation: dict[str, Any] | None, padding: dict[str, Any] | None
 ) -> dict[str, Any]:
     """The options of IdRows."""
-    before, after = mirror.internals.template(template)
+    before, after = (mirror.before, mirror.after) if template else ((), ())
     layout: dict[str, Any] = {"before": before, "after": after}
     if truncation:
         if truncation["strategy"] == "only_second" or truncation["max_length"] <= len(before + after):
@@ -146,7 +185,10 @@ def _encode(
 ) -> tuple[IdRows, Spans | None]:
     internals = mirror.internals
     selection = internals.plain if split_special else mirror.matching
-    if len(texts) == 1 and not with_spans:
+    if len(texts) == 1 and with_spans:
+        ids, spans = internals.locator.one(texts[0], selection)
+        return IdRows(ids, None, **layout), spans
+    if len(texts) == 1:
         return IdRows(internals.router.encode_array(texts[0], selection), None, **layout), None
     threads = int(os.environ.get("TOKENIZERS_PARALLELISM", "on").lower() in _OFF)
     if with_spans:

@@ -1,4 +1,4 @@
-"""Wrappers around methods of transformers' and tokenizers' classes, put there on the first patch.
+"""Wrappers around methods of transformers' classes, put there on the first patch.
 
 They act only on a tokenizer that carries a `Mark`. So a patched tokenizer keeps its exact type, and the
 methods of a subclass come first, and reach fastbpe through `super()`.
@@ -9,17 +9,26 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from fastbpe._dropin.arguments import are_ids
 from fastbpe._dropin.decode_calls import as_rows, decode_rows
-from fastbpe._dropin.encode_calls import REPLAY, encode_plus
-from fastbpe._dropin.mirror import Declined, note_change
+from fastbpe._dropin.encode_calls import REPLAY, encode_plus, plain_ids
+from fastbpe._dropin.mirror import Declined, Mirror
+from fastbpe._dropin.watching import watch
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._util.lazy import require
 
 MARK = "_fastbpe_mark"
 _FORMAT = 1
+# What `__call__` and `encode` would run. The shortcut is off for a class or an object that replaces any.
+_SKIPPED = (
+    "_encode_plus",
+    "_convert_encoding",
+    "_get_padding_truncation_strategies",
+    "set_truncation_and_padding",
+)
 
 Method = Callable[..., Any]
 
@@ -48,33 +57,18 @@ class Hooks:
         if not hasattr(transformers, "TokenizersBackend"):
             raise UnsupportedError(f"patching needs transformers 5, not {transformers.__version__}")
         self.tokenizer_class = transformers.TokenizersBackend
-        self.backend_class = require("tokenizers", None, "patching a tokenizer").Tokenizer
+        tokenizers = require("tokenizers", None, "patching a tokenizer")
+        self.backend_class = tokenizers.Tokenizer
         self.marks_new_tokenizers = False
-        self._watch_backends()
+        watch(tokenizers)
         self._hook_construction()
         self._hook_encoding(transformers.BatchEncoding, transformers.tokenization_utils_base)
+        self._hook_plain_calls(transformers.BatchEncoding)
         self._hook_decoding()
 
     def check_backend(self, tokenizer: Any) -> None:
         if type(tokenizer._tokenizer) is not self.backend_class:
             raise Declined(f"its backend is a {type(tokenizer._tokenizer).__name__}")
-
-    def _watch_backends(self) -> None:
-        def watched(original: Method, model: bool) -> Method:
-            @functools.wraps(original)
-            def method(backend: Any, *arguments: Any, **options: Any) -> Any:
-                try:
-                    return original(backend, *arguments, **options)
-                finally:
-                    note_change(backend, model)
-
-            return method
-
-        backend_class = self.backend_class
-        for name in ("add_tokens", "add_special_tokens", "train", "train_from_iterator", "__setstate__"):
-            setattr(backend_class, name, watched(getattr(backend_class, name), not name.startswith("add")))
-        model = backend_class.model
-        backend_class.model = property(model.__get__, watched(model.__set__, True), doc=model.__doc__)
 
     def _hook(self, original: Method) -> Callable[[Method], Method]:
         def install(method: Method) -> Method:
@@ -113,6 +107,42 @@ class Hooks:
                 except Declined as error:
                     mark.declined[error.args[0]] += 1
             return original(tokenizer, *arguments, **options)
+
+    def _hook_plain_calls(self, batch_class: Any) -> None:
+        original_call, original_encode = self.tokenizer_class.__call__, self.tokenizer_class.encode
+        skipped_methods, backend_class = attrgetter(*_SKIPPED), self.backend_class
+        usual = skipped_methods(self.tokenizer_class)
+
+        def shortcut(tokenizer: Any, arguments: Any, options: Any) -> tuple[list[int], Any] | None:
+            attributes, cls = tokenizer.__dict__, type(tokenizer)
+            if (
+                MARK in attributes
+                and len(arguments) == 1
+                and type(arguments[0]) is str
+                and type(tokenizer._tokenizer) is backend_class
+                and skipped_methods(cls) == usual
+                and attributes.keys().isdisjoint(_SKIPPED)
+                and not hasattr(cls, "_switch_to_input_mode")
+            ):
+                return plain_ids(tokenizer, arguments[0], options)
+            return None
+
+        @self._hook(original_encode)
+        def encode(tokenizer: Any, /, *arguments: Any, **options: Any) -> Any:
+            found = shortcut(tokenizer, arguments, options)
+            return found[0] if found else original_encode(tokenizer, *arguments, **options)
+
+        @self._hook(original_call)
+        def __call__(tokenizer: Any, /, *arguments: Any, **options: Any) -> Any:
+            names = tokenizer.model_input_names if MARK in tokenizer.__dict__ else ()
+            if "token_type_ids" in names or not (found := shortcut(tokenizer, arguments, options)):
+                return original_call(tokenizer, *arguments, **options)
+            data = {"input_ids": found[0]}
+            if "attention_mask" in names:
+                data["attention_mask"] = [1] * len(found[0])
+            batch = batch_class.__new__(batch_class)
+            batch.__dict__ = {"data": data, "_n_sequences": 1, REPLAY: found[1]}
+            return batch
 
     def _hook_decoding(self) -> None:
         cls = self.tokenizer_class
@@ -171,6 +201,6 @@ class _Encodings:
             return self
         attributes = vars(batch)
         if (replay := attributes.get(REPLAY)) is not None:
-            attributes["_encodings"] = replay()
+            attributes["_encodings"] = Mirror.replay(*replay)
             attributes.pop(REPLAY, None)
         return attributes.get("_encodings")

@@ -1,107 +1,65 @@
-"""fastbpe's copy of a live `tokenizers.Tokenizer`, the *backend* of a transformers tokenizer.
-
-Anyone can change a backend at any time, so each call checks that the copy is current. The steps and the
-model's options are small, and are compared. The vocabulary and the added tokens are not: the hooks call
-`note_change` from the methods that change them.
-"""
+"""fastbpe's copy of a live `tokenizers.Tokenizer`, the backend of a transformers tokenizer."""
 
 from __future__ import annotations
 
 import json
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from fastbpe import _formats
+from fastbpe._dropin import watching
 from fastbpe._dropin.backend_decoding import BackendDecoding
+from fastbpe._dropin.watching import Stamp, stamp_of
 from fastbpe._encoding import Encoding, encoding_internals, from_vocabulary, with_vocabulary
 from fastbpe._formats.components import post_processor
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._vocabulary.model import AddedToken
 
-_MIRROR, _MODEL_CHANGES, _TOKEN_CHANGES = "_fastbpe_mirror", "_fastbpe_model", "_fastbpe_tokens"
-_OPTIONS = attrgetter(
-    "dropout",
-    "unk_token",
-    "continuing_subword_prefix",
-    "end_of_word_suffix",
-    "fuse_unk",
-    "byte_fallback",
-    "ignore_merges",
-)
+_KEPT = "_fastbpe_mirror"
+_decodings: WeakKeyDictionary[Encoding, BackendDecoding] = WeakKeyDictionary()
+
+# A backend's `truncation`, `padding` and `encode_special_tokens`, which transformers sets before each call.
+Settings = tuple[dict[str, Any] | None, dict[str, Any] | None, bool]
+settings_of = attrgetter("truncation", "padding", "encode_special_tokens")
 
 
 class Declined(Exception):
     """The original must handle this call. The argument says why."""
 
 
-class Stamp(NamedTuple):
-    """What a backend was like. A change to the last two needs no new tables."""
+class Refusal(NamedTuple):
+    """Stands for the mirror of a backend that fastbpe cannot reproduce."""
 
-    model_changes: int
-    options: object
-    normalizer: bytes | None
-    pre_tokenizer: bytes | None
-    decoder: bytes | None
-    token_changes: int
-    post_processor: bytes | None
-
-
-def note_change(backend: Any, model: bool) -> None:
-    """Counts a change to the model, or else to the added tokens."""
-    key, attributes = _MODEL_CHANGES if model else _TOKEN_CHANGES, vars(backend)
-    if _MIRROR in attributes:
-        attributes[key] = attributes.get(key, 0) + 1
-
-
-def stamp_of(backend: Any) -> tuple[Any, ...]:
-    """The fields of a Stamp, which would take as long again to make."""
-    attributes, model = backend.__dict__, backend.model
-    normalizer, pre_tokenizer = backend.normalizer, backend.pre_tokenizer
-    decoder, processor = backend.decoder, backend.post_processor
-    try:
-        return (
-            attributes.get(_MODEL_CHANGES, 0),
-            _OPTIONS(model) if type(model).__name__ == "BPE" else None,
-            None if normalizer is None else normalizer.__getstate__(),
-            None if pre_tokenizer is None else pre_tokenizer.__getstate__(),
-            None if decoder is None else decoder.__getstate__(),
-            attributes.get(_TOKEN_CHANGES, 0),
-            None if processor is None else processor.__getstate__(),
-        )
-    except Exception:  # tokenizers raises nothing narrower
-        raise Declined("a step is written in Python") from None
+    stamp: Stamp | None
+    reason: str
+    lasting: bool  # whether other added tokens, or another post-processor, would make no difference
 
 
 def mirror_of(backend: Any) -> Mirror:
     """The backend's current mirror. It is kept on the backend, whose pickles and copies leave it out."""
-    stamp = stamp_of(backend)
-    mirror: Mirror | Refusal | None = backend.__dict__.get(_MIRROR)
-    if mirror is None or mirror.stamp != stamp:
-        mirror = backend.__dict__[_MIRROR] = _follow(backend, Stamp(*stamp), mirror)
+    kept: tuple[object, Mirror | Refusal] | None = backend.__dict__.get(_KEPT)
+    if kept is None or kept[0] is not watching.epoch:
+        kept = backend.__dict__[_KEPT] = watching.epoch, _follow(backend, kept[1] if kept else None)
+    mirror = kept[1]
     if isinstance(mirror, Refusal):
         raise Declined(mirror.reason)
     return mirror
 
 
 def drop_mirror(backend: Any) -> None:
-    for key in (_MIRROR, _MODEL_CHANGES, _TOKEN_CHANGES):
-        vars(backend).pop(key, None)
+    vars(backend).pop(_KEPT, None)
 
 
-class Refusal(NamedTuple):
-    """Stands for the mirror of a backend that fastbpe cannot reproduce."""
-
-    stamp: Stamp
-    reason: str
-    lasting: bool  # whether other added tokens, or another post-processor, would make no difference
-
-
-def _follow(backend: Any, stamp: Stamp, last: Mirror | Refusal | None) -> Mirror | Refusal:
-    if last is not None and last.stamp[:-2] != stamp[:-2]:
+def _follow(backend: Any, last: Mirror | Refusal | None) -> Mirror | Refusal:
+    if (stamp := stamp_of(backend)) is None:
+        return Refusal(None, "a step is written in Python", False)
+    if last is None or last.stamp is None or not stamp.same_tables(last.stamp):
         last = None
+    elif last.stamp == stamp:
+        return last
     if isinstance(last, Refusal) and last.lasting:
         return last._replace(stamp=stamp)
     if isinstance(last, Mirror):
@@ -113,26 +71,36 @@ def _follow(backend: Any, stamp: Stamp, last: Mirror | Refusal | None) -> Mirror
                 warnings.simplefilter("ignore")
                 like = from_vocabulary(_formats.read(source, "the tokenizer"))
         except VocabularyError as error:
-            return Refusal(
-                stamp, str(error).removeprefix("the tokenizer: "), "post-processor" not in str(error)
-            )
+            reason = str(error).removeprefix("the tokenizer: ")
+            return Refusal(stamp, reason, "post-processor" not in reason)
     try:
-        return Mirror(backend, stamp, source, like)
+        same_tokens = isinstance(last, Mirror) and last.stamp.token_changes == stamp.token_changes
+        return Mirror(stamp, source, like, None if same_tokens else _added_tokens(backend))
     except VocabularyError as error:
         return Refusal(stamp, str(error), False)
 
 
 class Mirror:
-    """Never changes. `source` is a tokenizer.json, and `like` its Encoding, both with older added tokens."""
+    """Never changes. It shares the tables of `like`, which was read from the tokenizer.json in `source`.
 
-    def __init__(self, backend: Any, stamp: Stamp, source: bytes, like: Encoding) -> None:
+    Both may have an older post-processor, and older added tokens unless `added` is None.
+    """
+
+    def __init__(
+        self, stamp: Stamp, source: bytes, like: Encoding, added: tuple[AddedToken, ...] | None
+    ) -> None:
         self.stamp, self.source = stamp, source
         self._processor = json.loads(stamp.post_processor or "null")
         self.zero_type_ids = not any(_type_ids(self._processor))
-        self.vocabulary = encoding_internals(like).vocabulary._replace(
-            added=_added_tokens(backend), **post_processor(self._processor)._asdict()
+        step, old = post_processor(self._processor), encoding_internals(like).vocabulary
+        self.before, self.after = step.before, step.after
+        # The template stays outside the Encoding, since a translator's tokenizer changes it in every call.
+        trims, keeps = step.trim_offsets, step.trim_keeps_prefix
+        self.vocabulary = old._replace(
+            added=old.added if added is None else added, trim_offsets=trims, trim_keeps_prefix=keeps
         )
-        self.encoding = with_vocabulary(like, self.vocabulary)
+        unchanged = added is None and (old.trim_offsets, old.trim_keeps_prefix) == (trims, keeps)
+        self.encoding = like if unchanged else with_vocabulary(like, self.vocabulary)
         self.internals = encoding_internals(self.encoding)
         self.matching = self.internals.select("all")  # for a call that does not split special tokens
         self._decoding: BackendDecoding | None = None
@@ -140,15 +108,15 @@ class Mirror:
 
     def decoding(self, backend: Any) -> BackendDecoding:
         if self._decoding is None:
-            self._decoding = BackendDecoding(backend, self.vocabulary)
+            if (shared := _decodings.get(self.encoding)) is None:
+                shared = _decodings[self.encoding] = BackendDecoding(backend, self.vocabulary)
+            self._decoding = shared
         return self._decoding
 
     def replay(self, backend: Any, texts: list[str], add_special_tokens: bool, settings: Settings) -> Any:
         """The backend's own Encoding objects for an earlier call, even if it has changed since."""
-        if backend.__dict__.get(_MIRROR) is self and settings == settings_of(backend):
-            with suppress(Declined):
-                if stamp_of(backend) == self.stamp:
-                    return backend.encode_batch(texts, add_special_tokens=add_special_tokens)
+        if stamp_of(backend) == self.stamp and settings_of(backend) == settings:
+            return backend.encode_batch(texts, add_special_tokens=add_special_tokens)
         try:
             spare = self._spare_backends.pop()
         except IndexError:
@@ -169,11 +137,6 @@ class Mirror:
         if list(new.values()) != list(range(len(vocab), len(vocab) + len(new))):
             vocab |= new  # or tokenizers would renumber them
         return json.dumps(document)
-
-
-# A backend's `truncation`, `padding` and `encode_special_tokens`, which transformers sets before each call.
-Settings = tuple[dict[str, Any] | None, dict[str, Any] | None, bool]
-settings_of = attrgetter("truncation", "padding", "encode_special_tokens")
 
 
 def _type_ids(processor: dict[str, Any] | None) -> Iterator[int]:

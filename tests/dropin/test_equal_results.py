@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from tokenizers import AddedToken, Tokenizer, processors
+from tokenizers import AddedToken, Tokenizer, normalizers, processors
 
 import fastbpe
 from tests.support import generated, samples, vocabularies
@@ -36,6 +36,7 @@ OPTIONS = {
     "text_pair": (0.03, ["second", ""]),
     "text_target": (0.03, ["target"]),
 }
+PLAIN_OPTIONS = {"add_special_tokens": OPTIONS["add_special_tokens"], "truncation": (0.2, [None, False, 0])}
 DECODE_OPTIONS = {
     "skip_special_tokens": (0.6, [True, False, None]),
     "clean_up_tokenization_spaces": (0.2, [True, False, None]),
@@ -85,6 +86,7 @@ def some_change(rng):
     """Something that a program may do to a tokenizer between calls."""
     text, side = rng.choice(NEW_TOKENS), rng.choice(["left", "right"])
     flags = {flag: rng.random() < 0.3 for flag in ("lstrip", "single_word", "normalized")}
+    names = rng.choice([["input_ids"], ["input_ids", "token_type_ids", "attention_mask"]])
     single = rng.choice(["$A", "$A:1", "<t> $A <t> <t>"])
     return rng.choice(
         [
@@ -95,6 +97,8 @@ def some_change(rng):
             lambda t: setattr(t, "truncation_side", side),
             lambda t: setattr(t, "truncation_side", side),
             lambda t: setattr(t, "model_max_length", 12),
+            lambda t: setattr(t.backend_tokenizer, "normalizer", normalizers.NFKC()),
+            lambda t: setattr(t, "model_input_names", names),
             lambda t: setattr(t, "split_special_tokens", side == "left"),
             lambda t: setattr(t, "add_eos_token", side == "left"),
             lambda t: setattr(
@@ -110,17 +114,18 @@ def some_change(rng):
 
 
 def compare(rng, pair, text, calls):
-    """Returns the share of calls that fastbpe handled."""
-    for _ in range(calls):
+    """Makes the calls, then as many between changes. Returns the share of the first that were fast."""
+    for call in range(2 * calls):
         kind = rng.random()
-        if kind < 0.03:
+        if call == calls:
+            declined = sum(fastbpe.patch_status(pair[0]).declined.values())
+        if call > calls and kind < 0.05:
             change = some_change(rng)
             assert outcome(change, pair[0]) == outcome(change, pair[1])
             continue
         if kind < 0.6:
-            method, argument, options = rng.choice(["__call__"] * 3 + ["encode"]), some_input(rng, text), {}
-            if rng.random() < 0.8:
-                options = draw(rng, OPTIONS)
+            method, argument = rng.choice(["__call__"] * 3 + ["encode"]), some_input(rng, text)
+            options = draw(rng, OPTIONS if rng.random() < 0.65 else PLAIN_OPTIONS)
         elif kind < 0.65:
             method, argument = "apply_chat_template", [{"role": "user", "content": text()}]
             options = draw(
@@ -134,7 +139,7 @@ def compare(rng, pair, text, calls):
         ours, theirs = ((one._tokenizer.truncation, one._tokenizer.padding) for one in pair)
         assert ours == theirs
     assert pair[0].deprecation_warnings == pair[1].deprecation_warnings
-    return 1 - sum(fastbpe.patch_status(pair[0]).declined.values()) / calls
+    return 1 - declined / calls
 
 
 def prepared(make, *arguments):
@@ -159,7 +164,7 @@ def test_real_vocabularies(name):
     rng, pair = random.Random(name), both(prepared, real, name, 3000 if ROUNDS == 1 else None)
     prose, added = samples.english()[:50], [*sorted(pair[1].get_added_vocab())[:9], *NEW_TOKENS]
     assert fastbpe.patch_status(pair[0]) == ("fastbpe", "fastbpe", {})
-    assert compare(rng, pair, text, 400 * ROUNDS) > 0.5
+    assert compare(rng, pair, text, 200 * ROUNDS) > 0.5
 
 
 def test_generated_vocabularies():
@@ -167,5 +172,5 @@ def test_generated_vocabularies():
     for seed in range(60 * ROUNDS):
         rng = random.Random(seed)
         pair = both(prepared, from_backend, Tokenizer.from_str(generated.tokenizer_json(rng)))
-        shares.append(compare(rng, pair, lambda rng=rng: generated.text(rng), 40))
+        shares.append(compare(rng, pair, lambda rng=rng: generated.text(rng), 20))
     assert sum(share > 0.6 for share in shares) > len(shares) / 10

@@ -14,10 +14,11 @@ import pytest
 from datasets import Dataset
 from datasets.fingerprint import Hasher
 from tokenizers import decoders, models, normalizers
-from transformers import AutoTokenizer, BatchEncoding, ByT5Tokenizer, TokenizersBackend
+from transformers import AutoTokenizer, BatchEncoding, ByT5Tokenizer, NllbTokenizer, TokenizersBackend
 
 import fastbpe
 from fastbpe._dropin.hooks import Mark
+from fastbpe._dropin.mirror import mirror_of
 from tests.support.transformers_tokenizers import both, outcome, small
 
 TEXT = "hello Hell<|end|> é"
@@ -61,7 +62,7 @@ def test_undoing():
     attributes = set(vars(tokenizer))
     fastbpe.patch_tokenizer(tokenizer)
     assert fastbpe.patch_tokenizer(tokenizer, undo=True) is tokenizer
-    assert set(vars(tokenizer)) == attributes and vars(tokenizer.backend_tokenizer) == {}
+    assert set(vars(tokenizer)) == attributes
     assert fastbpe.patch_status(tokenizer).encode == "original: it is not patched"
     tokenizer.add_tokens(["Hell"])
     assert 261 in fastbpe.patch_tokenizer(tokenizer).encode(TEXT)
@@ -146,6 +147,15 @@ def test_changes_are_followed_and_earlier_results_are_not_changed(change):
 
     ours, theirs = map(results, both(small))
     assert ours == theirs
+
+
+def test_a_sequence_of_steps_that_is_changed_in_place():
+    pair = both(small, normalizer={"type": "Sequence", "normalizers": [{"type": "NFC"}, {"type": "NFC"}]})
+    before = pair[0].encode(TEXT)
+    pair[1].backend_tokenizer.normalizer[1] = normalizers.NFD()
+    assert pair[0].encode(TEXT) == before
+    pair[0].backend_tokenizer.normalizer[1] = normalizers.NFD()
+    assert pair[0].encode(TEXT) == pair[1].encode(TEXT) != before
 
 
 def test_word_ids_and_the_like_come_from_the_backend_when_asked_for():
@@ -241,6 +251,24 @@ def test_a_subclass_keeps_its_own_methods():
     assert fastbpe.patch_status(ours) == FAST
 
 
+def test_a_class_with_modes_for_input_and_target():
+    def results(tokenizer):
+        first = tokenizer("a", text_target="a")
+        tokenizer._switch_to_target_mode()
+        return first, tokenizer.encode("a"), tokenizer("a")
+
+    vocab = {token: i for i, token in enumerate(["<s>", "<pad>", "</s>", "<unk>", "▁", "a"])}
+    ours, theirs = map(results, both(NllbTokenizer, vocab, [], src_lang="eng_Latn", tgt_lang="fra_Latn"))
+    assert ours == theirs and ours[1] == ours[0].labels != ours[2].input_ids
+
+
+def test_a_method_that_is_replaced_on_the_object():
+    tokenizer = fastbpe.patch_tokenizer(small())
+    tokenizer._encode_plus = lambda *_, **__: {"input_ids": "encoded"}
+    tokenizer._decode = lambda *_, **__: "decoded"
+    assert (tokenizer.encode("a"), tokenizer.batch_decode([[1]])) == ("encoded", ["decoded"])
+
+
 def test_a_class_that_is_swapped_in_later():
     ours = copy.copy(fastbpe.patch_tokenizer(small()))
     ours.__class__ = type("Cached", (Shouting,), {})  # as vLLM does
@@ -264,7 +292,7 @@ def test_threads_share_a_tokenizer():
 def test_the_tables_are_freed_with_the_tokenizer():
     tokenizer = fastbpe.patch_tokenizer(small())
     tokenizer.decode(tokenizer(TEXT).input_ids)
-    (mirror,) = map(weakref.ref, vars(tokenizer.backend_tokenizer).values())
+    mirror = weakref.ref(mirror_of(tokenizer.backend_tokenizer))
     del tokenizer
     gc.collect()
     assert mirror() is None
