@@ -16,7 +16,7 @@ from fastbpe._encoding.pre_tokenizers import pre_tokenize
 from fastbpe._regex import automaton
 from fastbpe._vocabulary.alphabet import ALPHABET, spell
 from fastbpe._vocabulary.steps import ByteLevel, Digits, Metaspace, Split, Whitespace
-from tests.support import chains, encodings, samples
+from tests.support import chains, encodings, generated, samples
 from tests.support.engines import PLAIN
 
 
@@ -91,6 +91,24 @@ def test_families(family):
     texts = [samples.tricky_text(rng) for _ in range(200)]
     long = "".join(samples.english()[:4] + samples.chinese()[:4] + samples.code()[:2])
     assert check(encoding, oracle, [*texts, long, " " * 1500 + "a", "1" * 1000]) > 200
+
+
+def check_windows(seed):
+    """Whether the seed gave an automaton."""
+    rng = random.Random(seed)
+    document = generated.tokenizer_json(rng)
+    encoding = encodings.from_bytes(document.encode())
+    if not isinstance(scanner_of(encoding), Splits):
+        return False
+    texts = [generated.text(rng) for _ in range(200)]
+    text = "".join(rng.choices(texts, k=2500))
+    expected = Tokenizer.from_str(document).encode(text, add_special_tokens=False).ids
+    assert encoding.encode(text, allowed_special="all") == expected, seed
+    return True
+
+
+def test_windows_with_added_tokens_and_normalizers():
+    assert sum(map(check_windows, range(80))) > 20
 
 
 def test_threads_cut_one_document_between_them():
