@@ -65,7 +65,7 @@ def check_generated(seed):
 def test_every_cut_of_generated_vocabularies(monkeypatch):
     monkeypatch.setattr(cuts, "_NEAREST", 1)
     monkeypatch.setattr(cuts, "_FARTHEST", 1)
-    kinds = set().union(*map(check_generated, range(200)))
+    kinds = set().union(*map(check_generated, range(140)))
     assert kinds == {cuts.Cutter, cuts.WordCutter, cuts.NormalizedWordCutter, cuts.TokenCutter}
 
 

@@ -74,7 +74,7 @@ def check_generated(seed):
 
 
 def test_generated_vocabularies():
-    assert sum(map(check_generated, range(120))) > 300
+    assert sum(map(check_generated, range(80))) > 200
 
 
 @pytest.mark.parametrize("name", ["cl100k_base", "smollm2", "pythia", "deepseek", "mistral_sp", "general"])

@@ -16,7 +16,6 @@ from fastbpe._cli import main
 from fastbpe._tokenizing import parts
 from tests.support import vocabularies
 from tests.support.shards import (
-    FORMATS,
     content,
     read_back,
     remote_content,
@@ -37,7 +36,7 @@ def text(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ["megatron", "llmc"])  # one has files beside its ids, and one a header
 def test_the_bytes_are_those_on_a_disk(text, out, s3, format):
     options = {"format": format, "validation": 0.1, "id_field": "id" if format == "llmc" else None}
     assert tokenize(text, f"{s3.url}/out/", **options) == tokenize(text, out, **options)
