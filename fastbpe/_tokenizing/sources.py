@@ -66,8 +66,9 @@ def _files(enc: Encoding, corpus: Corpus) -> tuple[Inputs, str | None]:
         raise ValueError(
             "shards keep the files' order: give shuffle to tokenize, and weights and rank when you read them"
         )
-    for fingerprint, reader in {reader.vocabulary: reader for reader in internals.readers}.items():
-        if fingerprint is not None and not encoding_internals(enc).reads({"fingerprint": fingerprint}):
+    records = {str(r.vocabulary_record): r for r in internals.readers if r.vocabulary is not None}
+    for reader in records.values():
+        if not encoding_internals(enc).reads(reader.vocabulary_record):
             raise ValueError(
                 f"{reader.file} holds the ids of another vocabulary than {enc.name}: {SAME_SOURCE}"
             )

@@ -17,7 +17,7 @@ def with_specials(*texts):
 
 
 def test_only_the_special_tokens_that_a_job_may_write_have_to_agree(tmp_path):
-    enc, renamed = with_specials("<|a|>", "<|b|>"), encoding_internals(with_specials("<|a|>", "<|c|>"))
+    enc, other = with_specials("<|a|>", "<|b|>"), with_specials("<|a|>", "<|c|>")
     text = write_lines(tmp_path / "text.jsonl", ["one <|b|>"])
     jobs = [
         (text, {}, True),
@@ -28,7 +28,10 @@ def test_only_the_special_tokens_that_a_job_may_write_have_to_agree(tmp_path):
     ]
     for number, (source, options, agrees) in enumerate(jobs):
         manifest = fastbpe.tokenize(enc, source, tmp_path / str(number), eos="<|a|>", **options)
-        assert renamed.reads(manifest["vocabulary"]) is agrees, options
+        assert encoding_internals(other).reads(manifest["vocabulary"]) is agrees, options
+    assert fastbpe.tokenize(other, tmp_path / "0", tmp_path / "again", eos="<|a|>")["documents"] == 1
+    with pytest.raises(ValueError, match="another vocabulary"):
+        fastbpe.tokenize(other, tmp_path / "2", tmp_path / "refused", eos="<|a|>")
 
 
 def test_a_subfolder_and_a_damaged_meaning(tmp_path, out):
