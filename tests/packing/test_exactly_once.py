@@ -29,6 +29,7 @@ CHANGES = {
     "is emptied": lambda content: b"",
     "grows": lambda content: content + content,
     "is rewritten": lambda content: content[len(content) // 2 :] + content[: len(content) // 2],
+    "is edited": lambda content: content.replace(b"w", b"W"),  # as long as before, and often still valid
     "is deleted": None,
 }
 
@@ -96,7 +97,8 @@ def test_a_fault_gives_every_document_or_an_error_that_names_the_file(new_case, 
     case = new_case(seed, wrapper=WRAPPERS[:-1], lasting=[False, False, True])
     rng, store, lasting = case.rng, case.store, case.picks["lasting"]
     victim = rng.choice(sorted(path for path in case.folder.iterdir() if path.name != "manifest.json"))
-    fault = rng.choice([*PASSING, *PASSING, 403, *CHANGES] if store else list(CHANGES))
+    changes = [*CHANGES, "is edited", "is edited"]
+    fault = rng.choice([*PASSING, *PASSING, 403, *changes] if store else changes)
     print(victim.name, fault)
     if fault == "stall":
         monkeypatch.setenv("FASTBPE_STORAGE_TIMEOUT", "0.5")
