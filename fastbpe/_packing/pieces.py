@@ -182,4 +182,5 @@ def fitted(table: NDArray[np.int64], row: int, documents_per_row: int) -> NDArra
     used = np.bincount(owners, table[:, LENGTH]).astype(np.int64)
     short = np.flatnonzero((used > 0) & (used < row))
     padding = np.stack([np.full_like(short, PADDING), row - used[short], np.zeros_like(short)], axis=1)
-    return np.concatenate([table, padding]).take(np.argsort(np.append(owners, short), kind="stable"), axis=0)
+    pieces: NDArray[np.int64] = np.concatenate([table, padding])
+    return pieces[np.argsort(np.concatenate([owners, short]), kind="stable")]

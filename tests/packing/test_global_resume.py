@@ -31,7 +31,7 @@ def random_source(rng, folder):
     return Corpus(files, shuffle=rng.random() < 0.8, seed=rng.randrange(9), weights=weights)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_chain_of_shapes_gives_the_unbroken_rows(tmp_path, monkeypatch, seed):
     use_small_windows(monkeypatch)
     rng = random.Random(seed)

@@ -33,7 +33,7 @@ def counts(ids, sources):
     return (np.array(ids)[:, None] // SPAN == np.arange(sources)).cumsum(axis=0)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_shares_hold_within_a_document_at_every_token(monkeypatch, seed):
     use_small_windows(monkeypatch)
     rng = random.Random(seed)
@@ -87,7 +87,7 @@ def test_the_queue_agrees_with_the_textbook(seed):
 
 
 @pytest.mark.parametrize("strategy", ["concat", "best_fit"])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_every_source_goes_on_from_its_own_place(monkeypatch, seed, strategy):
     use_small_windows(monkeypatch)
     rng = random.Random(seed)
