@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from fastbpe._chat.messages import (
+    ASSISTANT,
     OPTION_FIELDS,
     RECORD_FIELDS,
     Conversation,
@@ -217,7 +218,16 @@ class Chat(RecordEncoder):
         return {"chat template and options": digest[:16], "train_on": self._train_on}
 
     def _prepare(self, record: Any, field: str | None) -> Rendered:
-        return self._renderer.render(conversation_of(record, field), self._train_on)
+        conversation = conversation_of(record, field)
+        rendered = self._renderer.render(conversation, self._train_on)
+        ends_with_turn = rendered.spans and conversation.messages[-1]["role"] == ASSISTANT
+        if ends_with_turn and self._renderer.turns(conversation.options).probe.stop_opens_next:
+            warnings.warn(
+                "this template writes no stop token after a conversation's last turn, so the model would not "
+                "learn to stop there: end each conversation with an empty user message",
+                stacklevel=1,
+            )
+        return rendered
 
     def _encode_prepared(self, prepared: Sequence[Rendered], num_threads: int | None) -> EncodedChunk:
         ids, offsets, mask = self._renderer.encode_many(prepared, thread_count(num_threads))

@@ -177,4 +177,5 @@ def _options_of(record: Mapping[str, Any]) -> dict[str, Any]:
     options = {key: plain(value) for key, value in (options or {}).items() if value is not None}
     if isinstance(tools, str):
         tools = _parsed(tools or "null", "tools")
-    return options if tools is None else {**options, "tools": checked_tools(tools)}
+    # Datasets say "no tools" with an empty list, for which some templates still explain how to call one.
+    return {**options, "tools": checked} if (checked := checked_tools(tools)) else options

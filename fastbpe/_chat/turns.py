@@ -185,9 +185,9 @@ class _Search:
         else:
             end = self._last_stop(index, max(start, self.positions[after - 1]), after, bool(calls))
         # Some templates add an EOS to the conversation's last stop marker.
-        ending = self.probe.ending
-        if len(self.text) - end < len(ending) and self.probe.cue and self.text.endswith(ending):
-            return len(self.text.rstrip()) if self.probe.stops else end
+        if index + 1 == len(self.messages) and (rest := self.text[end:].strip()):
+            is_eos = self.turns.markers.fullmatch(rest) and rest in self.probe.ending and self.probe.cue
+            return len(self.text.rstrip()) if is_eos else end
         return end
 
     def _end_of_text(self, after: int, may_run_on: bool) -> int:

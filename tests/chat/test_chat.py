@@ -108,6 +108,8 @@ def test_a_record_has_its_own_tools_and_options(chat):
         "chat_template_kwargs": {"enable_thinking": False},
     }
     assert "TOOLDOC" in qwen.render(record)
+    llama = fastbpe.Chat(chat.encoding, template=stock.template("llama3_1"))
+    assert llama.render({"messages": TURNS, "tools": "[]"}) == llama.render(TURNS)
     assert said(qwen, record) == f"<tool_call>\n{json.dumps(call)}\n</tool_call><|im_end|>Dry.<|im_end|>"
 
 

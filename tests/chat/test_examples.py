@@ -19,5 +19,5 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def test_example(name, output, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [name])
-    runpy.run_path(EXAMPLES / name)
+    runpy.run_path(str(EXAMPLES / name))
     assert re.search(output, capsys.readouterr().out, re.DOTALL)

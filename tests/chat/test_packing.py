@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 
 import fastbpe
 from fastbpe.torch import PackedDataset
+from tests.support import chat_templates
 from tests.support.chat_templates import assistant, user
 
 SEQ_LEN = 96
@@ -183,6 +184,15 @@ def test_options_that_are_refused(chat, options, problem):
 def test_a_source_with_nothing_to_train_on_ends(chat, order):
     with pytest.raises(ValueError, match="no usable documents"):
         list(fastbpe.Packer([[user("a")]], encoding=chat, batch_size=1, steps=1, order=order, **OPTIONS))
+
+
+def test_a_last_turn_without_a_stop_token_is_a_warning(chat, recwarn):
+    glm = fastbpe.Chat(chat.encoding, template=chat_templates.template("glm4moe"))
+    (row,) = glm.dataset([[user("a"), assistant("b"), user("")]], seq_len=SEQ_LEN)
+    assert chat.encoding.decode([label for label in row["labels"] if label >= 0]).endswith("b<|user|>")
+    assert not [warning for warning in recwarn if "stop token" in str(warning.message)]
+    with pytest.warns(UserWarning, match="writes no stop token"):
+        glm.dataset([[user("a"), assistant("b")]], seq_len=SEQ_LEN)
 
 
 def test_tokenizing_ahead_of_time(chat, tmp_path):
