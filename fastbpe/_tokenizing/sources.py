@@ -10,6 +10,7 @@ from fastbpe._corpus.listing import inputs_apart
 from fastbpe._documents.reader import Options
 from fastbpe._documents.selection import check_callables
 from fastbpe._encoding import Encoding, encoding_internals
+from fastbpe._shards.reader import ListedReader
 from fastbpe._shards.store import Store
 from fastbpe._tokenizing.inputs import Inputs
 from fastbpe._tokenizing.iterables import IterableInputs, are_paths, peeked
@@ -66,7 +67,7 @@ def _files(enc: Encoding, corpus: Corpus) -> tuple[Inputs, str | None]:
         raise ValueError(
             "shards keep the files' order: give shuffle to tokenize, and weights and rank when you read them"
         )
-    records = {str(r.vocabulary_record): r for r in internals.readers if r.vocabulary is not None}
+    records = {str(r.vocabulary_record): r for r in internals.readers if isinstance(r, ListedReader)}
     for reader in records.values():
         if not encoding_internals(enc).reads(reader.vocabulary_record):
             raise ValueError(
