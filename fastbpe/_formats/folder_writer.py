@@ -23,7 +23,8 @@ def files(vocabulary: Vocabulary, folder: Folder) -> dict[str, bytes]:
     """The content of each file, by name. The folder's own settings stay, unless these overrule them."""
     settings, present = vocabulary.settings, sidecars.read(folder)
     if settings.unread:
-        raise OSError(f"{settings.unread[0]} of {vocabulary.name} was out of reach: load it again online")
+        message = f"no chat template is saved: any {settings.unread[0]} of {vocabulary.name} was out of reach"
+        warnings.warn(message, stacklevel=4)
     _require_free_hand(vocabulary, folder)
     written = {"tokenizer.json": tokenizer_json_writer.write(vocabulary)}
 

@@ -94,6 +94,8 @@ def from_hub(model: str, revision: str | None, subfolder: str, pattern: str | No
     elif vocabulary.eos_id is None and (lacking := [file for file in _MAY_NAME_EOS if file in hub.unknown]):
         message = f"the Hub is out of reach: {model!r} has no eos_id, which its {lacking[0]} may give"
         warnings.warn(message, stacklevel=5)
+    if vocabulary.settings.chat_templates:  # as transformers, take what the cache has
+        return vocabulary, former
     unread = tuple(file for file in hub.unknown if file.startswith(_TEMPLATE_FILES))
     return vocabulary._replace(settings=vocabulary.settings._replace(unread=unread)), former
 

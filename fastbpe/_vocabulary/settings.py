@@ -12,5 +12,5 @@ class ModelSettings(NamedTuple):
     chat_templates: Mapping[str, str] = MappingProxyType({})  # by name; the usual one is "default"
     # The other keys of tokenizer_config.json, such as padding_side. A saved folder gets them back.
     options: Mapping[str, Any] = MappingProxyType({})
-    # Files that may hold a chat template, and that could not be fetched.
+    # Where there is no chat template: the files that may hold one, and that could not be fetched.
     unread: tuple[str, ...] = ()

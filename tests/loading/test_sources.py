@@ -236,6 +236,18 @@ def test_a_mirrors_plain_404_means_absent(hub):
     assert fastbpe.load("org/mirrored").encode("he<x>") == [256, 260]
 
 
+def test_offline_behind_a_mirror_only_a_missing_template_is_told(hub, monkeypatch, tmp_path):
+    files = {"tokenizer.json": small_vocabularies.tokenizer_json(), "chat_template.jinja": 404}
+    hub("org/chat", files | {"tokenizer_config.json": {"chat_template": "chat"}})
+    hub("org/base", files)
+    for offline in (False, True):
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)
+        chat, base = fastbpe.load("org/chat"), fastbpe.load("org/base")
+    assert encoding_internals(chat).vocabulary.settings.unread == ()
+    with pytest.warns(UserWarning, match="no chat template is saved"):
+        base.save(tmp_path / "saved")
+
+
 def test_subfolders_and_chat_templates(hub, server, tmp_path):
     files = {
         "tokenizer.json": small_vocabularies.tokenizer_json(),
