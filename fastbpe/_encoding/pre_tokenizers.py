@@ -28,9 +28,8 @@ Segment = tuple[int, int, bool]  # start, end, and whether it is a delimiter
 
 def splitter_of(split: Split) -> Splits | Regex:
     """Call it first at loading: it imports, and refuses what neither engine can run."""
-    return automaton.compile_splits((split,)) or compiled(
-        split.pattern, split.dialect if split.regex else None
-    )
+    splits = automaton.compile_splits((split,))
+    return splits or compiled(split.pattern, split.dialect if split.regex else None)
 
 
 def gives_spelled_bytes(steps: Sequence[PreTokenizer]) -> bool:

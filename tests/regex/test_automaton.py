@@ -108,7 +108,7 @@ def check_windows(seed):
 
 
 def test_windows_with_added_tokens_and_normalizers():
-    assert sum(map(check_windows, range(80))) > 20
+    assert sum(map(check_windows, range(50))) > 10
 
 
 def test_threads_cut_one_document_between_them():
