@@ -84,7 +84,10 @@ class StepRunner:
                     pre_tokenize(self._steps, section).text, self._rules, limit - count
                 )
             else:
-                count += len(self.encode_sections([pre_tokenize(self._steps, section)]).ids)
+                for part in _in_parts(pre_tokenize(self._steps, section), limit + 1 - count):
+                    count += len(self.encode_sections([part]).ids)
+                    if count > limit:
+                        break
             if count > limit:
                 return limit + 1
         return count
@@ -196,6 +199,14 @@ def _cut_at_tokens(section: AlignedText, rules: Rules | None) -> Iterator[Aligne
             done = end
     if done < len(section.text):
         yield section.cut(done, len(section.text))
+
+
+def _in_parts(section: AlignedText, words: int) -> Iterator[AlignedText]:
+    """The section, so many words at a time."""
+    lengths, start = section.lengths or [len(section.text)], 0
+    for first in range(0, len(lengths), words):
+        own = lengths[first : first + words]
+        yield AlignedText(section.text[start : (start := start + sum(own))], None, own)
 
 
 def _groups(texts: Iterable[str]) -> Iterator[list[str]]:
