@@ -92,7 +92,9 @@ def signature_breaks(old, new):
 
 
 def flag_breaks(old, new):
-    yield from (f"it has another {key}" for key in ("nargs", "default") if old[key] != new[key])
+    became_optional = old["required"] and (old["nargs"], new["nargs"]) == (None, "?")
+    keys = ("default",) if became_optional else ("nargs", "default")
+    yield from (f"it has another {key}" for key in keys if old[key] != new[key])
     if new["required"] > old["required"]:
         yield "it is now required"
     if new["choices"] and not (old["choices"] and set(old["choices"]) <= set(new["choices"])):

@@ -104,7 +104,8 @@ def test_a_new_option_of_the_model_changes_a_fingerprint_only_where_it_is_set(mo
     state, fingerprint = stored.store(vocabulary), stored.fingerprint(vocabulary)
     with monkeypatch.context() as patch:
         patch.setattr(stored, "Model", LaterModel)
-        patch.setattr(stored, "_MODEL_OPTIONS", Schema("Model", later={"suffix": None}))
+        later = {**stored._MODEL_OPTIONS._later, "suffix": None}
+        patch.setattr(stored, "_MODEL_OPTIONS", Schema("Model", later=later))
         unset = stored.restore(state)
         assert (stored.store(unset), stored.fingerprint(unset)) == (state, fingerprint)
         changed = vocabulary._replace(model=LaterModel(*vocabulary.model, suffix="</w>"))
