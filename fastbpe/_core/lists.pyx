@@ -15,17 +15,10 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
 
 from fastbpe._core.bits cimport prefetch
+from fastbpe._core.gil cimport FREE_THREADED
 
 
 cdef extern from "Python.h":
-    """
-    #ifdef Py_GIL_DISABLED
-    #define FREE_THREADED 1
-    #else
-    #define FREE_THREADED 0
-    #endif
-    """
-    const bint FREE_THREADED
     PyObject* new_int "PyLong_FromUnsignedLong"(unsigned long value) except NULL
     void add_reference "Py_INCREF"(PyObject* item)
     PyObject** PySequence_Fast_ITEMS(list items)

@@ -28,6 +28,7 @@ cdef class Pool:
     cdef const Splitter* splitter
     cdef Lease idle  # the top of a stack, or None
     cdef list everyone
+    cdef uint64_t nearby[64][8]  # without a GIL: by a hash of the thread, an idle lease, alone in its cache line
     cdef uint64_t forks
 
     cdef Lease take(self, const RuleSet* rules)

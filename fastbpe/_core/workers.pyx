@@ -5,8 +5,10 @@ from libc.stdint cimport uint8_t
 
 from fastbpe._core.cache cimport tend_cache
 from fastbpe._core.feed cimport add_piece, free_feed, next_cut, split_window
+from fastbpe._core.gil cimport FREE_THREADED, thread_id
 from fastbpe._core.joins cimport join_words
 from fastbpe._core.system cimport pthread_atfork
+from fastbpe._kernels.atomics cimport RELAXED, atomic_load, compare_and_swap
 from fastbpe._kernels.layout cimport INTERRUPTED, OK, Window, fence_scratch, is_interrupted, release_scratch
 
 cdef enum:
@@ -86,14 +88,28 @@ cdef class Lease:
             free_feed(&self.worker.feed, 0)
 
 
+cdef inline uint64_t* nearby_place(Pool pool) noexcept:
+    return pool.nearby[thread_id() * 0x9E3779B97F4A7C15ULL >> 58]
+
+
 cdef class Pool:
-    """The idle workers of an engine. The GIL guards it, or a critical section where there is no GIL."""
+    """The idle workers of an engine. The GIL guards it, or a critical section where there is no GIL.
+
+    There a thread first tries for the worker that it had last, so that short calls share no lock and no scratch.
+    """
 
     def __cinit__(self, size_t cache_bytes):
         self.cache, self.everyone, self.forks = WordCache(cache_bytes), [], forks
 
     cdef Lease take(self, const RuleSet* rules):
         cdef Lease lease
+        cdef uint64_t last
+        if FREE_THREADED and self.forks == forks:
+            last = atomic_load(nearby_place(self), RELAXED)
+            if last and compare_and_swap(nearby_place(self), last, 0):
+                lease = <Lease><void*>last
+                lease.worker.feed.rules = rules
+                return lease
         with cython.critical_section(self):
             if self.forks != forks:
                 self.forks = forks
@@ -114,6 +130,8 @@ cdef class Pool:
         release_scratch(&worker.scratch, KEPT)
         free_feed(&worker.feed, KEPT)
         worker.counting, worker.counted, worker.scratch.interrupted = False, 0, NULL
+        if FREE_THREADED and compare_and_swap(nearby_place(self), 0, <uint64_t><void*>lease):
+            return 0  # `everyone` keeps it alive
         with cython.critical_section(self):
             lease.next, self.idle = self.idle, lease
         return 0

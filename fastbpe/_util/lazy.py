@@ -43,6 +43,7 @@ def deferred(module: str) -> Any:
 
     As with `require`, that must happen while something is loaded, made or saved, not while it is used.
 
+    >>> from fastbpe._util.lazy import deferred
     >>> deferred("hashlib").sha256(b"").hexdigest()[:8]
     'e3b0c442'
     """

@@ -95,7 +95,7 @@ def test_many_threads_merge_a_word_about_once():
 def test_slots_that_change_hands_never_give_another_words_ids(kernel, budget):
     """Small caches evict and wrap their ring all the time; the largest outgrows its table."""
     rng, engine = random.Random(budget), fresh(budget)
-    words = unique_words(rng, max(50, budget // 400)).split()
+    words = unique_words(rng, min(50 + budget // 60, 80_000)).split()
     texts = [" ".join(rng.choices(words, k=8000)) for _ in range(16)]
     expected = [real("gpt2", 0).encode_array(text, PLAIN) for text in texts]
 

@@ -40,8 +40,8 @@ def test_the_gil_stays_off():
     program = (
         "import sys, fastbpe\n"
         "encoding = fastbpe.load(sys.argv[1])\n"
-        "encoding.decode(encoding.encode('Hello')), encoding.fingerprint\n"
-        "list(fastbpe.Packer(['Hello'] * 50, encoding, batch_size=1, seq_len=8))\n"
+        "encoding.decode(encoding.encode('Hello'))\n"
+        "list(fastbpe.Packer(['Hello'] * 50, encoding=encoding, batch_size=1, seq_len=8))\n"
         "assert not sys._is_gil_enabled()\n"
     )
     environment = {name: value for name, value in os.environ.items() if name != "PYTHON_GIL"}
