@@ -108,12 +108,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             kind is str and attribute in _STR_METHODS
         ):
             return getattr(obj, attribute)
-        if kind is _Namespace and attribute in (values := obj._Namespace__attrs):
+        if kind is _Namespace and attribute in (values := object.__getattribute__(obj, "_Namespace__attrs")):
             return values[attribute]
         return super().getattr(obj, attribute)
 
     def call(self, context: Context, function: Any, /, *args: Any, **keywords: Any) -> Any:
-        if isinstance(function, BuiltinMethodType) and type(function.__self__) is str:
+        if function is _namespace or (
+            isinstance(function, BuiltinMethodType) and type(function.__self__) is str
+        ):
             keywords.pop("_loop_vars", None)
             keywords.pop("_block_vars", None)
             return function(*args, **keywords)
