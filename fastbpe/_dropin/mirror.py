@@ -81,7 +81,7 @@ def _follow(backend: Any, last: Mirror | Refusal | None) -> Mirror | Refusal:
 
 
 class Mirror:
-    """Never changes. It shares the tables of `like`, which was read from the tokenizer.json in `source`.
+    """A backend at one time. It shares the tables of `like`, whose tokenizer.json is `source`.
 
     Both may have an older post-processor, and older added tokens unless `added` is None.
     """
