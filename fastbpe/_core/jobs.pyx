@@ -5,7 +5,7 @@ is known only once all earlier tasks are done. A task that finishes early is par
 another. The thread that finishes the oldest task then copies the parked ones that follow it, outside the lock.
 """
 
-import threading
+import sys
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF
@@ -57,7 +57,8 @@ cdef bint check_signals(void* context) noexcept nogil:
 
 
 cdef int start_signal_watch(SignalWatch* watch, Worker* worker) except -1:
-    if threading.get_ident() == threading.main_thread().ident:
+    threading = sys.modules.get("threading")  # a program that has not imported it has only its main thread
+    if threading is None or threading.get_ident() == threading.main_thread().ident:
         watch.due = now() + WATCH_PERIOD
     worker.scratch.interrupted, worker.scratch.context = check_signals, watch
     return 0

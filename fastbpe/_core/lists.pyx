@@ -5,7 +5,7 @@ object, as CPython does for its own small ints. Without a GIL each thread has it
 that count references to one object slow each other down.
 """
 
-import threading
+from _thread import _local
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -46,7 +46,7 @@ cdef class Ints:
 
 
 cdef Ints of_process = None if FREE_THREADED else Ints()
-cdef object per_thread = threading.local()
+cdef object per_thread = _local()
 
 
 cdef Ints of_thread():

@@ -11,6 +11,12 @@ from fastbpe._vocabulary.alphabet import spell
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 
+def prepare_decoder(vocabulary: Vocabulary) -> None:
+    """Runs the steps once, so that their imports come at loading."""
+    for step in vocabulary.decoder:
+        step.decode(_Text(["a"]))
+
+
 def decode_by_steps(vocabulary: Vocabulary, table: DecodeTable, ids: Iterable[int]) -> str:
     model = vocabulary.model
     reads_bytes = any(step.reads_byte_alphabet for step in vocabulary.decoder)

@@ -9,15 +9,13 @@ from __future__ import annotations
 import functools
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import groupby, pairwise
-from threading import Thread
+from itertools import groupby
 
 from fastbpe._core.texts import Texts
 from fastbpe._encoding.aligned import Edit
 from fastbpe._encoding.normal_check import NormalCheck
 from fastbpe._unicode.tables import NORMALIZATION
-from fastbpe._util.threads import default_threads
+from fastbpe._util.threads import default_threads, in_threads
 from fastbpe._vocabulary.steps.normalizers import Decomposition, Form
 
 LONG_RANGE = 256  # unicodedata sorts combining marks in quadratic time
@@ -35,25 +33,8 @@ def failing_documents(check: NormalCheck, texts: Texts, threads: int) -> list[in
     if shares < 2 or (threads := threads or default_threads()) < 2:
         return check.failing(texts)
     shares = min(shares, threads)
-    ranges = list(pairwise(len(texts) * share // shares for share in range(shares + 1)))
-    found: dict[int, list[int]] = {}
-
-    def check_range(start: int, stop: int) -> None:
-        found[start] = check.failing(texts, start, stop)
-
-    helpers = []
-    with suppress(RuntimeError):  # the system has no more threads
-        for bounds in ranges[1:]:
-            helper = Thread(target=check_range, args=bounds, daemon=True)
-            helper.start()
-            helpers.append(helper)
-    check_range(*ranges[0])
-    for helper in helpers:
-        helper.join()
-    for start, stop in ranges:
-        if start not in found:
-            check_range(start, stop)
-    return [index for start, _ in ranges for index in found[start]]
+    edges = [len(texts) * share // shares for share in range(shares + 1)]
+    return [index for found in in_threads(functools.partial(check.failing, texts), edges) for index in found]
 
 
 def normal_edits(form: Form, text: str, with_sources: bool) -> Iterator[Edit]:

@@ -7,16 +7,17 @@ from collections.abc import Iterable
 from itertools import repeat
 from typing import TYPE_CHECKING
 
-from fastbpe._encoding.aligned import AlignedText, edited
+from fastbpe._encoding.aligned import AlignedText, aligned_text, edited
 from fastbpe._encoding.normal_forms import normal_edits
-from fastbpe._regex import compiled
 from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.steps import Normalizer
 from fastbpe._vocabulary.steps.normalizers import Decomposition, Form, Precompiled
 
 if TYPE_CHECKING:
+    from fastbpe import _regex
     from fastbpe._encoding import character_rules, precompiled
 else:
+    _regex = deferred("fastbpe._regex")
     character_rules = deferred("fastbpe._encoding.character_rules")
     precompiled = deferred("fastbpe._encoding.precompiled")
 
@@ -25,7 +26,7 @@ def prepare(steps: Iterable[Normalizer]) -> None:
     """Runs each step once, so that its imports and its errors come at loading."""
     for step in steps:
         if not step.normal_form:
-            normalize_text([step], "a")
+            normalize([step], aligned_text("a", aligned=True))
 
 
 def normalize_text(steps: Iterable[Normalizer], text: str) -> str:
@@ -45,7 +46,7 @@ def normalize(steps: Iterable[Normalizer], section: AlignedText, sentencepiece: 
 def replaced(section: AlignedText, pattern: str, content: str, regex: bool) -> AlignedText:
     if not regex and pattern and (section.spans is None or len(pattern) == len(content) == 1):
         return AlignedText(section.text.replace(pattern, content), section.spans)
-    finder = compiled(pattern, "tokenizers" if regex else None)
+    finder = _regex.compiled(pattern, "tokenizers" if regex else None)
     matches = finder.spans(finder.subject(section.text))
     return edited(section, ((start, end, content, repeat(end - 1, len(content))) for start, end in matches))
 

@@ -7,8 +7,6 @@ the text, the same is done with what they make, and mapped back. If neither work
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from itertools import pairwise
-from threading import Thread
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +18,7 @@ from fastbpe._encoding.tracer import Tracer
 from fastbpe._encoding.walker import Walker
 from fastbpe._util.lazy import cached_property
 from fastbpe._util.text import as_str
-from fastbpe._util.threads import default_threads
+from fastbpe._util.threads import default_threads, in_threads
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -126,19 +124,4 @@ def _share_out(walk: Callable[[int, int], None], offsets: NDArray[np.int64], thr
         return walk(0, count)
     threads = min(threads or default_threads(), total // _IDS_PER_THREAD)
     edges = [*offsets.searchsorted(np.arange(threads) * total // threads).tolist(), count]
-    errors: list[BaseException] = []
-
-    def run(first: int, last: int) -> None:
-        try:
-            walk(first, last)
-        except BaseException as error:
-            errors.append(error)
-
-    others = [Thread(target=run, args=ends, name="fastbpe-offsets") for ends in pairwise(edges[1:])]
-    for thread in others:
-        thread.start()
-    run(*edges[:2])
-    for thread in others:
-        thread.join()
-    if errors:
-        raise errors[0]
+    in_threads(walk, edges)

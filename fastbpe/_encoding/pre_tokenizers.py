@@ -11,7 +11,6 @@ import numpy as np
 
 from fastbpe._core.automaton import BARRIER_BYTE, DROP, START, Splits
 from fastbpe._encoding.aligned import AlignedText, character_starts, cut_up
-from fastbpe._regex import Regex, compiled
 from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.alphabet import spell
 from fastbpe._vocabulary.steps import PreTokenizer, Split
@@ -19,8 +18,10 @@ from fastbpe._vocabulary.steps import PreTokenizer, Split
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fastbpe._regex import automaton
+    from fastbpe import _regex
+    from fastbpe._regex import Regex, automaton
 else:
+    _regex = deferred("fastbpe._regex")
     automaton = deferred("fastbpe._regex.automaton")
 
 Segment = tuple[int, int, bool]  # start, end, and whether it is a delimiter
@@ -29,7 +30,7 @@ Segment = tuple[int, int, bool]  # start, end, and whether it is a delimiter
 def splitter_of(split: Split) -> Splits | Regex:
     """Call it first at loading: it imports, and refuses what neither engine can run."""
     splits = automaton.compile_splits((split,))
-    return splits or compiled(split.pattern, split.dialect if split.regex else None)
+    return splits or _regex.compiled(split.pattern, split.dialect if split.regex else None)
 
 
 def gives_spelled_bytes(steps: Sequence[PreTokenizer]) -> bool:

@@ -16,6 +16,7 @@ from fastbpe._core.engine import Engine
 from fastbpe._core.pages import Pages
 from fastbpe._core.texts import Texts
 from fastbpe._encoding.affixes import Affixes
+from fastbpe._encoding.decoder_steps import prepare_decoder
 from fastbpe._encoding.engine_plan import make_plan
 from fastbpe._encoding.normal_check import NormalCheck
 from fastbpe._encoding.normal_forms import failing_documents, normal_check
@@ -42,6 +43,7 @@ class Router:
         self.vocabulary = vocabulary
         self.plan = plan = make_plan(vocabulary)
         prepare(vocabulary.normalizer)
+        prepare_decoder(vocabulary)
         affixes = Affixes(vocabulary.model) if vocabulary.model.has_affixes else None
         if (
             like is not None

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 from fastbpe._formats import ranks, sidecars, tokenizer_json
 from fastbpe._formats.document import Document, parse
 from fastbpe._formats.files import as_utf8, read_file
-from fastbpe._util.atomic import remove_dead_drafts, write_atomically
 from fastbpe._util.errors import UnsupportedError, VocabularyError
 from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from fastbpe._formats import folder_writer, gguf, native, sentencepiece, tekken, vocab_merges, writing
+    from fastbpe._util import atomic
 else:
+    atomic = deferred("fastbpe._util.atomic")
     folder_writer = deferred("fastbpe._formats.folder_writer")
     gguf = deferred("fastbpe._formats.gguf")
     native = deferred("fastbpe._formats.native")
@@ -133,7 +134,7 @@ def save(vocabulary: Vocabulary, path: str | os.PathLike[str]) -> None:
 def _write(path: str, data: bytes) -> None:
     target = os.path.realpath(path)  # a symbolic link stays one
     try:
-        write_atomically(target, data)
+        atomic.write_atomically(target, data)
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
-    remove_dead_drafts(target)
+    atomic.remove_dead_drafts(target)

@@ -12,9 +12,9 @@ from fastbpe._vocabulary.steps import Normalize, Normalizer, Split
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    import hashlib
+    import xxhash
 else:
-    hashlib = deferred("hashlib")
+    xxhash = deferred("xxhash")
 
 END_OF_TEXT = "<|endoftext|>"
 
@@ -111,15 +111,15 @@ def _kimi() -> dict[str, int]:
     return kimi_tokens(names | {i: text for text, i in marked.items()})
 
 
-_R50K = (320814, "5d5173942044478cfa7248fb725dfbd91755bf341b6c29341b2ac1bc2a84f7de")
-_P50K = (321138, "cb15de51d7e547c56f5d21cac3b0e768d148abc6e7f7062b34ac42f3a3065307")
-_CL100K = (643830, "be5d7411f699f39eefa8ca98a2ad7b1fff16d7b66c48b9b4c11c566474674df7")
-_O200K = (1397670, "65165f024b0b6a8dbf46187984815a27da172af03888171c731637d77cbf9a56")
-_LLAMA3 = (831311, "a53eaf544d485a641abbe9df6e42ab707e604f67ec232b8f04e6a32456a04880")
-_LLAMA4 = (1412646, "c96ba3a06dd267fc7b4bf939dbc3b4fc2c113daf2a4ab1ec115cfcd9b39891db")
-_QWEN = (975969, "be82c2906b7650669fe7adb961666d9041a5b4bdd73bda0016825d9ecfa1ac57")
-_QWEN35 = (1843045, "99844d53551655a0ffa8c10ce0fef7e5e36e10f0a47cd0792a4ccd68ec428d06")
-_KIMI = (1105983, "04fd6dd21b20188401b2d54c78e3b60a2cd2f4ffd526f4a7f32db7980cfdedf8")
+_R50K = (320814, "f1b52e846d2817250e68be00d9655a4f")
+_P50K = (321138, "bf0c74e6d6a49c4cd6980198c149cfd8")
+_CL100K = (643830, "a81a705de25f058dc84ead37f55134ec")
+_O200K = (1397670, "06abe57c6fee98075a9bcaf032402d14")
+_LLAMA3 = (831311, "75aea89753b001515068c194f3ac76d5")
+_LLAMA4 = (1412646, "75a68ce398e01790040d28c52b83eb68")
+_QWEN = (975969, "bbc2ea6d5399f78bb1fa4d9e110feee4")
+_QWEN35 = (1843045, "fe6e271c0e6d79fadb271d349136c905")
+_KIMI = (1105983, "292af62716aed0920ed8e49c40cfce95")
 _LLAMA_ENDS = ("<|begin_of_text|>", "<|end_of_text|>")
 
 # Where several have the same tokens, a file with those tokens is taken for the first.
@@ -140,8 +140,8 @@ KNOWN = {
 
 
 def digest(tokens: TokenBytes) -> str:
-    """The SHA-256 of the tokens and their ids, without the gaps after the last."""
-    hashed = hashlib.sha256(tokens.used_offsets().astype("<u4", copy=False).data)
+    """A hash of the tokens and their ids, without the gaps after the last."""
+    hashed = xxhash.xxh3_128(tokens.used_offsets().astype("<u4", copy=False).data)
     hashed.update(tokens.data)
     return hashed.hexdigest()
 

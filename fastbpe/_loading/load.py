@@ -8,15 +8,24 @@ import operator
 import os
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from fastbpe._encoding import DEFAULT_CACHE_BYTES, Encoding, from_vocabulary
 from fastbpe._encoding.normalizers import normalize_text
-from fastbpe._loading import folders, hub, objects, registry, released
+from fastbpe._loading import folders, released
 from fastbpe._util.errors import UnsupportedError, VocabularyError
+from fastbpe._util.lazy import deferred
 from fastbpe._vocabulary import patterns, stored
 from fastbpe._vocabulary.model import AddedToken
 from fastbpe._vocabulary.steps import Split
 from fastbpe._vocabulary.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from fastbpe._loading import hub, objects, registry
+else:
+    hub = deferred("fastbpe._loading.hub")
+    objects = deferred("fastbpe._loading.objects")
+    registry = deferred("fastbpe._loading.registry")
 
 
 def load(

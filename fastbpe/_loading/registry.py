@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
+from _thread import RLock
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -53,7 +53,7 @@ FILES = {
 _encodings: dict[str, Encoding] = {}
 # One lock for each process id, since a forked child may inherit a lock that another thread held.
 # It is reentrant because a plugin may call get_encoding.
-_locks: dict[int, threading.RLock] = {}
+_locks: dict[int, RLock] = {}
 
 
 @functools.cache
@@ -126,7 +126,7 @@ def get_encoding(encoding_name: str) -> Encoding:
     if not isinstance(encoding_name, str):
         raise ValueError(f"Expected a string in get_encoding, got {type(encoding_name)}")
     if encoding_name not in _encodings:
-        with _locks.setdefault(os.getpid(), threading.RLock()):
+        with _locks.setdefault(os.getpid(), RLock()):
             if encoding_name not in (names := list_encoding_names()):
                 raise ValueError(
                     f"Unknown encoding {encoding_name}. The names are {', '.join(names)}; "

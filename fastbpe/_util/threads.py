@@ -1,13 +1,17 @@
-"""How many threads a call uses when the caller does not say."""
+"""How many threads a call uses by default, and how Python code shares work among them."""
 
 from __future__ import annotations
 
+import _thread
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from fastbpe._util.ranks import loader_worker
+
+T = TypeVar("T")
 
 
 def default_threads() -> int:
@@ -49,3 +53,34 @@ def _read(path: str) -> str:
             return file.read()
     except OSError:
         return ""
+
+
+def in_threads(function: Callable[[int, int], T], edges: Sequence[int]) -> list[T]:
+    """The results of `function(start, stop)` for each two neighbouring edges, each on a thread of its own.
+
+    It needs no `threading`, whose import would add two milliseconds to loading.
+    """
+    results: dict[int, T] = {}
+    errors: list[BaseException] = []
+
+    def run(index: int, running: _thread.LockType) -> None:
+        try:
+            results[index] = function(edges[index], edges[index + 1])
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            running.release()
+
+    locks = [_thread.allocate_lock() for _ in edges[1:]]
+    for index, lock in reversed(list(enumerate(locks))):
+        lock.acquire()
+        if index:
+            with suppress(RuntimeError):  # if the system has no more threads, the caller does the work
+                _thread.start_new_thread(run, (index, lock))
+                continue
+        run(index, lock)
+    for lock in locks:
+        lock.acquire()
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(locks))]
