@@ -10,7 +10,7 @@ import fastbpe
 from tests.support import chat_templates
 from tests.support.chat_templates import SMOLLM2, assistant, user
 
-from .common import english
+from .common import english, touch_memory
 
 
 def conversations(count):
@@ -34,7 +34,7 @@ def cpu_seconds(call):
 
 
 class Packing:
-    """Each round has a new Chat and a new tokenizer, so nothing has seen the text."""
+    """Each round has a new Chat and a new tokenizer, so nothing has seen the text. The target is 10 times."""
 
     params = (["smollm2", "llama3_1", "qwen3"],)
     param_names = ("template",)
@@ -48,16 +48,17 @@ class Packing:
     def teardown(self, template):
         self.folder.cleanup()
 
-    def ours(self, template):
+    def ours(self, template, source):
         chat = fastbpe.Chat(SMOLLM2, template=chat_templates.template(template))
         options = {"batch_size": 8, "seq_len": 4096, "labels": "unshifted", "prefetch": 0, "num_threads": 1}
-        packer = fastbpe.Packer(fastbpe.Corpus(self.path), encoding=chat, drop_last=False, **options)
+        packer = fastbpe.Packer(source, encoding=chat, drop_last=False, **options)
+        touch_memory()
         seconds = cpu_seconds(lambda: sum(1 for _ in packer))
         assert packer.stats["documents"] == len(self.conversations)
         return seconds
 
     def theirs(self, template):
-        """In one call, from messages in memory, and with nothing packed. It needs a template with marks."""
+        """In one call, and with nothing packed. It needs a template with marks."""
         from transformers import AutoTokenizer
 
         apply = AutoTokenizer.from_pretrained(SMOLLM2).apply_chat_template
@@ -66,16 +67,21 @@ class Packing:
             "return_assistant_tokens_mask": True,
         }
         apply(self.conversations[0], **options)  # compiles the template
+        touch_memory()
         return cpu_seconds(lambda: apply(self.conversations, **options))
 
-    def track_microseconds_per_conversation(self, template):
-        return 1e6 * min(self.ours(template) for _ in range(3)) / len(self.conversations)
+    def track_microseconds_from_a_file(self, template):
+        """For each conversation, with the parsing of its JSON."""
+        seconds = min(self.ours(template, fastbpe.Corpus(self.path)) for _ in range(3))
+        return 1e6 * seconds / len(self.conversations)
 
-    track_microseconds_per_conversation.unit = "us"
+    track_microseconds_from_a_file.unit = "us"
 
     def track_times_transformers(self, template):
-        """In CPU time. The target is 10 or more."""
-        return min(self.theirs(template) for _ in range(2)) / min(self.ours(template) for _ in range(2))
+        """Both from messages in memory, in CPU time, and in turns so that noise hits them alike."""
+        rounds = [(self.theirs(template), self.ours(template, self.conversations)) for _ in range(4)]
+        theirs, ours = zip(*rounds, strict=True)
+        return min(theirs) / min(ours)
 
     track_times_transformers.unit = "ratio"
 
