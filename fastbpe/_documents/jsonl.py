@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ import numpy as np
 
 from fastbpe._documents.block import BLOCK_BYTES, Block
 from fastbpe._documents.compression import CHUNK_BYTES
-from fastbpe._documents.fields import ABSENT, as_id, extract, is_id_list, lookup, not_an_object
+from fastbpe._documents.fields import ABSENT, Extracted, as_id, extract, is_id_list, lookup, not_an_object
 from fastbpe._documents.reader import Options, SniffingReader, not_utf8
 from fastbpe._documents.records import OUTPUT_SLACK, ValueSplitter, extract_field, gather
 from fastbpe._documents.selection import kept
@@ -172,18 +173,21 @@ class JsonLinesReader(SniffingReader):
         for line in lines.split(b"\n"):
             try:
                 if (record := _parse_line(line)) is not None:
-                    parsed.append((record, position))
+                    parsed.append((record, position, line))
             except ValueError as error:
                 skipped += self._reject(line, position, error, options)
             position += len(line) + 1
         chosen = parsed
         if options.where is not None:
-            flags = kept(options.where, [record for record, _ in parsed], lambda i: self.name(parsed[i][1]))
+            flags = kept(options.where, [entry[0] for entry in parsed], lambda i: self.name(parsed[i][1]))
             chosen = list(compress(parsed, flags))
         records, positions = [], []
-        for record, start in chosen:
+        for record, start, line in chosen:
             try:
-                records.append(extract(record, options))
+                if options.whole_records:  # the line is the record's JSON already
+                    records.append(Extracted(bytes(line).removeprefix(BOM_UTF8), None, None))
+                else:
+                    records.append(extract(record, options))
                 positions.append(start)
             except ValueError as error:
                 skipped += self._reject(b"", start, error, options)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -55,7 +54,7 @@ class RecordCorpusSource(CorpusSource):
             raise ValueError("a corpus's transform rewrites text, so it cannot be used on conversations")
         if plain := [reader.file for reader in corpus.readers if not reader.has_fields]:
             raise ValueError(f"{plain[0]} has no records, so it cannot hold conversations")
-        self.corpus = replace(corpus, options=replace(corpus.options, whole_records=True))
+        self.corpus = corpus.of_records()
         self._encoder, self._field = encoder, None if corpus.options.field == "text" else corpus.options.field
 
     @property

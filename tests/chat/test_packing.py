@@ -151,6 +151,13 @@ def test_ranks_workers_and_mixes(chat, tmp_path):
     assert 2 < packer.source_stats["a"]["tokens"] / packer.source_stats["b"]["tokens"] < 4
 
 
+def test_files_that_were_saved_on_windows_and_joined(chat, tmp_path):
+    line = '\ufeff{"prompt": "é", "completion": "中\\ud800"}\r\n'
+    (tmp_path / "a.jsonl").write_bytes(f"{line}\r\n{line}".encode())
+    (row,) = chat.dataset(tmp_path / "a.jsonl", seq_len=SEQ_LEN)
+    assert chat.encoding.decode([label for label in row["labels"] if label >= 0]) == "中\ufffd<|im_end|>" * 2
+
+
 @pytest.mark.parametrize("order", ["sharded", "global"])
 def test_a_malformed_conversation_is_a_bad_record(chat, tmp_path, order):
     good = {"prompt": "a", "completion": "b"}
