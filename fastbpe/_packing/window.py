@@ -101,18 +101,22 @@ class Window:
         stats = {name: dict(source["stats"]) for name, source in self.pieces.cursor["sources"].items()}
         table = self.between((0, 0), mark)
         table = table[table[:, START] != PADDING]
-        documents = self._documents_of(table)
-        parts, count = self._firsts.searchsorted(documents, "right") - 1, len(self._drawn)
+        parts, count = self._firsts.searchsorted(self._documents_of(table), "right") - 1, len(self._drawn)
         tokens = np.bincount(parts, table[:, LENGTH], count)
         begun = np.bincount(parts[table[:, POSITION] == 0], minlength=count)
-        last = np.full(count, -1)
-        np.maximum.at(last, parts, documents - self._firsts[parts])
+        given: Counter[str] = Counter()
         for part in np.flatnonzero(tokens).tolist():
-            name, _, (loaded, first, _, _) = self._drawn[part]
-            progress = 0 if loaded.progress is None else loaded.progress[first + last[part]]
+            name = self._drawn[part].name
+            given[name] += int(tokens[part])
             stats[name]["tokens"] += int(tokens[part])
             stats[name]["documents"] += int(begun[part])
-            stats[name]["epochs"] = max(stats[name]["epochs"], round(float(loaded.epoch + progress), 6))
+        # Best fit takes documents from all over the window, so count how far those tokens reach in order.
+        for name, _, (loaded, first, _, lengths) in self._drawn:
+            if given[name] and (reach := min(given[name], int(lengths.sum()))):
+                given[name] -= reach
+                last = first + lengths.cumsum().searchsorted(reach)
+                epochs = loaded.epoch + (0 if loaded.progress is None else loaded.progress[last])
+                stats[name]["epochs"] = max(stats[name]["epochs"], round(float(epochs), 6))
         return stats
 
     def rest(self, mark: Mark) -> tuple[list[Drawn], Counter[str], str | None]:

@@ -230,3 +230,12 @@ def test_a_hundred_sources_share_the_open_files(tmp_path, monkeypatch, name):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert all(abs(stats["tokens"] - 3277) <= 1000 for stats in packer.source_stats.values())
     assert len(json.dumps(packer.state_dict())) < 10_000
+
+
+@pytest.mark.parametrize("strategy", ["concat", "best_fit"])
+def test_epochs_follow_the_tokens_given_out(strategy):
+    sources = {"a": [[1] * 4] * 1000, "b": [[2] * size for size in (3, 7, 12, 2)] * 100}
+    packer = Packer(Mix(sources, weights={"a": 1, "b": 1}), strategy=strategy, steps=400, **SHAPE)
+    for _ in packer:
+        for name, stats in packer.source_stats.items():
+            assert stats["epochs"] == pytest.approx(stats["tokens"] / sum(map(len, sources[name])), abs=0.01)
