@@ -84,7 +84,8 @@ def _files_at(
     if not files:
         if format not in SUFFIXES and root_of(pattern) == pattern:
             shards.refuse_unfinished(pattern, storage)
-        others = f": it has only {file_rule.some(left)}. Name them, or give their format=" if left else ""
+        advice = f"None is of format={format!r}" if format else "Name them, or give their format="
+        others = f": it has only {file_rule.some(left)}. {advice}" if left else ""
         if not left and is_web(pattern) and (root_of(pattern) != pattern or "." not in name_of(pattern)):
             others = ". On a web server, a folder or glob needs an index page that links to its files"
         raise FileNotFoundError(f"found no files to read at {shown(pattern)!r}{note}{others}")

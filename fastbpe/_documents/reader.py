@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["MAX_DOCUMENT_BYTES", "Options", "Reader", "Unit", "even_cuts", "missing_field", "not_utf8"]
 
 MAX_DOCUMENT_BYTES = 1 << 30  # a document is held whole
+_MANY_BAD_RECORDS = 20  # a range of a sound file may hold a few of them and nothing else
 
 
 class Reader(ABC):
@@ -81,13 +83,26 @@ class Reader(ABC):
     def blocks(self, start: int, stop: int, options: Options) -> Iterator[Block]:
         """What `read` gives, with the user's `where` and `transform` applied."""
         if options.where is None and options.transform is None:
-            yield from self.read(start, stop, options)
+            yield from self._watched(start, stop, options)
             return
-        for block in self.read(start, stop, replace(options, origins=True)):
+        for block in self._watched(start, stop, replace(options, origins=True)):
             if self.holds_ids:
                 block = self.select(block, options)
             block = transformed(block, options, partial(self._name, block))
             yield block if options.origins else replace(block, origins=None)
+
+    def _watched(self, start: int, stop: int, options: Options) -> Iterator[Block]:
+        """`read`, with a warning if it skips everything, as it does with a wrong field."""
+        sound = skipped = 0
+        for block in self.read(start, stop, options):
+            sound, skipped = sound + len(block) + block.filtered, skipped + block.skipped
+            yield block
+        if not sound and skipped >= _MANY_BAD_RECORDS:
+            warnings.warn(
+                f"{self.file} gives only bad records, in whole or in part, and they are skipped. Is "
+                f'{options.field!r} its field? With on_error="raise", the error tells what is wrong',
+                stacklevel=2,
+            )
 
     def select(self, block: Block, options: Options) -> Block:
         """Applies `where` in a format without fields: a record is the document, under the field."""

@@ -65,6 +65,11 @@ def retried(request: Callable[[], T], verb: str, url: str) -> T:
         try:
             return request()
         except Exception as error:
+            if isinstance(error, TypeError) and "unexpected keyword argument" in str(error):
+                raise TypeError(
+                    f"could not {verb} {shown(url)}: {error}. Check storage_options: for several stores, "
+                    "it takes a dict for each protocol, as in {'s3': {...}, 'https': {...}}"
+                ) from None
             if not isinstance(error, OSError) and not _from_a_client(error) and _is_a_mistake(error):
                 raise
             code, problem, wait = _diagnose(error)

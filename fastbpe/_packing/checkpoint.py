@@ -20,6 +20,7 @@ STATS = (
     *("skipped_records", "empty_documents", "truncated_documents", "truncated_tokens"),
     *("dropped_documents", "dropped_tokens", "leftover_tokens"),
 )
+_SHAPE = ("world_size", "num_workers", "batch_size", "seq_len")
 
 
 class PackerPosition(NamedTuple):
@@ -89,5 +90,7 @@ def compare(saved: Mapping[str, Any], settings: Mapping[str, Any], encoding: Enc
     ]
     if "vocabulary" in names and saved.get("vocabulary") != settings.get("vocabulary"):
         differences.append(SAME_SOURCE)
+    if any(name in names and saved.get(name) != settings.get(name) for name in _SHAPE):
+        differences.append('only a run that began with order="global" resumes on another shape')
     if differences:
         raise ValueError(f"the state belongs to another run: {'; '.join(differences)}")

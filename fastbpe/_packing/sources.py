@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import io
 import os
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -50,7 +51,17 @@ def source_of(source: Any, field: str, mask_field: str | None) -> DocumentSource
         return ArrowSource(source, field, mask_field)
     if not isinstance(source, Iterable) and not hasattr(source, "__getitem__"):
         raise TypeError(f"source must be a Corpus or an iterable of documents, not {type(source).__name__}")
+    if isinstance(source, (list, tuple)) and source and all(map(_names_a_file, source[:8])):
+        warnings.warn(
+            f"the source lists files, such as {source[0]!r}, and their names are packed as text: "
+            "to read them, pass fastbpe.Corpus(paths)",
+            stacklevel=3,
+        )
     return IterableSource(source, field, mask_field)
+
+
+def _names_a_file(document: object) -> bool:
+    return isinstance(document, str) and len(document) < 4096 and os.path.isfile(document)
 
 
 def is_presharded(source: Any) -> bool | None:

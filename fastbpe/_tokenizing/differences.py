@@ -19,10 +19,17 @@ def refuse_other_settings(store: Store, saved: Head, ours: Head, encoding: Encod
     if not encoding_internals(encoding).has_fingerprint(saved["vocabulary"]["fingerprint"]):
         problem = refusal(store, f"another vocabulary ({saved['vocabulary']['name']!r})")
         raise ValueError(f"{problem}; or to carry on, {SAME_SOURCE}")
-    for key in {**ours["settings"], **saved["settings"]}:
-        was, now = (head["settings"].get(key) for head in (saved, ours))
-        if was != now:
-            raise refusal(store, f"other settings ({key} was {was!r:.80}, and is now {now!r:.80})")
+    was, now = saved["settings"], ours["settings"]
+    differences = [
+        f"{key} was {was.get(key)!r:.80}, and is now {now.get(key)!r:.80}"
+        for key in {**now, **was}
+        if was.get(key) != now.get(key)
+    ]
+    if differences:
+        raise ValueError(
+            f"{store} holds a job with other settings ({'; '.join(differences)}): "
+            "give the same ones to carry on or append, or else use another folder"
+        )
 
 
 def other_inputs(saved: dict[str, Any], ours: dict[str, Any]) -> str | None:

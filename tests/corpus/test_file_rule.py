@@ -108,6 +108,9 @@ def test_nothing_to_read_is_an_error_that_says_what_is_there(publish, tmp_path):
     root = publish()
     with pytest.raises(FileNotFoundError, match=r"it has only 'wiki_00'.*format="):
         Corpus(f"{root}/s")
+    fill(tmp_path, "u/a.jsonl")
+    with pytest.raises(FileNotFoundError, match=r"it has only 'a\.jsonl'\. None is of format='parquet'"):
+        Corpus(f"{publish()}/u", format="parquet")
     for missing in ("t", "t/*.txt", "s/*.txt", "s/a.txt"):
         with pytest.raises(FileNotFoundError, match="found no files to read"):
             Corpus(f"{root}/{missing}")

@@ -198,3 +198,14 @@ def test_a_filtered_and_transformed_corpus_resumes(tmp_path, name):
     for option in ("where", "transform", "shuffle_bytes"):
         with pytest.raises(ValueError, match=option):
             packer(**{option: None}).load_state_dict(states[0])
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.zst", "a.json"])
+def test_skipping_a_whole_file_is_not_silent(tmp_path, name, recwarn):
+    others = [{"content": record["text"]} for record in RECORDS]
+    path = write_records(tmp_path / name, [*others, *RECORDS])
+    assert len(list(Corpus(path, on_error="skip"))) == len(RECORDS)
+    assert not list(Corpus(path, on_error="skip", where=lambda record: False))
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match=rf"{name} gives only bad records.*'text'"):
+        assert not list(Corpus(write_records(path, others), on_error="skip"))

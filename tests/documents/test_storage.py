@@ -221,3 +221,10 @@ def test_bad_settings_are_named(web, monkeypatch):
     monkeypatch.setenv("FASTBPE_STORAGE_RETRIES", "many")
     with pytest.raises(ValueError, match="FASTBPE_STORAGE_RETRIES='many'"):
         Corpus(web.url)
+
+
+def test_an_option_that_the_client_lacks_points_to_storage_options(web, s3):
+    urls = [store.put("a.jsonl", jsonl(TEXTS)) for store in (s3, web)]
+    with pytest.raises(TypeError, match=r"http:.*a\.jsonl: .*keyword.*storage_options.*each protocol"):
+        Corpus(urls, storage_options=s3.options)
+    assert list(Corpus(urls, storage_options={"s3": s3.options})) == [*TEXTS, *TEXTS]

@@ -232,3 +232,11 @@ def test_an_iterator_refuses_to_hang_after_fork(monkeypatch):
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 50
     assert len(list(batches)) == 49
+
+
+def test_a_list_of_paths_is_not_packed_in_silence(tmp_path, recwarn):
+    path = str(write(tmp_path / "a.jsonl", TEXTS))
+    Packer([path, "a text", "\0", "\ud800", ""], encoding=small(), **SHAPE)
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match=r"names are packed as text.*Corpus"):
+        Packer([path], encoding=small(), **SHAPE)

@@ -230,3 +230,11 @@ def test_a_state_of_version_1_still_leads_to_the_same_batch(tmp_path):
     packer = frozen_packer(tmp_path)
     packer.load_state_dict(frozen["state"])
     assert next(iter(packer))["input_ids"][::50, 3].tolist() == frozen["next"]
+
+
+@pytest.mark.parametrize("change", [{"world_size": 3}, {"batch_size": 1}, {"seq_len": 9}])
+def test_a_state_of_another_shape_points_to_the_global_order(change):
+    options = {**SHAPE, "rank": 0, "world_size": 2}
+    state = Packer([[1, 2]], **options).state_dict()
+    with pytest.raises(ValueError, match='began with order="global"'):
+        Packer([[1, 2]], **options | change).load_state_dict(state)

@@ -125,3 +125,16 @@ def test_an_append_can_stop_anywhere_and_the_folder_reads_meanwhile(tmp_path, ou
             for append in (False, True):
                 with pytest.raises(ValueError, match=r"appending to .* has not finished"):
                     run(copy, first, append)
+
+
+def test_every_setting_that_differs_is_named(old, out):
+    tokenize(old, out, **OPTIONS)
+    with pytest.raises(ValueError, match=r"shard_size was 300.*validation was 0\.2.*same ones"):
+        tokenize(old, out, append=True)
+
+
+def test_a_new_file_with_another_field_is_not_skipped_in_silence(old, out):
+    tokenize(old, out)
+    (new := old.with_name("n.jsonl")).write_text('{"content": "a"}\n' * 50)
+    with pytest.warns(UserWarning, match=r"n\.jsonl gives only bad records"):
+        assert tokenize(new, out, append=True, on_error="skip")["skipped"] == 50
