@@ -21,8 +21,9 @@ def main() -> None:
         speed = megabytes / (time.perf_counter() - start)
         print(f"{label}: {megabytes:.1f} MB to {len(flat.ids):,} ids at {speed:.0f} MB/s on one core")
 
+    # With shifted labels an EOS is never an input, so a BOS shows the model where a document starts.
     packer = fastbpe.Packer(
-        texts, encoding=enc, batch_size=8, seq_len=1024, eos=enc.eos_id, mask_documents=True
+        texts, encoding=enc, batch_size=8, seq_len=1024, bos=enc.eos_id, eos=enc.eos_id, mask_documents=True
     )
     shapes = [{key: array.shape for key, array in batch.items()} for batch in packer]
     print(f"{len(shapes)} batches of {shapes[0]}")

@@ -46,6 +46,7 @@ def main(arguments=None):
     dataset = PackedDataset(
         fastbpe.Corpus(args.files, shuffle=True),
         encoding=encoding,
+        bos=encoding.eos_id,  # so that the model learns to begin a document after the separator
         eos=encoding.eos_id,
         batch_size=2,
         seq_len=SEQ_LEN,
