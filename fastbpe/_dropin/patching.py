@@ -78,9 +78,20 @@ def patch_status(tokenizer: object) -> PatchStatus:
 
 def _has_backend(tokenizer: object) -> bool:
     if not any(base.__name__ == "PreTrainedTokenizerBase" for base in type(tokenizer).__mro__):
-        advice = ": pass its .tokenizer" if hasattr(tokenizer, "tokenizer") else ""
-        raise TypeError(f"expected a transformers tokenizer, not {type(tokenizer).__name__}{advice}")
+        raise TypeError(
+            f"expected a transformers tokenizer, not {type(tokenizer).__name__}{_advice(tokenizer)}"
+        )
     return isinstance(tokenizer, hooks().tokenizer_class)
+
+
+def _advice(mistaken: object) -> str:
+    if isinstance(mistaken, str | type):
+        return ": pass what AutoTokenizer.from_pretrained returns"
+    if hasattr(mistaken, "tokenizer"):
+        return ": pass its .tokenizer"
+    if hasattr(mistaken, "pre_tokenizer"):
+        return ": fastbpe.load makes an Encoding of it"
+    return ": use fastbpe.patch_tiktoken()" if hasattr(mistaken, "encode_ordinary") else ""
 
 
 def _way(tokenizer: Any, prepare: Callable[[Any], object]) -> str:

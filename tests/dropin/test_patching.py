@@ -9,8 +9,10 @@ import subprocess
 import sys
 import threading
 import weakref
+from types import SimpleNamespace
 
 import pytest
+import tiktoken
 from datasets import Dataset
 from datasets.fingerprint import Hasher
 from tokenizers import decoders, models, normalizers
@@ -19,6 +21,7 @@ from transformers import AutoTokenizer, BatchEncoding, ByT5Tokenizer, NllbTokeni
 import fastbpe
 from fastbpe._dropin.hooks import Mark
 from fastbpe._dropin.mirror import mirror_of
+from tests.support import encodings
 from tests.support.transformers_tokenizers import both, outcome, small
 
 TEXT = "hello Hell<|end|> é"
@@ -111,8 +114,16 @@ def test_what_cannot_be_reproduced_goes_to_the_original(name, value, reason):
 def test_other_objects():
     in_python = fastbpe.patch_tokenizer(ByT5Tokenizer())
     assert fastbpe.patch_status(in_python).encode == "original: a ByT5Tokenizer is not backed by tokenizers"
-    with pytest.raises(TypeError, match="expected a transformers tokenizer, not Tokenizer"):
-        fastbpe.patch_tokenizer(small().backend_tokenizer)
+    for mistaken, advice in [
+        (small().backend_tokenizer, "Tokenizer: fastbpe.load"),
+        ("gpt2", "str: pass what AutoTokenizer.from_pretrained returns"),
+        (AutoTokenizer, "type: pass what"),
+        (SimpleNamespace(tokenizer=in_python), "SimpleNamespace: pass its .tokenizer"),
+        (encodings.small(library=tiktoken), "Encoding: use fastbpe.patch_tiktoken"),
+        (None, "NoneType$"),
+    ]:
+        with pytest.raises(TypeError, match=f"expected a transformers tokenizer, not {advice}"):
+            fastbpe.patch_tokenizer(mistaken)
 
 
 CHANGES = {
