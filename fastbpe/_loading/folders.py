@@ -77,6 +77,9 @@ def from_hub(model: str, revision: str | None, subfolder: str, pattern: str | No
             f"and the Hub is out of reach or refuses it, with no {hub.unknown[0]} of it in the cache. "
             + _OFFLINE
         ) from hub.cause
+    if path is None and (subfolder or revision):
+        place = f"{model}/{subfolder}".rstrip("/") + (f" at revision {revision!r}" if revision else "")
+        raise _no_vocabulary(hub, f"on the Hub, {place}")
     if path is None:
         raise _no_vocabulary(
             hub, f"{model!r} is not a file, a folder or the name of an encoding, and on the Hub it"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+import warnings
 
 from fastbpe._formats.sidecars import Folder
 from fastbpe._util.lazy import require
@@ -66,12 +67,16 @@ class Repository(Folder):
         return path
 
     def names(self, subfolder: str = "") -> list[str]:
-        """As the Hub lists them, or else as the cache does: mirrors and offline mode list nothing."""
+        """As the Hub lists them, or else as the cache does: with a warning, unless in offline mode."""
         inside = posixpath.join(self.path, subfolder).strip("/")
         try:
             entries = self._hub.list_repo_tree(self.model, inside, revision=self.revision)
             return sorted(posixpath.basename(entry.path) for entry in entries)
-        except Exception:  # the errors of its HTTP library have no common base
+        except Exception as error:  # the errors of its HTTP library have no common base
+            absent = getattr(getattr(error, "response", None), "status_code", None) == 404
+            if not absent and not isinstance(error, self._errors.OfflineModeIsEnabled):
+                failure = self.failure(f"the list of {inside}/", error)
+                warnings.warn(f"{failure}. Only the files that are in the cache are read", stacklevel=2)
             return Folder(self._snapshot).names(inside) if self._snapshot else []
 
     @property

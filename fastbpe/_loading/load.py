@@ -21,9 +21,10 @@ from fastbpe._vocabulary.steps import Split
 from fastbpe._vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from fastbpe._loading import hub, objects, registry
+    from fastbpe._loading import hub, models, objects, registry
 else:
     hub = deferred("fastbpe._loading.hub")
+    models = deferred("fastbpe._loading.models")
     objects = deferred("fastbpe._loading.objects")
     registry = deferred("fastbpe._loading.registry")
 
@@ -149,8 +150,20 @@ def _by_name(
             raise ValueError(f"{option}= is for Hub models, and {name!r} is one of tiktoken's encodings")
         name = registry.GPT2_ON_THE_HUB
     if is_text and hub.is_model_id(name):
-        return folders.from_hub(name, revision, subfolder, pattern)
+        try:
+            return folders.from_hub(name, revision, subfolder, pattern)
+        except FileNotFoundError as error:
+            if (meant := _encoding_meant(name)) is None:
+                raise
+            raise FileNotFoundError(f"{error}. Did you mean {meant!r}?") from error.__cause__
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+
+
+def _encoding_meant(name: str) -> str | None:
+    """The encoding of one of OpenAI's models, or one whose name begins with this."""
+    with contextlib.suppress(KeyError):
+        return models.encoding_name_for_model(name)
+    return next((known for known in registry.list_encoding_names() if known.startswith(f"{name}_")), None)
 
 
 def _with_pattern(vocabulary: Vocabulary, regex: str) -> Vocabulary:

@@ -1,5 +1,6 @@
 """`load`: its options, folders, the Hub and live objects."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -272,16 +273,31 @@ def test_subfolders_and_chat_templates(hub, server, tmp_path):
         fastbpe.load(tmp_path / "parts" / "tokenizer.json", subfolder="text")
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("status", [403, 404, 429])
+def test_a_failed_listing_of_chat_templates_is_told(hub, server, monkeypatch, status):
+    hub("org/chat", {"tokenizer.json": small_vocabularies.tokenizer_json(), "chat_template.jinja": b"chat"})
+    listing = "/api/models/org/chat/tree/main/additional_chat_templates?recursive=false&expand=false"
+    server.routes[listing] = lambda handler: handler.answer(status)
+    told = pytest.warns(UserWarning, match=f"the list of additional_chat_templates/ of 'org/chat'.*{status}")
+    with contextlib.nullcontext() if status == 404 else told:
+        online = fastbpe.load("org/chat")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    for encoding in (online, fastbpe.load("org/chat")):
+        assert encoding_internals(encoding).vocabulary.settings.chat_templates == {"default": "chat"}
+
+
 def test_hub_errors(hub):
     hub("org/weights", {"config.json": {}})
     with pytest.raises(FileNotFoundError, match="holds no vocabulary"):
         fastbpe.load("org/weights")
     with pytest.raises(FileNotFoundError, match="no revision 'v9'"):
         fastbpe.load("org/weights", revision="v9")
-    with pytest.raises(
-        FileNotFoundError, match="'cl100k' is not a file, a folder or the name of an encoding"
-    ):
-        fastbpe.load("cl100k")
+    with pytest.raises(FileNotFoundError, match="org/weights/text at revision 'main' holds no vocabulary"):
+        fastbpe.load("org/weights", revision="main", subfolder="text")
+    for name, meant in (("cl100k", "cl100k_base"), ("gpt-4o", "o200k_base")):
+        with pytest.raises(FileNotFoundError, match=f"'{name}' is not a file, .* Did you mean '{meant}'"):
+            fastbpe.load(name)
     with pytest.raises(PermissionError, match="gated"):
         fastbpe.load("org/gated")
 
