@@ -47,6 +47,8 @@ cpdef object on_host(object ids):
 
 cdef uint32_t as_id(object value, bint lenient=False) except? 0:
     """If `lenient`, an integer that cannot be an id becomes one that no vocabulary has."""
+    if type(value) is list:
+        raise TypeError("expected an id, not a list: decode_batch takes many sequences")
     value = PyNumber_Index(value)
     if not 0 <= value <= UINT32_MAX:
         if lenient:

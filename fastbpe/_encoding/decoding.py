@@ -124,7 +124,7 @@ class _PrefixRule:
             for added in self._vocabulary.added:
                 if added.id == token_id:  # its plain spaces stay
                     return added.text.replace(self._vocabulary.model.space_mark or "", "").encode(), 0
-            return token.replace(b" ", b""), 0
+            return token if self._vocabulary.has_plain_spaces(token_id) else token.replace(b" ", b""), 0
         if self._sentencepiece:
             kept = token if token_id in self._untouched else token.removeprefix(b" ")
             return kept, int(not (kept if self._collapses else token))

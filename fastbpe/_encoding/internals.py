@@ -138,6 +138,8 @@ def check_specials(specials: Specials | None, name: str) -> Literal["all"] | fro
         return "all"
     if specials and isinstance(specials, (str, bytes)):
         raise TypeError(f'{name} must be "all" or a set of special tokens, such as {{{specials!r}}}')
+    if specials and not hasattr(specials, "__iter__"):
+        raise TypeError(f'{name} must be "all" or a set of special tokens, not {specials!r}')
     return frozenset(specials or ())
 
 

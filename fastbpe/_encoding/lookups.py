@@ -17,7 +17,8 @@ class Lookups:
         self._vocabulary = vocabulary
         self._index = index
         model = vocabulary.model
-        gaps = {i: model.marked(token.decode("utf-8", "replace")) for i, token in vocabulary.gaps.items()}
+        gaps = {i: token.decode("utf-8", "replace") for i, token in vocabulary.gaps.items()}
+        gaps |= {i: model.marked(text) for i, text in gaps.items() if not vocabulary.has_plain_spaces(i)}
         self._tokens = gaps | {i: f"<0x{byte:02X}>" for byte, i in enumerate(model.byte_fallback or ())}
         self._tokens |= {token.id: token.text for token in reversed(vocabulary.added)}
         self._ids = {text: i for i, text in self._tokens.items()}

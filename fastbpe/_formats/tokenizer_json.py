@@ -38,7 +38,8 @@ def read(document: Document, name: str) -> Vocabulary:
     field(options, "merges", list, "the model")
     table = parse_vocab(document.data, document.starts["model.vocab"])
     merges = parse_merges(document.data, document.starts["model.merges"], table, len(_affixes(options)[0]))
-    added = _added_tokens(field(fields, "added_tokens", list, "the file", []), table)
+    entries = field(fields, "added_tokens", list, "the file", [])
+    added = _added_tokens(entries, table)
     byte_level = any(step.spells_bytes for step in pre_tokenizer)
     mark = None if byte_level else _space_mark(normalizer + pre_tokenizer, table)
     model, gaps = build_model(table, merges, options, added, byte_level=byte_level, mark=mark)
@@ -55,7 +56,9 @@ def read(document: Document, name: str) -> Vocabulary:
     )
     padding = field(fields, "padding", dict, "the file", {})
     pad_ids = (token.id for token in added if token.text == padding.get("pad_token"))
-    return vocabulary._replace(pad_id=next(pad_ids, None))
+    last = {entry["content"]: entry.get("special") for entry in entries}
+    relisted = tuple(token.text for token in added if token.special and not last[token.text])
+    return vocabulary._replace(pad_id=next(pad_ids, None), relisted=relisted)
 
 
 def _require_plain_bpe(options: dict[str, Any]) -> None:

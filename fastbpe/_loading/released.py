@@ -40,7 +40,14 @@ def reading(vocabulary: Vocabulary, sidecars: Sidecars, *, bare: bool, pattern: 
 
 
 def file_alone(vocabulary: Vocabulary) -> Vocabulary:
-    """Two rank files were not well known, and the piece "\\0" of a SentencePiece model was a token."""
+    """Two rank files were not well known, a token's last entry in a tokenizer.json said whether it was
+    special, and the piece "\\0" of a SentencePiece model was a token.
+    """
+    if relisted := vocabulary.relisted:
+        added = (
+            token._replace(special=False) if token.text in relisted else token for token in vocabulary.added
+        )
+        return vocabulary._replace(added=tuple(added))
     if vocabulary.family == "tiktoken" and vocabulary.name in ("kimi", "qwen35"):
         return Vocabulary(vocabulary.name, vocabulary.model)
     nul = {token: i for i, token in vocabulary.gaps.items() if token == b"\0"}

@@ -56,7 +56,7 @@ _ROWS_OF_MODEL = {"sequences": "sequences", "joins": "joins"}  # stored with the
 # A new field of Model or Vocabulary goes in the `later` of one of these. It is then stored only where it is
 # set. The model's are hashed and the vocabulary's are not, so what decides ids goes in Model or a step.
 _MODEL_OPTIONS = Schema("Model", later={"word_prefix": "", "word_suffix": ""})
-_VOCABULARY_OPTIONS = Schema("Vocabulary", later={"pad_id": None, "pair": (), "former": ()})
+_VOCABULARY_OPTIONS = Schema("Vocabulary", later={"pad_id": None, "pair": (), "former": (), "relisted": ()})
 _SETTINGS = ("special_tokens", "extra_special_tokens", "chat_templates", "options", "unread")
 
 # The stored keys that decide the ids, in the order in which they are hashed.

@@ -50,10 +50,16 @@ class Vocabulary(NamedTuple):
     settings: ModelSettings = ModelSettings()
     # If the first release read its files differently: its fingerprint as loaded, and the one it had then.
     former: tuple[str, ...] = ()
+    # The special tokens that a tokenizer.json lists again as not special. The first release took its word.
+    relisted: tuple[str, ...] = ()
 
     def token(self, token_id: int) -> bytes:
         """The bytes of a token of the model, even one that is a gap there. Empty if there is none."""
         return self.model.tokens.get(token_id) or self.gaps.get(token_id, b"")
+
+    def has_plain_spaces(self, token_id: int) -> bool:
+        """Whether the file spells a token with spaces in place of `space_mark`, so that no text gives it."""
+        return self.family == "tokenizers" and token_id in self.gaps and token_id != self.model.unk
 
     def spelled_id(self, text: str) -> int | None:
         """The id that a text has in the file's own vocab, where added tokens are looked up."""

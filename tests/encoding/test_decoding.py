@@ -1,6 +1,7 @@
 """Decoding a whole sequence of ids."""
 
 import array
+import json
 import random
 
 import numpy as np
@@ -12,6 +13,7 @@ from tokenizers import Tokenizer
 from fastbpe._encoding import encoding_internals
 from tests.support import generated, vocabularies
 from tests.support.encodings import from_bytes, real, small
+from tests.support.small_vocabularies import tokenizer_json
 
 
 def test_tokens_of_every_length_from_every_kind_of_sequence():
@@ -32,6 +34,11 @@ def test_a_bad_id_is_named(make):
             small().decode(make([1] * 2000 + [bad]))
 
 
+def test_a_list_of_rows_is_sent_to_decode_batch():
+    with pytest.raises(TypeError, match="decode_batch"):
+        small().decode([[97, 98]])
+
+
 def test_a_list_that_is_emptied_while_it_is_decoded():
     class Emptying:
         def __index__(self):
@@ -45,6 +52,16 @@ def test_a_list_that_is_emptied_while_it_is_decoded():
 def test_added_tokens_are_their_own_text_and_spaces_are_not_tidied():
     text = "<｜User｜> do n't  , é .<｜end▁of▁sentence｜>"
     assert real("deepseek").decode(real("deepseek").encode(text, allowed_special="all")) == text
+
+
+def test_a_token_with_plain_spaces_is_not_the_one_with_marks():
+    tokens = ["<unk>", "▁", "a", "▁a", " ", " a", "a "]
+    metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
+    model = {"vocab": {token: i for i, token in enumerate(tokens)}, "merges": ["▁ a"], "unk_token": "<unk>"}
+    text = json.dumps(tokenizer_json(model, added_tokens=[], pre_tokenizer=metaspace, decoder=metaspace))
+    encoding, oracle, ids = from_bytes(text.encode()), Tokenizer.from_str(text), list(range(len(tokens)))
+    assert encoding.decode_batch([[i, i] for i in ids]) == [oracle.decode([i, i]) for i in ids]
+    assert (encoding.id_to_token(ids), encoding.token_to_id(tokens)) == (tokens, ids)
 
 
 def test_sentencepiece_decodes_any_ids_as_its_library_does():

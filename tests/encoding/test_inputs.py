@@ -1,4 +1,4 @@
-"""Containers that iterate over something other than their texts."""
+"""Arguments that are easily mistaken, such as containers that iterate over other things than their texts."""
 
 from collections import Counter
 
@@ -19,3 +19,8 @@ def test_the_names_of_columns_are_not_taken_for_texts(method):
 
 def test_the_keys_of_a_counter_are_texts():
     assert small().encode_batch(Counter("aab")) == small().encode_batch(dict.fromkeys("ab")) == [[97], [98]]
+
+
+def test_allowed_special_is_no_flag():
+    with pytest.raises(TypeError, match='allowed_special must be "all" or a set of special tokens, not True'):
+        small().encode("a", allowed_special=True)

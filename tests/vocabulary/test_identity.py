@@ -11,6 +11,7 @@ from tests.support.hub_fixtures import pair, write
 
 JSON = {"tokenizer.json": small_vocabularies.tokenizer_json()}
 TEKKEN = {"tekken.json": small_vocabularies.tekken_json()}
+TWICE = [small_vocabularies.added("<|end|>", 260, special=special) for special in (True, False)]
 # Folders that the first release read differently, and the fingerprints that it gave them.
 RELEASED = [
     (
@@ -20,6 +21,10 @@ RELEASED = [
     (
         JSON | {"added_tokens.json": {"<x>": 261}},
         "7a862a2420795a81b517e24a1049c2b8e4c3913c137bbad09aebea86cdbd8f85",
+    ),
+    (
+        {"tokenizer.json": small_vocabularies.tokenizer_json(added_tokens=TWICE)},
+        "45c30b2143d463578c336089db63b63ffab235d15d0b5de143e2f5b6abc4bc51",
     ),
     (JSON | TEKKEN, "7a862a2420795a81b517e24a1049c2b8e4c3913c137bbad09aebea86cdbd8f85"),
     (
