@@ -15,4 +15,5 @@ cdef extern from * nogil:
     uint8_t atomic_load8 "__atomic_load_n"(const uint8_t* place, int order)
     void atomic_store8 "__atomic_store_n"(uint8_t* place, uint8_t value, int order)
     uint32_t atomic_load32 "__atomic_load_n"(const uint32_t* place, int order)
+    void atomic_store32 "__atomic_store_n"(uint32_t* place, uint32_t value, int order)
     void atomic_fence "__atomic_thread_fence"(int order)

@@ -119,6 +119,13 @@ cdef inline bint write_entry(CacheView* view, const Word* word, uint32_t* ids) n
     return True
 
 
+cdef inline void copy_slot_ids(uint32_t* out, const uint32_t* ids) noexcept nogil:
+    """Atomically, since any thread may touch the heat among them."""
+    cdef int i
+    for i in range(4):
+        atomic_store32(out + i, atomic_load32(ids + i, RELAXED), RELAXED)
+
+
 cdef inline bint fill_slot(CacheView* view, uint32_t* slot, uint64_t state, const Word* word) noexcept nogil:
     cdef uint32_t ids[4]
     cdef uint64_t high = word.key.high
@@ -133,7 +140,7 @@ cdef inline bint fill_slot(CacheView* view, uint32_t* slot, uint64_t state, cons
         return False
     if not claim(slot, state):
         return False
-    memcpy(slot, ids, 16)
+    copy_slot_ids(slot, ids)
     atomic_store(&key_of(slot).low, word.key.low, RELAXED)
     atomic_store(&key_of(slot).high, high, RELEASE)
     view.filled += state == 0
@@ -185,7 +192,7 @@ cdef inline void copy_slot(Line* home, Key key, const uint32_t* ids) noexcept no
         line = line_in_group(home, i)
         if not line.keys[1].high:
             j = line.keys[0].high != 0
-            memcpy(line.ids[j], ids, 16)
+            copy_slot_ids(line.ids[j], ids)
             line.keys[j].low = key.low
             atomic_store(&line.keys[j].high, key.high, RELEASE)  # last, as another thread may fork at any time
             return
