@@ -50,7 +50,7 @@ races: $(VENV)/.tools
 	$(abspath $(BIN))/python scripts/instrument.py races -m pytest -q --capture=sys -k 'not fork' \
 		tests/core/test_cache.py tests/core/test_threads.py
 
-TARGETS ?= vocabularies encoder records checkpoints shards
+TARGETS ?= vocabularies models encoder records checkpoints shards
 SECONDS ?= 600
 fuzz: $(VENV)/.tools
 	$(BIN)/pip install --quiet atheris
