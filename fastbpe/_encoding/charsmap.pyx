@@ -75,7 +75,7 @@ cdef class CharsMap:
         cdef uint32_t found = 0
         return self.replacements[found] if self.match(data, len(data), False, &found) else None
 
-    def matches(self, str text not None):
+    def matches(self, text):
         cdef bytes data = text.encode()
         cdef const uint8_t* p = data
         cdef Py_ssize_t size = len(data), i = 0, index = 0, start, stop, length

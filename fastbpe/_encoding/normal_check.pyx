@@ -216,6 +216,13 @@ cdef bint text_fails(const Table* table, const Span* text) noexcept nogil:
     return text.form == LATIN1 and table.calm <= 0xFF and str_fails(table, <const uint8_t*>text.data, text.size)
 
 
+cdef int view_str(text, Span* span) except -1:
+    if not isinstance(text, str):  # a `str` argument would refuse subclasses, such as NumPy's
+        raise TypeError(f"expected a str, not {type(text).__name__}")
+    view_text(text, span)
+    return 0
+
+
 cdef class NormalCheck:
     """`runs` is the table: pairs of a count of code points and their entry, in hexadecimal."""
 
@@ -251,18 +258,18 @@ cdef class NormalCheck:
             return scan(&self.table, <const uint8_t*>text.data, text.size, found)
         return False
 
-    cpdef bint passes(self, str text) except -1:
+    cpdef bint passes(self, text) except -1:
         """True if the text is certainly normalized, and has no surrogates."""
         cdef Span span
-        view_text(text, &span)
+        view_str(text, &span)
         return not text_fails(&self.table, &span)
 
-    def stretches(self, str text not None):
+    def stretches(self, text):
         """The (start, end) of each part that may change. Outside them, the text is normalized."""
         cdef Stretch found = Stretch(0, 0)
         cdef Span span
         cdef list stretches = []
-        view_text(text, &span)
+        view_str(text, &span)
         while self.advance(&span, &found):
             stretches.append((found.start, found.end))
             PyErr_CheckSignals()

@@ -11,6 +11,7 @@ import threading
 import weakref
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import tiktoken
 from datasets import Dataset
@@ -58,6 +59,18 @@ def test_the_usual_calls_never_reach_the_backend():
         lambda t: t.decode(256),
     ]:
         assert outcome(call, ours) == outcome(call, theirs) != "TypeError"
+
+
+@pytest.mark.parametrize("normalizer", [None, {"type": "NFC"}, {"type": "NFKC"}])
+@pytest.mark.parametrize("text", ["hello", "he\u0301llo \ufb01"])
+def test_a_subclass_of_str_is_text(normalizer, text):
+    ours, theirs = both(small, normalizer=normalizer)
+    for given in np.str_(text), [np.str_(text)]:
+        for offsets in False, True:
+            assert ours(given, return_offsets_mapping=offsets) == theirs(
+                given, return_offsets_mapping=offsets
+            )
+    assert fastbpe.patch_status(ours) == FAST
 
 
 def test_undoing():

@@ -121,6 +121,19 @@ def test_damaged_rules(damage):
         encodings.from_bytes(json.dumps(small_vocabularies.tokenizer_json(normalizer=step)).encode())
 
 
+@pytest.mark.parametrize("kind", ["NFC", "NFKC", "NFD", "Lowercase", "Nmt", "Precompiled"])
+def test_a_subclass_of_str(kind):
+    step = {"type": kind}
+    if kind == "Precompiled":
+        step["precompiled_charsmap"] = base64.b64encode(charsmap()).decode()
+    source = json.dumps(small_vocabularies.tokenizer_json(normalizer=step))
+    ours, oracle = encodings.from_bytes(source.encode()), Tokenizer.from_str(source)
+    for text in map(type("Text", (str,), {}), ["hello", "He\u0301llo \ufb01"]):
+        expected = oracle.encode(text).ids
+        assert ours.encode(text) == ours.encode_with_offsets(text)[0] == expected
+        assert ours.encode_flat([text]).ids.tolist() == expected
+
+
 def with_affixes(rng, byte_level, **affixes):
     oracle = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=rng.random() < 0.5, **affixes))
     oracle.pre_tokenizer = pre_tokenizers.ByteLevel() if byte_level else pre_tokenizers.Whitespace()
