@@ -42,9 +42,9 @@ _FORMAT = 1
 TrainOn = Literal["all", "last", "none"]
 _TRAIN_ON = ("all", "last", "none")
 _LOSSES = {
-    "dropped_documents": "were dropped, as too long for a row or with nothing to train on",
-    "truncated_documents": "were cut to fit a row",
-    "skipped_records": "bad records were skipped",
+    "dropped_documents": "dropped, as too long for a row or with nothing to train on",
+    "truncated_documents": "cut to fit a row",
+    "skipped_records": "skipped as malformed",
 }
 Messages = Sequence[Any] | Mapping[str, Any]
 Tools = Sequence[Mapping[str, Any]] | None
@@ -129,9 +129,14 @@ class Chat(RecordEncoder):
         check_choice("train_on", train_on, (None, *_TRAIN_ON))
         conversation = _conversation(messages, tools, template_options)
         train_on = train_on or self._train_on
-        ids, mask = self._renderer.encode(
-            self._renderer.render(conversation, train_on, bool(add_generation_prompt))
+        # A list of messages has the ids of apply_chat_template, whatever the template makes of it.
+        render = (
+            self._renderer.render_for_training if isinstance(messages, Mapping) else self._renderer.render
         )
+        rendered = render(conversation, train_on, bool(add_generation_prompt))
+        if rendered.fault:
+            warnings.warn(rendered.fault, stacklevel=2)
+        ids, mask = self._renderer.encode(rendered)
         return ids.astype(np.int64), mask
 
     def render(
@@ -165,6 +170,7 @@ class Chat(RecordEncoder):
         seq_len: int,
         overlong: Literal["drop", "truncate", "raise"] = "drop",
         field: str | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
     ) -> Any:
         """Packs conversations into a `datasets.Dataset` of rows, for Trainer and TRL's SFTTrainer.
 
@@ -175,6 +181,7 @@ class Chat(RecordEncoder):
             seq_len: The length of a row, which holds whole conversations and then padding.
             overlong: What happens to a conversation that is longer than a row.
             field: The key that holds the messages, if it is not a usual one.
+            on_error: With a path, "skip" passes over bad records and counts them. A Corpus has its own.
 
         Returns:
             A dataset of `input_ids`, `labels`, `position_ids` and `seq_lengths`, with the Packer's `stats`.
@@ -186,7 +193,9 @@ class Chat(RecordEncoder):
         """
         require("datasets", None, "Chat.dataset")
         if isinstance(source, (str, os.PathLike)):
-            source = Corpus(source, field=field or "text")
+            source = Corpus(source, field=field or "text", on_error=on_error)
+        elif on_error != "raise":
+            raise ValueError("on_error is for a path: a Corpus takes its own, and other sources have none")
         packer = Packer(
             source,
             encoding=self,
@@ -206,9 +215,7 @@ class Chat(RecordEncoder):
                 f"no conversation is left to train on: {'; '.join(losses) or 'the source is empty'}"
             )
         if losses:
-            warnings.warn(
-                f"{stats['documents']:,} conversations were packed; {'; '.join(losses)}", stacklevel=2
-            )
+            warnings.warn(f"{stats['documents']:,} conversations packed; {'; '.join(losses)}", stacklevel=2)
         rows.stats = stats
         return rows
 
@@ -219,7 +226,7 @@ class Chat(RecordEncoder):
 
     def _prepare(self, record: Any, field: str | None) -> Rendered:
         conversation = conversation_of(record, field)
-        rendered = self._renderer.render(conversation, self._train_on)
+        rendered = self._renderer.render_for_training(conversation, self._train_on)
         ends_with_turn = rendered.spans and conversation.messages[-1]["role"] == ASSISTANT
         if ends_with_turn and self._renderer.turns(conversation.options).probe.stop_opens_next:
             warnings.warn(

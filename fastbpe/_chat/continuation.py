@@ -66,6 +66,10 @@ class Continuation:
             and any(self._ends_with(reply_end[:-1], stop) for stop in (pad, *self._probe.stops))
         )
 
+    def has_ended(self, reply_end: list[int]) -> bool:
+        """Whether it has the stop marker of a last turn. gpt-oss's other one also ends reasoning."""
+        return any(self._ends_with(reply_end, stop) for stop in self._probe.stops[-1:])
+
     def _written(self, reply_end: list[int], sequel: _Sequel) -> int:
         """How much of the closing the model has written itself."""
         markers, probe = self._turns.markers, self._probe

@@ -93,6 +93,8 @@ def _message(given: Any) -> Message:
         message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
     if not isinstance(message.get("tool_calls", []), (list, tuple)):
         raise ValueError(f"its tool_calls must be a list, not {type(message['tool_calls']).__name__}")
+    if message.get("weight", 1) not in (0, 1):
+        raise ValueError(f"its weight must be 0 or 1, not {message['weight']!r}")
     if "content" not in message:
         if role in ("user", "system", ASSISTANT) and not (message.keys() & {"tool_calls", *_REASONING}):
             raise ValueError("it has no content")

@@ -15,6 +15,7 @@ class Probe(NamedTuple):
     """The examples are Qwen3.5's. A *marker* is a piece of the template's syntax, such as <|im_end|>."""
 
     in_parts: bool  # it takes content only as a list of parts
+    takes_parts: bool  # it writes the text of such a list
     cue: str  # the generation prompt: "<|im_start|>assistant\n<think>\n"
     header: str  # as much of the cue as every turn has: "<|im_start|>assistant\n"
     has_cue: bool  # if not, the header stands in for it
@@ -68,10 +69,19 @@ def _ask(render: Render, markers: re.Pattern[str], in_parts: bool) -> Probe | No
     openers = markers.findall(whole[0]) if prompt == bare else []
     return Probe(
         in_parts,
+        in_parts or _takes_parts(render),
         *_opening(prompt[1], bare[1], answers, markers),
         ended[2],
         *_closing(whole[2], ended[2], openers, markers),
     )
+
+
+def _takes_parts(render: Render) -> bool:
+    try:
+        as_text, in_parts = ([stand_in(role, form) for role in ("user", ASSISTANT)] for form in (False, True))
+        return render(as_text, False).split() == render(in_parts, False).split()
+    except ValueError:
+        return False
 
 
 def _opening(prompt: str, bare: str, answers: list[str], markers: re.Pattern[str]) -> tuple[str, str, bool]:

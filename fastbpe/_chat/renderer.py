@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 
 from fastbpe._chat.anchors import Render
 from fastbpe._chat.messages import ASSISTANT, Conversation, Message
+from fastbpe._chat.repairs import find_fault, repairs
 from fastbpe._chat.specials import SpecialText
 from fastbpe._chat.template import Template, compiled_template
 from fastbpe._chat.turns import Span, Turns
@@ -34,6 +36,7 @@ class Rendered(NamedTuple):
     text: str
     spans: list[Span]
     has_aliases: bool
+    fault: str | None = None  # how the template has garbled the data
 
 
 class Renderer:
@@ -99,7 +102,7 @@ class Renderer:
         escaped = self.specials.escaped(conversation)
         messages, options, first = escaped or conversation
         render = self.bound(options)
-        text, spans = render(messages, cue), []
+        text, spans, fault = render(messages, cue), [], None
         chosen = [i for i in range(first, len(messages)) if messages[i]["role"] == ASSISTANT]
         chosen = chosen if train_on == "all" else chosen[-1:] if train_on == "last" else []
         if chosen := [index for index in chosen if messages[index].get("weight", 1)]:
@@ -107,11 +110,30 @@ class Renderer:
             spans = turns.spans(
                 messages, chosen, text, turns.finder.find(messages, text, cue, render), render
             )
+            if not all(len(m) == 2 and type(m.get("content")) is str for m in messages):
+                said = "".join([text[start:end] for start, end in spans])
+                fault = find_fault(messages, chosen, said, turns.probe)
         if escaped:
             text, spans = self.specials.aliased(text, spans)
         if len(whole := repaired(text)) != len(text):  # two surrogates became one character
             spans = [(len(repaired(text[:start])), len(repaired(text[:end]))) for start, end in spans]
-        return Rendered(whole, spans, escaped is not None)
+        return Rendered(whole, spans, escaped is not None, fault)
+
+    def render_for_training(self, conversation: Conversation, train_on: str, cue: bool = False) -> Rendered:
+        """Puts the data into a form that the template takes, if need be. A fault that remains is an error."""
+        try:
+            rendered = self.render(conversation, train_on, cue)
+            if (problem := rendered.fault) is None:
+                return rendered
+        except ValueError as error:
+            problem = str(error)
+        for messages in repairs(conversation.messages, self.turns(conversation.options).probe):
+            with suppress(ValueError):
+                rendered = self.render(conversation._replace(messages=messages), train_on, cue)
+                if rendered.fault is None:
+                    return rendered
+                problem = rendered.fault
+        raise ValueError(problem)
 
     def encode(self, rendered: Rendered) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
         ids, tokens = self._locator.one(rendered.text, self.selection(rendered.has_aliases), trimmed=False)
@@ -123,7 +145,7 @@ class Renderer:
         """The ids of all, the offsets of each one's, and the mask."""
         parts = [(np.zeros(0, np.uint32), np.zeros(0, np.int64), np.zeros(0, np.bool_))]
         for has_aliases, group in groupby(batch, lambda rendered: rendered.has_aliases):
-            texts, spans, _ = zip(*group, strict=True)
+            texts, spans, *_ = zip(*group, strict=True)
             selection = self.selection(has_aliases)
             ids, offsets, tokens = self._locator.many(Texts(texts), selection, threads, trimmed=False)
             bases, lengths = np.cumsum([0, *map(len, texts[:-1])]), np.diff(offsets)

@@ -83,7 +83,7 @@ class Trajectory:
         return self._joined()[1]
 
     def add_reply(self, ids: Any) -> None:
-        """Appends what the model sampled. A second call goes on with the same turn.
+        """Appends what the model sampled. A second call goes on with a turn that was cut off.
 
         Args:
             ids: A list, array or tensor, with the stop token if one was sampled, and with no padding.
@@ -94,6 +94,10 @@ class Trajectory:
             raise TypeError(f"a reply is one row of ids, not {kind}")
         if given.size and not 0 <= given.min() <= given.max() < 2**32:
             raise ValueError(f"a reply's ids must be from 0 to 2**32 - 1, not {given.min()} to {given.max()}")
+        if given.size and self._reply_end and self._continuation.has_ended(self._reply_end):
+            raise ValueError("the last reply ended with its stop token: call add_messages first")
+        if len(given) >= len(self._parts[0][0]) > 0 and np.array_equal(given[: len(self)], self.ids):
+            raise ValueError("the reply begins with its prompt: of generate's output, give output[len(ids):]")
         reply_end = [*(self._reply_end or ()), *given[-_REPLY_END:].tolist()][-_REPLY_END:]
         if self._continuation.is_padded(reply_end, self._renderer.state["variables"].get("pad_token")):
             raise ValueError(

@@ -120,6 +120,7 @@ def test_a_record_has_its_own_tools_and_options(chat):
         ("Hello", "expected a list of messages, not str"),
         ([TURNS], "message 0: expected a dict with a role and content, not list"),
         ([user("a"), {"role": "bot", "content": "b"}], "message 1: its role must be one of .*, not 'bot'"),
+        ([user("a"), assistant("b", weight=0.5)], "its weight must be 0 or 1, not 0.5"),
         ([user(None)], "message 0: it has no content"),
         ([user(3)], "its content must be text or a list, not int"),
         ([user("a") | {"image": object()}], "only what JSON can hold, not object"),
@@ -141,6 +142,31 @@ def test_a_record_has_its_own_tools_and_options(chat):
 def test_malformed_conversations(chat, record, problem):
     with pytest.raises(ValueError, match=problem):
         chat.encode(record)
+
+
+@pytest.mark.parametrize("name", ["qwen2_5", "llama3_1", "gptoss", "qwen3_6", "deepseekv3_v4"])
+def test_a_records_arguments_may_be_text_or_a_dict(chat, name):
+    chat, kinds = fastbpe.Chat(chat.encoding, template=stock.template(name)), stock.conversations(name)
+    texts = [said(chat, {"messages": kinds[kind][0]}) for kind in ("no content", "no content as text")]
+    assert texts[0] == texts[1] and "SAID1" in texts[0] and "\\" not in texts[0]
+
+
+@pytest.mark.parametrize("name", ["smollm2", "llama3_1", "gptoss", "qwen3", "gemma3", "smolvlm"])
+def test_a_records_content_may_be_text_or_parts(chat, name):
+    chat = fastbpe.Chat(chat.encoding, template=stock.template(name))
+    parts = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in TURNS]
+    expected = chat.encode(parts if name == "smolvlm" else TURNS)
+    for messages in (TURNS, parts, TURNS[:3] + parts[3:], parts[:3] + TURNS[3:]):
+        np.testing.assert_equal(chat.encode({"messages": messages}), expected)
+
+
+@pytest.mark.parametrize("kind", ["call", "no content"])
+def test_a_call_that_the_template_drops_is_not_trained_as_an_empty_answer(chat, kind):
+    kinds = stock.conversations("smollm2")
+    with pytest.raises(ValueError, match="message 1: the template leaves out its call of 'weather'"):
+        chat.encode({"messages": kinds[kind][0]})
+    with pytest.warns(UserWarning, match="leaves out its call"):
+        chat.encode(kinds["call"][0])
 
 
 def test_bad_arguments(chat):

@@ -167,6 +167,8 @@ def test_a_malformed_conversation_is_a_bad_record(chat, tmp_path, order):
         list(fastbpe.Packer(fastbpe.Corpus(path), **options))
     packer = fastbpe.Packer(fastbpe.Corpus(path, on_error="skip"), **options)
     assert conversations_in(packer).total() == 3 and packer.stats["skipped_records"] == 1
+    with pytest.warns(UserWarning, match="3 conversations packed; 1 skipped"):
+        chat.dataset(path, seq_len=SEQ_LEN, on_error="skip")
     with pytest.raises(ValueError, match="document 1: expected 'messages'"):
         list(fastbpe.Packer([good, {"text": "a"}], **options))
 
@@ -219,13 +221,11 @@ def test_tokenizing_ahead_of_time(chat, tmp_path):
 
 def test_the_dataset_says_what_it_left_out(chat, tmp_path):
     wanted = expected(chat)
-    with pytest.warns(
-        UserWarning, match=f"{wanted.total()} conv.* packed; {300 - wanted.total()} were dropped"
-    ):
+    with pytest.warns(UserWarning, match=f"{wanted.total()} conv.* packed; {300 - wanted.total()} dropped"):
         rows = chat.dataset(write(tmp_path / "a.jsonl", records()), seq_len=SEQ_LEN)
     assert conversations_in(rows) == wanted and rows.stats["documents"] == wanted.total()
     assert all([p for n in row["seq_lengths"] for p in range(n)] == row["position_ids"] for row in rows)
-    with pytest.raises(ValueError, match="no conversation is left to train on: 300 were dropped"):
+    with pytest.raises(ValueError, match="no conversation is left to train on: 300 dropped"):
         chat.dataset(records(), seq_len=8)
 
 

@@ -55,6 +55,7 @@ def differences(text, ours, theirs):
     return "".join(c if a != b else " " for c, a, b in zip(text, ours, theirs, strict=True)).split()
 
 
+@pytest.mark.filterwarnings("ignore:message .* the template")
 @pytest.mark.parametrize("name", stock.stock_names())
 def test_ids_and_masks(name):
     template, marked = stock.template(name), stock.marked_template(name)

@@ -38,6 +38,7 @@ def test_it_only_appends_whatever_is_sampled():
     assert len(trajectory) == len(trajectory.mask)
 
 
+@pytest.mark.filterwarnings("ignore:message .* the template")
 @pytest.mark.parametrize("name", stock.stock_names())
 def test_every_template_goes_on_as_transformers_renders_it(name):
     """After a reply, the ids are the end of the whole conversation's, from that turn's last trained id on."""
@@ -181,4 +182,11 @@ def test_misuse(chat):
         trajectory.add_reply([5, -100])
     with pytest.raises(ValueError, match="ends with padding"):
         trajectory.add_reply([500, END, END])
+    with pytest.raises(ValueError, match="begins with its prompt"):
+        trajectory.add_reply([*trajectory.ids, 500])
     assert not trajectory.mask.any()
+    trajectory.add_reply([10**6, END])  # a model may have more embeddings than its vocabulary has ids
+    with pytest.raises(ValueError, match="ended with its stop token"):
+        trajectory.add_reply([500])
+    trajectory.add_messages([user("b")])
+    assert trajectory.ids[trajectory.mask].tolist() == [10**6, END]
