@@ -127,13 +127,15 @@ class Renderer:
                 return rendered
         except ValueError as error:
             problem = str(error)
-        for messages in repairs(conversation.messages, self.turns(conversation.options).probe):
+        messages, probe = conversation.messages, self.turns(conversation.options).probe
+        for messages in repairs(conversation.messages, probe):
             with suppress(ValueError):
                 rendered = self.render(conversation._replace(messages=messages), train_on, cue)
                 if rendered.fault is None:
                     return rendered
                 problem = rendered.fault
-        raise ValueError(problem)
+        # Parts that are not text stay a list, of which the template's own error says little.
+        raise ValueError(find_fault(messages, (), "", probe) or problem)
 
     def encode(self, rendered: Rendered) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
         ids, tokens = self._locator.one(rendered.text, self.selection(rendered.has_aliases), trimmed=False)

@@ -160,6 +160,12 @@ def test_a_records_content_may_be_text_or_parts(chat, name):
         np.testing.assert_equal(chat.encode({"messages": messages}), expected)
 
 
+def test_an_image_for_a_template_of_text(chat):
+    image = user([{"type": "image_url", "image_url": {"url": "a.png"}}])
+    with pytest.raises(ValueError, match="message 0: the template takes content as text, not as a list"):
+        chat.encode({"messages": [image, assistant("b")]})
+
+
 @pytest.mark.parametrize("kind", ["call", "no content"])
 def test_a_call_that_the_template_drops_is_not_trained_as_an_empty_answer(chat, kind):
     kinds = stock.conversations("smollm2")
