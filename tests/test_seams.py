@@ -34,16 +34,20 @@ def test_train_then_tokenize_then_pack(texts, method, file):
     assert stored == fresh != []
 
 
-def test_refusing_a_copy_in_another_format_says_what_to_do(texts):
+def test_a_copy_in_another_format_reads_shards_but_resumes_nothing(texts):
     trained = fastbpe.train(texts, 400, special_tokens=["<end>"])
     trained.save("v.json")
     copy = fastbpe.load("v.json")
     fastbpe.tokenize(trained, "texts.jsonl", "shards", eos="<end>")
+    fastbpe.tokenize(copy, "shards", "converted", eos="<end>")
+    stored, fresh = (
+        [batch["labels"].tolist() for batch in packer(source, copy)]
+        for source in (fastbpe.Corpus("converted"), texts)
+    )
+    assert stored == fresh != []
     for attempt in (
-        lambda: packer(fastbpe.Corpus("shards"), copy),
         lambda: packer(texts, copy).load_state_dict(packer(texts, trained).state_dict()),
         lambda: fastbpe.tokenize(copy, "texts.jsonl", "shards", eos="<end>"),
-        lambda: fastbpe.tokenize(copy, "shards", "converted", eos="<end>"),
     ):
         with pytest.raises(ValueError, match="from the same file or name as before"):
             attempt()

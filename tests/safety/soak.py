@@ -30,6 +30,8 @@ class Soak:
         self.texts = real + [samples.tricky_text(rng) for _ in range(60)] + ["ab" * 2000, "".join(real)]
         self.ids = [np.array(oracle.encode_ordinary(text), np.uint32) for text in self.texts]
         self.encoding = fastbpe.load(vocabularies.path("gpt2"), cache_bytes=BUDGET)
+        for text in self.texts:  # the int object of an id is made once and kept, which is no leak
+            self.encoding.encode_ordinary(text)
 
     def calls(self, seed, count):
         rng, encoding = random.Random(seed), self.encoding
