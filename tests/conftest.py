@@ -1,6 +1,14 @@
+import multiprocessing
+import sys
+
 import pytest
 
 from fastbpe._core import dispatch
+
+# Python 3.14's default, a fork server, imports torch anew in each worker and takes no generator. Tests that
+# are about the start method name it.
+if sys.platform == "linux":
+    multiprocessing.set_start_method("fork", force=True)
 
 
 @pytest.fixture(params=dispatch.supported_kernels())

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from fastbpe._util.ranks import Ranks, find_ranks, group_ranks
+from fastbpe._util.ranks import Ranks, find_ranks, for_a_new_process, group_ranks
 
 
 class Split(NamedTuple):
@@ -120,8 +120,8 @@ def _warn_of_datasets(given: str) -> None:
     )
 
 
-def ranks_to_pickle(given: Ranks | None, inherited: Ranks | None) -> dict[str, Ranks | None]:
+def ranks_to_pickle(given: Ranks | None, inherited: Ranks | None) -> dict[str, object]:
     """What a copy needs to find its share. A spawned worker has neither our process group nor our stack."""
     if ranks := accelerate_ranks():
         given = ranks_within(Split(ranks), given, inherited)
-    return {"ranks": given, "inherited_ranks": group_ranks() or inherited}
+    return {"ranks": given, "inherited_ranks": group_ranks() or inherited, **for_a_new_process()}

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 from fastbpe._documents.files import File
@@ -38,7 +37,7 @@ def compression_module(compression: str, name: str) -> Any:
         return require("isal.igzip_lib", None, f"reading {name}")
     if compression == "zstd" and sys.version_info < (3, 14):
         return require("backports.zstd", "data", f"reading {name}")
-    return import_module("compression.zstd" if compression == "zstd" else compression)
+    return require("compression.zstd" if compression == "zstd" else compression, None, f"reading {name}")
 
 
 def import_decompressor(file: File) -> None:

@@ -22,7 +22,7 @@ from fastbpe._packing.sources import DocumentSource, source_of
 from fastbpe._packing.stored_ids import check_vocabularies
 from fastbpe._util.checks import check_choice, check_integer, check_ranks
 from fastbpe._util.pickles import added_attributes, check_format
-from fastbpe._util.ranks import group_ranks
+from fastbpe._util.ranks import for_a_new_process, group_ranks
 
 _PICKLE_FORMAT = 1
 
@@ -192,6 +192,7 @@ class Packer:
             "options": options,
             **order.pickled(),
             "inherited_ranks": group_ranks() or order.inherited_ranks,  # a spawned worker has no group to ask
+            **for_a_new_process(),
             "attributes": added_attributes(self, Packer),
         }
 

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import pickle
 import runpy
@@ -55,6 +56,16 @@ def test_each_document_is_read_once_by_ranks_and_workers(tmp_path, monkeypatch, 
         shares.append(texts_of(DataLoader(PackedDataset(source, **ONE_EACH), batch_size=None, num_workers=2)))
     assert sorted(shares[0] + shares[1]) == TEXTS
     assert abs(len(shares[0]) - len(shares[1])) <= 3
+
+
+def test_a_fork_servers_worker_takes_its_parents_rank(monkeypatch):
+    context = multiprocessing.get_context("forkserver")
+    (early := context.Process(target=int)).start()  # the server keeps the environment of this moment
+    early.join()
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "1")
+    dataset = PackedDataset(TEXTS, **ONE_EACH)
+    assert texts_of(DataLoader(dataset, None, num_workers=1, multiprocessing_context=context)) == TEXTS[1::2]
 
 
 @pytest.mark.parametrize(("workers", "steps"), [(0, 7), (3, 7), (3, 2)])
