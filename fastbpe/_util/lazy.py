@@ -1,5 +1,6 @@
 """Attributes that are computed on first use, and libraries that are imported on first use."""
 
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -65,4 +66,6 @@ def require(module: str, extra: str | None, purpose: str) -> Any:
     except ImportError as error:
         package = module if module.startswith("backports.") else module.partition(".")[0]
         advice = f"pip install {package}" + (f", or fastbpe's {extra!r} extra" if extra else "")
+        if package in sys.stdlib_module_names:
+            package, advice = module, "this Python was built without it"
         raise ImportError(f"{purpose} needs {package}: {advice}") from error
