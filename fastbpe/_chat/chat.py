@@ -21,6 +21,7 @@ from fastbpe._chat.messages import (
     conversation_of,
     plain,
 )
+from fastbpe._chat.mistakes import check_markers, check_options
 from fastbpe._chat.renderer import Rendered, Renderer
 from fastbpe._chat.trajectory import Trajectory
 from fastbpe._corpus.corpus import Corpus
@@ -96,6 +97,9 @@ class Chat(RecordEncoder):
         listed = allowed if allowed == "all" else sorted(allowed)
         self._renderer = Renderer(encoding, _templates(vocabulary, template), variables, listed)
         self.encoding, self._train_on = encoding, train_on
+        check_options(template_options or {}, self._renderer.names)
+        if template is not None and template not in vocabulary.settings.chat_templates:
+            check_markers(template, vocabulary)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": _FORMAT, "renderer": self._renderer.state, "train_on": self._train_on}
@@ -127,7 +131,7 @@ class Chat(RecordEncoder):
             ValueError: A message is malformed, the template rejects it, or a turn's place is in doubt.
         """
         check_choice("train_on", train_on, (None, *_TRAIN_ON))
-        conversation = _conversation(messages, tools, template_options)
+        conversation = self._conversation(messages, tools, template_options)
         train_on = train_on or self._train_on
         # A list of messages has the ids of apply_chat_template, whatever the template makes of it.
         render = (
@@ -152,7 +156,7 @@ class Chat(RecordEncoder):
         Args:
             messages, tools, add_generation_prompt, **template_options: As for `encode`.
         """
-        conversation = _conversation(messages, tools, template_options)
+        conversation = self._conversation(messages, tools, template_options)
         return self._renderer.bound(conversation.options)(conversation.messages, bool(add_generation_prompt))
 
     def trajectory(self, messages: Messages, *, tools: Tools = None, **template_options: Any) -> Trajectory:
@@ -161,7 +165,7 @@ class Chat(RecordEncoder):
         Args:
             messages, tools, **template_options: As for `encode`. None of these messages is trained on.
         """
-        return Trajectory(self._renderer, _conversation(messages, tools, template_options))
+        return Trajectory(self._renderer, self._conversation(messages, tools, template_options))
 
     def dataset(
         self,
@@ -219,6 +223,14 @@ class Chat(RecordEncoder):
         rows.stats = stats
         return rows
 
+    def _conversation(self, messages: Messages, tools: Tools, options: dict[str, Any]) -> Conversation:
+        check_options(options, self._renderer.names, stacklevel=4)
+        conversation = conversation_of(messages)
+        if tools is not None:
+            conversation.options["tools"] = checked_tools(tools)
+        conversation.options.update(plain(options))
+        return conversation
+
     def _identity(self) -> dict[str, Any]:
         settings = {name: value for name, value in self._renderer.state.items() if name != "encoding"}
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
@@ -239,18 +251,6 @@ class Chat(RecordEncoder):
     def _encode_prepared(self, prepared: Sequence[Rendered], num_threads: int | None) -> EncodedChunk:
         ids, offsets, mask = self._renderer.encode_many(prepared, thread_count(num_threads))
         return EncodedChunk(ids, offsets, mask.view(np.uint8))
-
-
-def _conversation(messages: Messages, tools: Tools, options: dict[str, Any]) -> Conversation:
-    if misplaced := options.keys() & {"allowed_special", "template", "chat_template"}:
-        raise TypeError(f"{min(misplaced)} is not a template option: see the arguments of Chat")
-    if unknown := options.keys() & {"tokenize", "continue_final_message", "max_length", "return_tensors"}:
-        raise TypeError(f"{min(unknown)} is an argument of apply_chat_template that Chat does not have")
-    conversation = conversation_of(messages)
-    if tools is not None:
-        conversation.options["tools"] = checked_tools(tools)
-    conversation.options.update(plain(options))
-    return conversation
 
 
 def _templates(vocabulary: Vocabulary, template: str | None) -> dict[str, str]:

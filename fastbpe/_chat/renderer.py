@@ -53,6 +53,7 @@ class Renderer:
         }
         self.encoding, self.specials = encoding, SpecialText(encoding, allowed)
         self._templates = {name: compiled_template(source) for name, source in templates.items()}
+        self.names = frozenset().union(*(template.names for template in self._templates.values()))
         self._variables = {"tools": None, "documents": None, **variables}
         internals = encoding_internals(encoding)
         self.added_ids = {token.text: token.id for token in internals.vocabulary.added}

@@ -29,6 +29,7 @@ class Template:
             tree = _SANDBOX.parse(source)
             # The strings that it looks for in a text, such as "</think>".
             self.keywords = tuple(sorted({word.strip() for word in _keywords(tree)} - {""}, key=_longest))
+            self.names = frozenset(node.name for node in tree.find_all(nodes.Name))  # of its variables
             self._compiled = _SANDBOX.from_string(tree)
         except TemplateSyntaxError as error:
             raise ValueError(f"line {error.lineno} of the chat template: {error.message}") from None

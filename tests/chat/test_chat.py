@@ -4,6 +4,7 @@ import pickle
 import random
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from tests.support import chat_templates as stock
 from tests.support import encodings, samples
 from tests.support.chat_templates import assistant, user
 
+# Some tests put other models' templates on SmolLM2's vocabulary.
+pytestmark = pytest.mark.filterwarnings("ignore:the template writes .* spelt out")
 TURNS = [user("One?"), assistant("Two."), user("Three?"), assistant("Four.")]
 LLAMA2 = (
     "{% for m in messages %}{% if m.role == 'user' %}{{ bos_token }}[INST] {{ m.content.strip() }} [/INST]"
@@ -185,6 +188,30 @@ def test_bad_arguments(chat):
         fastbpe.Chat(gpt2, template="\n{% if %}")
     with pytest.raises(TypeError, match="continue_final_message is an argument of apply_chat_template"):
         chat.encode(TURNS, continue_final_message=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_misspelt_option_is_pointed_out(chat):
+    qwen = fastbpe.Chat(chat.encoding, template=stock.template("qwen3"))
+    for wrong, right in (
+        ("add_generation_promt", "add_generation_prompt"),
+        ("enable_thinkng", "enable_thinking"),
+    ):
+        with pytest.warns(UserWarning, match=f"does not read {wrong}: did you mean {right}") as caught:
+            qwen.encode(TURNS, **{wrong: True})
+            fastbpe.Chat(chat.encoding, template=stock.template("qwen3"), template_options={wrong: True})
+        assert [warning.filename for warning in caught] == [__file__] * 2
+    for either in chat, qwen:  # other models' options are no mistake
+        assert either.render(TURNS, thinking=True, date_string="today") == either.render(TURNS)
+
+
+def test_a_template_for_another_vocabulary_is_pointed_out():
+    gpt2, template = encodings.real("gpt2"), stock.template("qwen2_5")
+    with pytest.warns(UserWarning, match=r"writes <\|im_end\|>, <\|im_start\|>, for which .* has no tokens"):
+        fastbpe.Chat(gpt2, template=template)
+    extended = gpt2.with_tokens(["<|im_start|>", "<|im_end|>"])
+    warnings.simplefilter("error")
+    assert fastbpe.Chat(extended, template=template).encode(TURNS)[0][0] == 50257
 
 
 def test_named_templates(tokenizer, monkeypatch):
