@@ -79,11 +79,11 @@ cdef void expect_text(Cache* cache, const Kernel* kernel, size_t units) noexcept
 
 
 cdef void tend_cache(CacheView* view, Tending* last, const Kernel* kernel) noexcept nogil:
-    """Follows each batch: grows a table that is half full, and moves the epoch on if no other worker has."""
+    """Follows each batch: grows a table that is 5/8 full, and moves the epoch on if no other worker has."""
     cdef Cache* cache = view.shared
     cdef size_t size = <size_t>view.line_mask + sizeof(Line)
     if view.filled:
-        if 2 * SLOT * atomic_add(&cache.used, view.filled, RELAXED) > size and size < cache.largest:
+        if 8 * SLOT * atomic_add(&cache.used, view.filled, RELAXED) > 5 * size and size < cache.largest:
             grow(cache, kernel, min(4 * size if size == HUGE_PAGE else 2 * size, cache.largest))
         view.filled = 0
     if view.words - last.words >= min(<size_t>EPOCH_WORDS, size // SLOT // 8):
