@@ -1,5 +1,8 @@
 # Stage 1: text in any of a str's forms becomes UTF-8, and bytes are checked to be that.
 
+cdef enum:
+    BLOCK = 32  # units. gcc unrolls a loop of up to 16 turns before it looks for vectors, and then finds none
+
 # The shuffles of `spell8`, for four characters. The index has a bit for each character above U+007F and,
 # four higher, for each above U+07FF.
 cdef uint8_t GAPLESS[256][16]
@@ -33,38 +36,43 @@ cdef inline uint8_t* put_one(uint32_t point, uint8_t* out) noexcept nogil:
     return out + 1 + (point > 0x7F) + (point > 0x7FF) + (point > 0xFFFF)
 
 
-cdef inline size_t transcode_width(const void* units, int width, size_t count, uint8_t* out) noexcept nogil:
+cdef inline uint8_t* put_block(const void* units, int width, uint8_t* out) noexcept nogil:
+    """Writes BLOCK units, or returns NULL if they must be taken one at a time."""
     cdef uint64_t each = 0x0101010101010101ULL if width == 1 else 0x1000100010001ULL if width == 2 else 0x100000001ULL
+    cdef uint16_t points[BLOCK]
+    cdef uint8_t narrow[BLOCK]
+    cdef uint16_t nearest = 0xFFFF  # to the first surrogate, from above
+    cdef uint64_t seen = 0
+    cdef size_t i
+    for i in range(<size_t>(BLOCK * width // 8)):
+        seen |= load64(<const uint8_t*>units + 8 * i)
+    if not seen & ~(each * 0x7F):
+        for i in range(<size_t>BLOCK):
+            narrow[i] = unit_at(units, width, i)
+        copy8(out, narrow, ~0U)
+        return out + BLOCK
+    if not HAS_SPELL8 or (width == 4 and seen & ~(each * 0xFFFF)):
+        return NULL
+    for i in range(<size_t>BLOCK):
+        points[i] = unit_at(units, width, i)
+        nearest = min(nearest, <uint16_t>(points[i] - 0xD800))
+    if unlikely(nearest < 0x800):
+        return NULL
+    for i in range(<size_t>(BLOCK // 8)):
+        out += spell8(out, points + 8 * i, <const uint8_t*>GAPLESS)
+    return out
+
+
+cdef inline size_t transcode_width(const void* units, int width, size_t count, uint8_t* out) noexcept nogil:
     cdef uint8_t* start = out
-    cdef uint16_t points[16]
-    cdef uint8_t narrow[16]
+    cdef uint8_t* end
     cdef uint32_t point
-    cdef uint16_t surrogates
-    cdef uint64_t seen
-    cdef size_t i = 0, j, stop
+    cdef size_t i = 0, stop
     while i < count:
-        if i + 16 <= count:
-            seen = 0
-            for j in range(<size_t>(2 * width)):
-                seen |= load64(<const uint8_t*>units + i * width + 8 * j)
-            if not seen & ~(each * 0x7F):
-                for j in range(16):
-                    narrow[j] = unit_at(units, width, i + j)
-                memcpy(out, narrow, 16)
-                out += 16
-                i += 16
-                continue
-            if HAS_SPELL8 and not (width == 4 and seen & ~(each * 0xFFFF)):
-                surrogates = 0
-                for j in range(16):
-                    points[j] = unit_at(units, width, i + j)
-                    surrogates |= points[j] & 0xF800 == 0xD800
-                if likely(surrogates == 0):
-                    out += spell8(out, points, <const uint8_t*>GAPLESS)
-                    out += spell8(out, points + 8, <const uint8_t*>GAPLESS)
-                    i += 16
-                    continue
-        stop = min(i + 16, count)
+        stop = min(i + BLOCK, count)
+        end = put_block(<const uint8_t*>units + i * width, width, out) if stop == i + BLOCK else NULL
+        if likely(end != NULL):
+            out, i = end, stop
         while i < stop:
             point = unit_at(units, width, i)
             i += 1
