@@ -45,15 +45,24 @@ cdef inline void classify_wide(
     han |= han << 1 | han << 2
     cyrillic |= cyrillic << 1
     cdef uint64_t rest = c.wide & ~han & ~cyrillic
-    cdef uint64_t leads = rest & ~c.inner
-    cdef int i
-    memset(flags, 0, 64)
+    cdef uint64_t longer = rest & ~c.inner & mask_flag(p, 0x20), pairs = (rest & ~c.inner) ^ longer
+    cdef uint32_t point, repeated
+    cdef size_t i
+    memset(flags, 0, sizeof(flags))
     memcpy(flags, open_flags, 4)
-    while leads:
-        i = lowest_bit(leads)
-        leads &= leads - 1
-        open_flags[0] = table[wide_point(p + i)] * 0x01010101U
-        memcpy(flags + i, open_flags, 4)
+    while longer:  # these come first, since a write of four may run into the next character
+        i = <unsigned>lowest_bit(longer)
+        longer &= longer - 1
+        point = (p[i] << 12) + (p[i + 1] << 6) + p[i + 2] - 0xE2080  # less the bytes' marker bits
+        if unlikely(p[i] >= 0xF0):
+            point = (point & 0x7FFF) << 6 | (p[i + 3] & 0x3F)
+        repeated = table[point] * 0x01010101U
+        memcpy(flags + i, &repeated, 4)
+    while pairs:
+        i = <unsigned>lowest_bit(pairs)
+        pairs &= pairs - 1
+        flags[i] = flags[i + 1] = table[(p[i] << 6) + p[i + 1] - 0x3080]
+    memcpy(open_flags, flags + 64, 4)
     c.letter |= (mask_flag(flags, LETTER) & rest) | han | cyrillic
     c.upper |= mask_flag(flags, UPPER) & rest
     c.lower |= (mask_flag(flags, LOWER) & rest) | cyrillic
