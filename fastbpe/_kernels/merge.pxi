@@ -5,6 +5,7 @@
 # are done together, and their cache misses overlap.
 
 cdef struct Lane:
+    LineStart start
     uint32_t ranks[LANE_WIDTH + 16]  # rank << 6 | position, so the minimum is the best pair, leftmost on ties
     uint32_t symbols[LANE_WIDTH]
     uint64_t alive  # a bit for each position that still starts a symbol
@@ -30,7 +31,9 @@ cdef inline Lookup* open_lane(const Tables* tables, Lane* lane, Lookup* queued) 
     cdef const uint8_t* text = lane.word.text
     cdef size_t count = lane.word.size, i
     cdef uint32_t symbol, seen = NO_ID  # the union of the symbols' bits
-    if tables.char_ids == NULL and (tables.wholes == NULL or not mask_flag(text, 0x80) << (64 - count)):
+    # Whole characters spare merges, but pairs of bytes have a direct table. That wins if most of a word is ASCII.
+    cdef size_t wide = count_bits(mask_flag(text, 0x80) << (64 - count))
+    if tables.char_ids == NULL and (tables.wholes == NULL or 2 * wide <= count):
         seen = lane.symbols[count - 1] = tables.byte_ids[text[count - 1]]
         for i in range(count - 1):
             symbol = lane.symbols[i] = tables.byte_ids[text[i]]
@@ -77,7 +80,11 @@ cdef inline Lookup* merge_best(const Tables* tables, Lane* lane, uint32_t best, 
     return queued + (later != 0)
 
 
-cdef inline void merge_lanes(const Tables* tables, Word** words, size_t count) noexcept nogil:
+cdef inline void merge_lanes(const Tables* shared, Word** words, size_t count, bint has_ranks) noexcept nogil:
+    cdef Tables copy = shared[0]  # one that no store can alias stays in registers
+    cdef const Tables* tables = &copy
+    if not has_ranks:  # a constant, so the compiler drops every test of `ranks`
+        copy.ranks = NULL
     cdef Lane lanes[LANES]
     cdef Lane* running[LANES]
     cdef uint32_t best[LANES]
@@ -115,15 +122,15 @@ cdef inline void merge_lanes(const Tables* tables, Word** words, size_t count) n
 
 cdef Status merge(Scratch* scratch, Word** words, size_t count) noexcept nogil:
     """Fills in the ids of words that are not empty."""
-    cdef Tables tables = scratch.tables[0]  # a copy that no store can alias stays in registers
+    cdef const Tables* tables = scratch.tables
     cdef Status status
     cdef size_t i
     if unlikely(tables.sequences != NULL):
         return tables.merge_sequences(scratch, words, count)
-    if tables.ranks == NULL:  # the same call twice, so that the compiler specializes each copy
-        merge_lanes(&tables, words, count)
+    if tables.ranks == NULL:
+        merge_lanes(tables, words, count, False)
     else:
-        merge_lanes(&tables, words, count)
+        merge_lanes(tables, words, count, True)
     for i in range(count):
         if unlikely(words[i].size > LANE_WIDTH):
             status = merge_long(scratch, words[i])

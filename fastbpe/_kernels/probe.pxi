@@ -7,8 +7,10 @@ cdef enum:
 
 # The words in flight, each at its index modulo IN_FLIGHT.
 cdef struct Pipeline:
+    LineStart start
     Key keys[IN_FLIGHT]
-    Line* lines[IN_FLIGHT]
+    uint32_t homes[IN_FLIGHT]  # offsets in the table
+    uint16_t places[BATCH_ROOM]  # for every word of the batch: the bytes staged before it
 
 cdef uint8_t BIT_PLACES[256][8]  # the positions of a byte's set bits
 
@@ -40,75 +42,79 @@ cdef size_t read_edges(Window* window, uint32_t* edges) noexcept nogil:
 
 
 cdef inline void pack_keys(Pipeline* pipeline, size_t first, const uint8_t* text, const uint32_t* edges) noexcept nogil:
-    cdef Key* keys = pipeline.keys + first % IN_FLIGHT
-    cdef uint32_t masks[STEP]
-    cdef size_t i
-    edges += first
-    for i in range(<size_t>STEP):
-        masks[i] = 16 * min(edges[i + 1] - edges[i], 16U)
-    for i in range(<size_t>STEP):
-        key_pack(keys + i, text + edges[i], <const uint8_t*>KEY_MASKS + masks[i])
+    key_pack8(pipeline.keys + first % IN_FLIGHT, text, edges + first, <const uint8_t*>KEY_MASKS)
 
 
-cdef inline void fetch_lines(Pipeline* pipeline, size_t first, const CacheView* view) noexcept nogil:
-    cdef const Key* keys = pipeline.keys + first % IN_FLIGHT
-    cdef Line** lines = pipeline.lines + first % IN_FLIGHT
-    cdef Line* line
-    cdef size_t i
-    for i in range(<size_t>STEP):
-        line = lines[i] = home_of(view, key_hash(keys[i].low, keys[i].high))
-        prefetch(line)
+cdef inline uint32_t fetch_line(const Key* key, const CacheView* view) noexcept nogil:
+    cdef uint32_t home = key_hash(key.low, key.high) & view.line_mask
+    prefetch(<const uint8_t*>view.lines + home)
+    return home
 
 
-cdef inline uint8_t* emit_hits(const Pipeline* pipeline, size_t first, uint8_t* out, Word** deferred) noexcept nogil:
-    cdef const Key* keys = pipeline.keys + first % IN_FLIGHT
-    cdef Line** lines = <Line**>pipeline.lines + first % IN_FLIGHT
-    cdef const uint8_t* slot
-    cdef size_t i, offset
+cdef inline size_t emit_hits(
+    Pipeline* pipeline, size_t first, const CacheView* view, uint8_t* staged, size_t size, bint fetch
+) noexcept nogil:
+    """Adds a step's hits to `size` staged bytes. With `fetch`, it prefetches for the words that are AHEAD."""
+    cdef size_t now = first % IN_FLIGHT, later = (first + AHEAD) % IN_FLIGHT, i
+    cdef const Key* keys = pipeline.keys + now
+    cdef const Key* later_keys = pipeline.keys + later
     for i in range(<size_t>STEP):
-        offset = key_match(lines[i].keys, keys + i)
-        slot = <const uint8_t*>lines[i] + offset
-        if unlikely(offset == 0):
-            deferred[0].key, deferred[0].size, deferred[0].ids = keys[i], first + i, <uint32_t*>out
-            deferred[0] += 1
-        else:
-            offset = slot[COUNT_BYTE]
-            memcpy(out, slot, 16)
-            out += offset
-    return out
+        if fetch:
+            pipeline.homes[later + i] = fetch_line(later_keys + i, view)
+        pipeline.places[first + i] = size
+        size += copy_hit(staged + size, <const uint8_t*>view.lines + pipeline.homes[now + i], keys + i)
+    return size
+
+
+cdef inline size_t defer_rest(Scratch* scratch, const uint16_t* places, size_t words) noexcept nogil:
+    """Lists the words that staged no ids."""
+    cdef const uint32_t* edges = scratch.edges
+    cdef Word* word = scratch.deferred
+    cdef uint8_t sizes[64]
+    cdef uint64_t missing
+    cdef size_t first = 0, i
+    while first < words:
+        for i in range(64):
+            sizes[i] = places[first + i + 1] - places[first + i]
+        missing = mask_equal(sizes, 0) & (~0ULL >> (64 - min(words - first, 64U)))
+        while missing:
+            i = first + lowest_bit(missing)
+            missing &= missing - 1
+            word.text, word.size = scratch.window.text.data + edges[i], edges[i + 1] - edges[i]
+            word.place = places[i] // 4
+            key_pack(&word.key, word.text, KEY_MASKS[min(word.size, 16U)])
+            word += 1
+        first += 64
+    return word - scratch.deferred
 
 
 cdef size_t probe(Scratch* scratch, size_t words, size_t* staged) noexcept nogil:
     """Writes the hits' ids to `scratch.staged`, and returns the count of deferred words.
 
-    The three stages work on different words in each turn of the loop. So no instruction waits for the one
-    before it, and the prefetches are spread evenly.
+    Packing, fetching and emitting work on different words in each turn of the loop. So no instruction waits for
+    the one before it, and the prefetches are spread evenly. No branch depends on whether a word hits.
     """
     cdef Pipeline pipeline
     cdef CacheView view = scratch.cache  # a copy that no store can alias stays in registers
     cdef const uint8_t* text = scratch.window.text.data
     cdef uint32_t* edges = scratch.edges
     cdef uint8_t* out = <uint8_t*>scratch.staged
-    cdef Word* word = scratch.deferred
-    cdef size_t end = (words + STEP - 1) & -STEP, fetched = 0, emitted = 0, i
+    cdef size_t fetched = 0, emitted = 0, size = 0, i
     for i in range(<size_t>(2 * STEP)):  # empty words fill the last step
         edges[words + 1 + i] = edges[words]
     pack_keys(&pipeline, 0, text, edges)
-    while fetched < min(end, <size_t>AHEAD):
+    while fetched < min(words, <size_t>AHEAD):
         pack_keys(&pipeline, fetched + STEP, text, edges)
-        fetch_lines(&pipeline, fetched, &view)
+        for i in range(<size_t>STEP):
+            pipeline.homes[fetched + i] = fetch_line(pipeline.keys + fetched + i, &view)
         fetched += STEP
-    while emitted < end:
-        if fetched < end:
-            pack_keys(&pipeline, fetched + STEP, text, edges)
-            fetch_lines(&pipeline, fetched, &view)
-            fetched += STEP
-        out = emit_hits(&pipeline, emitted, out, &word)
+    while emitted + AHEAD < words:
+        pack_keys(&pipeline, emitted + AHEAD + STEP, text, edges)
+        size = emit_hits(&pipeline, emitted, &view, out, size, True)
         emitted += STEP
-    staged[0] = <uint32_t*>out - scratch.staged
-    cdef size_t count = word - scratch.deferred - (end - words)
-    for i in range(count):
-        word = scratch.deferred + i
-        word.text, word.size = text + edges[word.size], edges[word.size + 1] - edges[word.size]
-        word.place = word.ids - scratch.staged
-    return count
+    while emitted < words:
+        size = emit_hits(&pipeline, emitted, &view, out, size, False)
+        emitted += STEP
+    pipeline.places[emitted] = size
+    staged[0] = pipeline.places[words] // 4
+    return defer_rest(scratch, pipeline.places, words)

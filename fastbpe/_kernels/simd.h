@@ -12,6 +12,7 @@
 
 #define PRIMITIVE static inline __attribute__((always_inline, unused))
 
+typedef struct { char nothing[0]; } __attribute__((aligned(64))) LineStart;
 typedef uint32_t Eight __attribute__((vector_size(32), aligned(1), may_alias));
 
 PRIMITIVE uint64_t load64(const void *p) { uint64_t v; memcpy(&v, p, 8); return v; }
@@ -84,6 +85,27 @@ PRIMITIVE size_t key_match(const void *keys, const void *key) {
     __m256i same = _mm256_cmpeq_epi64(LOAD256(keys), _mm256_broadcastsi128_si256(LOAD128(key)));
     static const uint8_t by_halves[16] = {0, 0, 0, 32, 0, 0, 0, 32, 0, 0, 0, 32, 48, 48, 48, 32};
     return by_halves[(unsigned)_mm256_movemask_pd(_mm256_castsi256_pd(same))];
+}
+PRIMITIVE size_t copy_hit(void *out, const void *line, const void *key) {
+    __m256i same = _mm256_cmpeq_epi64(LOAD256(line), _mm256_broadcastsi128_si256(LOAD128(key)));
+    __asm__("" : "+r"(line) : "x"(same)); /* the ids are read after the keys */
+    /* If a race has stored a word in both slots, both have the same ids. */
+    __m256i both = same & _mm256_shuffle_epi32(same, 0x4E) & LOAD256((const uint8_t *)line + 32);
+    __m128i ids = _mm256_castsi256_si128(both) | _mm256_extracti128_si256(both, 1);
+    _mm_storeu_si128((__m128i *)out, ids);
+    return (size_t)_mm_extract_epi8(ids, 15);
+}
+PRIMITIVE void key_pack8(void *keys, const uint8_t *text, const uint32_t *edges, const uint8_t *masks) {
+    __m256i sizes = _mm256_sub_epi32(LOAD256(edges + 1), LOAD256(edges));
+    sizes |= _mm256_cmpgt_epi32(sizes, _mm256_set1_epi32(15)); /* -1, so a long word keeps no byte */
+    sizes = _mm256_permutevar8x32_epi32(sizes, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+    __m256i places = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 99));
+    __m256i last = _mm256_setr_epi64x(0, (int64_t)(0xFFULL << 56), 0, (int64_t)(0xFFULL << 56));
+    for (int i = 0; i < 4; i++) {
+        __m256i size = _mm256_shuffle_epi8(sizes, _mm256_set1_epi8((char)(4 * i)));
+        __m256i v = _mm256_set_m128i(LOAD128(text + edges[2 * i + 1]), LOAD128(text + edges[2 * i]));
+        _mm256_storeu_si256((__m256i *)keys + i, (v & _mm256_cmpgt_epi8(size, places)) | (size & last));
+    }
 }
 PRIMITIVE unsigned find8(const uint32_t *p, uint32_t v) {
     __m256i same = _mm256_cmpeq_epi32(LOAD256(p), _mm256_set1_epi32((int)v));
@@ -221,6 +243,18 @@ PRIMITIVE size_t key_match(const void *keys, const void *key) {
     first |= __atomic_load_n(a, __ATOMIC_RELAXED) ^ b[0];
     second |= __atomic_load_n(a + 2, __ATOMIC_RELAXED) ^ b[0];
     return (size_t)!first * 32 | (size_t)!second * 48;
+}
+PRIMITIVE size_t copy_hit(void *out, const void *line, const void *key) {
+    size_t offset = key_match(line, key);
+    const uint8_t *ids = (const uint8_t *)line + offset;
+    memcpy(out, ids, 16);
+    return offset ? ids[15] : 0;
+}
+PRIMITIVE void key_pack8(void *keys, const uint8_t *text, const uint32_t *edges, const uint8_t *masks) {
+    for (int i = 0; i < 8; i++) {
+        uint32_t size = edges[i + 1] - edges[i];
+        key_pack((uint8_t *)keys + 16 * i, text + edges[i], masks + 16 * (size < 16 ? size : 16));
+    }
 }
 PRIMITIVE void widen8(uint32_t *out, const uint8_t *p, uint32_t base, uint32_t more) {
     for (int i = 0; i < 8; i++) out[i] = (base + p[i]) | more;
