@@ -3,12 +3,14 @@
 cdef enum:
     STEP = 8  # words that move through the pipeline together
     AHEAD = 64  # words between the prefetch of a line and its use: enough to cover a read from memory
+    BEHIND = 32  # words between the reading of a line and the staging of its ids
     IN_FLIGHT = 2 * AHEAD
 
 # The words in flight, each at its index modulo IN_FLIGHT.
 cdef struct Pipeline:
     LineStart start
     Key keys[IN_FLIGHT]
+    uint8_t found[IN_FLIGHT][16]  # a slot's ids, or zeros
     uint32_t homes[IN_FLIGHT]  # offsets in the table
     uint16_t places[BATCH_ROOM]  # for every word of the batch: the bytes staged before it
 
@@ -51,18 +53,26 @@ cdef inline uint32_t fetch_line(const Key* key, const CacheView* view) noexcept 
     return home
 
 
-cdef inline size_t emit_hits(
-    Pipeline* pipeline, size_t first, const CacheView* view, uint8_t* staged, size_t size, bint fetch
-) noexcept nogil:
-    """Adds a step's hits to `size` staged bytes. With `fetch`, it prefetches for the words that are AHEAD."""
+cdef inline void read_lines(Pipeline* pipeline, size_t first, const CacheView* view, bint fetch) noexcept nogil:
+    """With `fetch`, it also prefetches for the words that are AHEAD."""
     cdef size_t now = first % IN_FLIGHT, later = (first + AHEAD) % IN_FLIGHT, i
     cdef const Key* keys = pipeline.keys + now
     cdef const Key* later_keys = pipeline.keys + later
+    cdef uint8_t* found = pipeline.found[now]
     for i in range(<size_t>STEP):
         if fetch:
             pipeline.homes[later + i] = fetch_line(later_keys + i, view)
-        pipeline.places[first + i] = size
-        size += copy_hit(staged + size, <const uint8_t*>view.lines + pipeline.homes[now + i], keys + i)
+        copy_hit(found + 16 * i, <const uint8_t*>view.lines + pipeline.homes[now + i], keys + i)
+
+
+cdef inline size_t stage_hits(Pipeline* pipeline, size_t first, uint8_t* staged, size_t size) noexcept nogil:
+    """Adds a step's ids to `size` staged bytes."""
+    cdef const uint8_t* found = pipeline.found[first % IN_FLIGHT]
+    cdef size_t i, more
+    for i in range(<size_t>STEP):
+        pipeline.places[first + i], more = size, found[16 * i + COUNT_BYTE]
+        memcpy(staged + size, found + 16 * i, 16)
+        size += more
     return size
 
 
@@ -91,15 +101,16 @@ cdef inline size_t defer_rest(Scratch* scratch, const uint16_t* places, size_t w
 cdef size_t probe(Scratch* scratch, size_t words, size_t* staged) noexcept nogil:
     """Writes the hits' ids to `scratch.staged`, and returns the count of deferred words.
 
-    Packing, fetching and emitting work on different words in each turn of the loop. So no instruction waits for
-    the one before it, and the prefetches are spread evenly. No branch depends on whether a word hits.
+    Packing, fetching, reading and staging work on different words in each turn of the loop. So no instruction
+    waits for the one before it, and the prefetches are spread evenly. Staging lags because a store whose address
+    is still unknown holds up later loads. No branch depends on whether a word hits.
     """
     cdef Pipeline pipeline
     cdef CacheView view = scratch.cache  # a copy that no store can alias stays in registers
     cdef const uint8_t* text = scratch.window.text.data
     cdef uint32_t* edges = scratch.edges
     cdef uint8_t* out = <uint8_t*>scratch.staged
-    cdef size_t fetched = 0, emitted = 0, size = 0, i
+    cdef size_t fetched = 0, read = 0, done = 0, size = 0, i
     for i in range(<size_t>(2 * STEP)):  # empty words fill the last step
         edges[words + 1 + i] = edges[words]
     pack_keys(&pipeline, 0, text, edges)
@@ -108,13 +119,19 @@ cdef size_t probe(Scratch* scratch, size_t words, size_t* staged) noexcept nogil
         for i in range(<size_t>STEP):
             pipeline.homes[fetched + i] = fetch_line(pipeline.keys + fetched + i, &view)
         fetched += STEP
-    while emitted + AHEAD < words:
-        pack_keys(&pipeline, emitted + AHEAD + STEP, text, edges)
-        size = emit_hits(&pipeline, emitted, &view, out, size, True)
-        emitted += STEP
-    while emitted < words:
-        size = emit_hits(&pipeline, emitted, &view, out, size, False)
-        emitted += STEP
-    pipeline.places[emitted] = size
+    while read + AHEAD < words:
+        pack_keys(&pipeline, read + AHEAD + STEP, text, edges)
+        read_lines(&pipeline, read, &view, True)
+        read += STEP
+        if read > BEHIND:
+            size = stage_hits(&pipeline, done, out, size)
+            done += STEP
+    while read < words:
+        read_lines(&pipeline, read, &view, False)
+        read += STEP
+    while done < words:
+        size = stage_hits(&pipeline, done, out, size)
+        done += STEP
+    pipeline.places[done] = size
     staged[0] = pipeline.places[words] // 4
     return defer_rest(scratch, pipeline.places, words)

@@ -86,14 +86,12 @@ PRIMITIVE size_t key_match(const void *keys, const void *key) {
     static const uint8_t by_halves[16] = {0, 0, 0, 32, 0, 0, 0, 32, 0, 0, 0, 32, 48, 48, 48, 32};
     return by_halves[(unsigned)_mm256_movemask_pd(_mm256_castsi256_pd(same))];
 }
-PRIMITIVE size_t copy_hit(void *out, const void *line, const void *key) {
+PRIMITIVE void copy_hit(void *out, const void *line, const void *key) {
     __m256i same = _mm256_cmpeq_epi64(LOAD256(line), _mm256_broadcastsi128_si256(LOAD128(key)));
     __asm__("" : "+r"(line) : "x"(same)); /* the ids are read after the keys */
     /* If a race has stored a word in both slots, both have the same ids. */
     __m256i both = same & _mm256_shuffle_epi32(same, 0x4E) & LOAD256((const uint8_t *)line + 32);
-    __m128i ids = _mm256_castsi256_si128(both) | _mm256_extracti128_si256(both, 1);
-    _mm_storeu_si128((__m128i *)out, ids);
-    return (size_t)_mm_extract_epi8(ids, 15);
+    _mm_storeu_si128((__m128i *)out, _mm256_castsi256_si128(both) | _mm256_extracti128_si256(both, 1));
 }
 PRIMITIVE void key_pack8(void *keys, const uint8_t *text, const uint32_t *edges, const uint8_t *masks) {
     __m256i sizes = _mm256_sub_epi32(LOAD256(edges + 1), LOAD256(edges));
@@ -244,11 +242,12 @@ PRIMITIVE size_t key_match(const void *keys, const void *key) {
     second |= __atomic_load_n(a + 2, __ATOMIC_RELAXED) ^ b[0];
     return (size_t)!first * 32 | (size_t)!second * 48;
 }
-PRIMITIVE size_t copy_hit(void *out, const void *line, const void *key) {
+PRIMITIVE void copy_hit(void *out, const void *line, const void *key) {
     size_t offset = key_match(line, key);
+    uint64_t found = -(uint64_t)(offset != 0);
     const uint8_t *ids = (const uint8_t *)line + offset;
-    memcpy(out, ids, 16);
-    return offset ? ids[15] : 0;
+    uint64_t halves[2] = {load64(ids) & found, load64(ids + 8) & found};
+    memcpy(out, halves, 16);
 }
 PRIMITIVE void key_pack8(void *keys, const uint8_t *text, const uint32_t *edges, const uint8_t *masks) {
     for (int i = 0; i < 8; i++) {

@@ -28,8 +28,8 @@ cdef extern from "simd.h" nogil:
     # 32 if the first of two 16-byte keys equals `key`, 48 if the second does, else 0. It acquires what was
     # written before the last eight bytes of the key that it finds.
     size_t key_match(const void* keys, const void* key)
-    # Writes 16 bytes: the ids of `key`, if the cache line has it. Returns their size in bytes, or 0.
-    size_t copy_hit(void* out, const void* line, const void* key)
+    # Writes 16 bytes: the ids of `key` if the cache line has it, else zeros.
+    void copy_hit(void* out, const void* line, const void* key)
     # `key_pack` for the eight words between nine edges, with the masks by length. A long word's key never hits.
     void key_pack8(void* keys, const uint8_t* text, const uint32_t* edges, const uint8_t* masks)
     # The index of the first of seven numbers that equals `value`, or 7.
