@@ -180,6 +180,23 @@ cdef size_t clear_pairs(ModelTables self, size_t tokens, int spare_bits) except 
     return count
 
 
+cdef object shortest_first(const Tables* t):
+    """The ids of the tokens that are not empty, by a counting sort: NumPy's sort took a tenth of the build."""
+    cdef uint32_t token, longest = 0
+    for token in range(t.size):
+        longest = max(longest, token_size(t, token))
+    places, order = np.zeros(longest + 2, np.uint32), np.empty(t.size, np.uint32)
+    cdef uint32_t* place = <uint32_t*>PyMemoryView_GET_BUFFER(memoryview(places)).buf
+    cdef uint32_t* ids = <uint32_t*>PyMemoryView_GET_BUFFER(memoryview(order)).buf
+    for token in range(t.size):
+        place[token_size(t, token) + 1] += 1
+    np.cumsum(places, out=places)
+    for token in range(t.size):
+        ids[place[token_size(t, token)]] = token
+        place[token_size(t, token)] += 1
+    return order[place[0] :]
+
+
 cdef int build_pairs(ModelTables self, model, const Merges* merges, list unreachable, int spare_bits) except -1:
     cdef Tables* t = &self.tables
     cdef uint32_t* ranks = NULL
@@ -189,9 +206,7 @@ cdef int build_pairs(ModelTables self, model, const Merges* merges, list unreach
         if model.merges is None:
             rank_array[: t.size] = np.unique(model.ranks, return_inverse=True)[1]
         t.ranks = ranks = <uint32_t*>self.borrow(rank_array)
-    sizes = np.diff(model.tokens.offsets)
-    order = np.argsort(sizes.astype(np.min_scalar_type(sizes.max(initial=0))), kind="stable").astype(np.uint32)
-    order_view = memoryview(order[len(sizes) - np.count_nonzero(sizes) :])
+    order_view = memoryview(shortest_first(t))
     cdef size_t buckets = clear_pairs(self, len(order_view), spare_bits)
     cdef Pages room = Pages(sizeof(Scratch), False)
     cdef Scratch* scratch = <Scratch*>room.data

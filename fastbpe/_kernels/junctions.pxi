@@ -22,6 +22,8 @@ cdef inline uint32_t junction_word(uint64_t context) noexcept nogil:
 cdef void note_junctions(uint64_t* junctions, const uint8_t* token, size_t size) noexcept nogil:
     cdef size_t i
     cdef uint64_t context, second
+    if size < 64 and not mask_within(token, 0xE0, 0xFF) & (bit(size) - 1):
+        return
     for i in range(1, size):
         if token[i] < 0xE0 or token[i - 1] & 0xC0 != 0x80 or (i > 1 and token[i - 2] & 0xC0 != 0x80):
             continue
