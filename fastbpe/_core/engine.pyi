@@ -1,4 +1,4 @@
-from typing import final
+from typing import Protocol, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +10,17 @@ from fastbpe._core.rules import Rules
 from fastbpe._core.texts import Texts
 from fastbpe._vocabulary.model import Model
 
+class _Affixes(Protocol):
+    inner: Model
+    first_ids: NDArray[np.int64]
+
 @final
 class Engine:
     """A model and a scanner, ready to encode from any thread."""
 
-    def __init__(self, model: Model, scanner: str | Splits, cache_bytes: int) -> None: ...
+    def __init__(
+        self, model: Model, scanner: str | Splits, cache_bytes: int, affixes: _Affixes | None = None
+    ) -> None: ...
     def encode_list(self, text: str | Buffer, rules: Rules) -> list[int]: ...
     def encode_array(self, text: str | Buffer, rules: Rules, threads: int = 0) -> NDArray[np.uint32]: ...
     def encode_flat(

@@ -99,12 +99,16 @@ cdef class Engine:
     cdef Pool pool
     cdef Pages spare_room  # None while a call has it
 
-    def __cinit__(self, model, scanner, cache_bytes):
+    def __cinit__(self, model, scanner, cache_bytes, affixes=None):
         if cache_bytes < 0:
             raise ValueError(f"cache_bytes must not be negative, but is {cache_bytes}")
         init_splitter(&self.splitter, scanner, model.space_mark)
         self.scanner = scanner
-        self.model = ModelTables(model, self.splitter.scanner in (UNSPLIT, SUPERBPE) or model.joins is not None)
+        if affixes is None:
+            self.model = ModelTables(model, self.splitter.scanner in (UNSPLIT, SUPERBPE) or model.joins is not None)
+        else:
+            self.model = ModelTables(affixes.inner, False)
+            self.model.place_symbols(model, affixes.first_ids)
         self.splitter.tables = &self.model.tables
         self.pool = Pool(min(cache_bytes, 1 << 48))
         self.pool.splitter = &self.splitter

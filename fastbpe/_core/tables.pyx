@@ -62,6 +62,15 @@ cdef class ModelTables:
         self.tables.merge_sequences = merge_words
         self.tables.joins = build_sequences(self, model.joins)
 
+    cdef int place_symbols(self, model, first_ids) except -1:
+        """Makes the tables of a model's stand-in take the words of the model itself, which has affixes."""
+        cdef Tables* t = &self.tables
+        t.placed_ids = <const uint32_t*>self.borrow(np.where(first_ids < 0, NO_ID, first_ids).astype(np.uint32))
+        t.last_placed, t.places_characters = len(first_ids) - 1, model.characters
+        t.unk, t.fuse_unk = NO_ID if model.unk is None else model.unk, model.fuse_unk
+        t.junctions = NULL  # a cut would give the symbols beside it other places
+        return 0
+
     cdef void* allocate(self, size_t size, bint huge) except NULL:
         cdef Pages pages = Pages(size, huge)
         self.owners.append(pages)

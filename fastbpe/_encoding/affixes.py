@@ -1,7 +1,7 @@
 """Models that mark where a word goes on ("##ing") or ends ("ing</w>").
 
-A word's first symbols then depend on their place in it. So each such symbol is given a character of its own,
-the words are rewritten in those characters, and the engine merges them as it does any others.
+A word's first symbols then depend on their place in it. The engine's tables need each token to be its parts
+joined, so they are built for a stand-in model, in which each such symbol is a character of its own.
 """
 
 from __future__ import annotations
@@ -25,15 +25,16 @@ _FIRST_CODE, _SURROGATES = 0x21, range(0xD800, 0xE000)
 
 
 class Affixes:
-    """`inner` is the engine's model. It has the same ids."""
+    """`inner` is the stand-in, with the same ids. `first_ids` is by unit << 2 | place, and -1 for none."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         ids = model.tokens.to_ids()
         self._spellings: dict[int, str] = {}
-        self._unknown = 0 if model.unk is None else self._code_of(model.unk)  # 0 drops the symbol
+        if model.unk is not None:
+            self._spell(model.unk)
         prefix, suffix = model.word_prefix.encode(), model.word_suffix.encode()
-        codes = {}
+        firsts = {}
         for place in range(4):
             left, right = prefix if place & _CONTINUES else b"", suffix if place & _ENDS else b""
             for token, i in ids.items():
@@ -44,20 +45,21 @@ class Affixes:
                 ):
                     middle = token[len(left) : len(token) - len(right)]
                     if len(symbol := middle.decode() if model.characters else middle) == 1:
-                        codes[ord(symbol) << 2 | place] = self._code_of(i)
-        self._codes = np.full(max(codes, default=0) + 2, self._unknown, np.uint32)
-        self._codes[list(codes)] = list(codes.values())
+                        firsts[ord(symbol) << 2 | place] = i
+                        self._spell(i)
+        self.first_ids = np.full(max(firsts, default=0) + 2, -1, np.int64)
+        self.first_ids[list(firsts)] = list(firsts.values())
         merges = self._spell_merges()
         tokens = TokenBytes.from_ids({text.encode(): i for i, text in self._spellings.items()})
         self.inner = Model(tokens, merges, whole_words=False, characters=True)
         self._lengths = np.array([len(self._spellings.get(i, "")) for i in range(tokens.size)], np.int64)
 
-    def _code_of(self, token_id: int) -> int:
+    def _spell(self, token_id: int) -> None:
         code = _FIRST_CODE + len(self._spellings)
         code += len(_SURROGATES) if code >= _SURROGATES.start else 0
         if code > 0x10FFFF:
             raise UnsupportedError("a model with affixes and over a million one-character tokens")
-        return ord(self._spellings.setdefault(token_id, chr(code)))
+        self._spellings.setdefault(token_id, chr(code))
 
     def _spell_merges(self) -> NDArray[np.uint32]:
         """Spells each token that merges can make, and gives those merges."""
@@ -79,20 +81,14 @@ class Affixes:
             ready += waiting.pop(result, ())
         return model.merges[[left in spellings and right in spellings for left, right, _ in rows]]
 
-    def recode(self, data: bytes, bounds: Offsets) -> tuple[bytes, Offsets]:
-        """The words as the engine takes them."""
-        codes, starts, _ = self._symbols(data, bounds)
-        recoded = codecs.utf_32_le_decode(codes.astype("<u4").tobytes())[0].encode()
-        return recoded, character_starts(recoded)[starts.searchsorted(bounds)]
-
     def spans(self, data: bytes, bounds: Offsets, ids: NDArray[np.uint32]) -> tuple[Offsets, Offsets]:
         """The start and end in `data` of each of the words' ids."""
-        _, starts, ends = self._symbols(data, bounds)
+        starts, ends = self._symbols(data, bounds)
         taken = np.cumsum(self._lengths[ids])
         return starts[taken - self._lengths[ids]], ends[taken - 1]
 
-    def _symbols(self, data: bytes, bounds: Offsets) -> tuple[NDArray[np.uint32], Offsets, Offsets]:
-        """The code, start and end of each first symbol."""
+    def _symbols(self, data: bytes, bounds: Offsets) -> tuple[Offsets, Offsets]:
+        """The start and end of each first symbol."""
         model = self._model
         if model.characters:
             edges = character_starts(data)
@@ -103,10 +99,10 @@ class Affixes:
         bounded[bounds] = True
         starts, ends = edges[:-1], edges[1:]
         continues = ~bounded[starts]
-        codes = self._codes.take(units << 2 | continues * _CONTINUES | bounded[ends] * _ENDS, mode="clip")
-        kept = codes != 0
+        places = continues * _CONTINUES | bounded[ends] * _ENDS
+        unknown = self.first_ids.take(units << 2 | places, mode="clip") < 0
+        kept = ~unknown | (model.unk is not None)
         if model.fuse_unk:
-            unknown = codes == self._unknown
             kept[1:] = ~(unknown[1:] & unknown[:-1] & continues[1:])
-            return codes[kept], starts[kept], np.append(starts[kept], len(data))[1:]
-        return codes[kept], starts[kept], ends[kept]
+            return starts[kept], np.append(starts[kept], len(data))[1:]
+        return starts[kept], ends[kept]

@@ -5,7 +5,11 @@ from __future__ import annotations
 import functools
 import re
 import unicodedata
+from codecs import utf_32_le_decode, utf_32_le_encode
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from fastbpe._encoding.aligned import AlignedText, Edit, edited
 from fastbpe._encoding.normal_forms import LONG_RANGE, traced
@@ -13,6 +17,9 @@ from fastbpe._unicode import Range
 from fastbpe._unicode.normalizer_tables import LOWERCASE, SETS
 from fastbpe._unicode.tables import NORMALIZATION
 from fastbpe._vocabulary.steps.normalizers import Decomposition
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def _ranges(listed: str) -> Iterator[Range]:
@@ -38,21 +45,25 @@ def rewrite_each(section: AlignedText, name: str, template: str) -> AlignedText:
 
 
 @functools.cache
-def _lower_case() -> dict[int, int]:
-    table: dict[int, int] = {}
+def _case_shifts() -> NDArray[np.int32]:
+    """By code point, what to add for its lower case. No letter above the first two planes has one."""
+    table = np.zeros(0x20000, np.int32)
     shift = 0
     for word in LOWERCASE.split():
         if word[0] in "+-":
             shift = int(word, 16)
         else:
-            table |= {code: code + shift for first, last in _ranges(word) for code in range(first, last + 1)}
+            for first, last in _ranges(word):
+                table[first : last + 1] = shift
     return table
 
 
 def lowercase(section: AlignedText) -> AlignedText:
     if section.text.isascii():
         return AlignedText(section.text.lower(), section.spans)
-    section = AlignedText(section.text.translate(_lower_case()), section.spans)
+    points = np.frombuffer(utf_32_le_encode(section.text)[0], "<i4")
+    lowered = points + _case_shifts().take(points, mode="clip")
+    section = AlignedText(utf_32_le_decode(lowered.data)[0], section.spans)
     dotted = (match.start() for match in re.finditer("\u0130", section.text))
     return edited(section, ((i, i + 1, "i\u0307", (i, i)) for i in dotted))
 

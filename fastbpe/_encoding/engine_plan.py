@@ -27,15 +27,23 @@ class EnginePlan(NamedTuple):
     rewrite: tuple[Normalizer, ...] = ()
     # The rewritten text has a space wherever the normalizers would leave the space mark.
     unmarked: bool = False
+    # The model marks a word's symbols by their place in it.
+    affixed: bool = False
 
     @property
     def keeps_text(self) -> bool:
         """Whether the engine splits, and neither drops bytes nor adds any inside a section."""
+        if self.affixed:
+            return False
         return self.scanner.keeps_text if isinstance(self.scanner, Splits) else self.scanner is not None
 
 
 def make_plan(vocabulary: Vocabulary) -> EnginePlan:
     _check_order(vocabulary)
+    return _plan_steps(vocabulary)._replace(affixed=vocabulary.model.has_affixes)
+
+
+def _plan_steps(vocabulary: Vocabulary) -> EnginePlan:
     mark = vocabulary.model.space_mark
     steps = vocabulary.normalizer
     normalized_tokens = [token for token in vocabulary.added if token.normalized]
@@ -43,7 +51,7 @@ def make_plan(vocabulary: Vocabulary) -> EnginePlan:
     scanner, prefix = _scan(vocabulary, marks)
     if scanner is None and vocabulary.model.joins is not None:
         raise UnsupportedError("a vocabulary that merges whole words needs a known pattern")
-    if lacks_bytes(vocabulary) or vocabulary.model.has_affixes:
+    if lacks_bytes(vocabulary):
         return EnginePlan(None)
     if scanner is None:
         scanner, prefix = _compile(vocabulary)

@@ -47,6 +47,8 @@ def replaced(section: AlignedText, pattern: str, content: str, regex: bool) -> A
     if not regex and pattern and (section.spans is None or len(pattern) == len(content) == 1):
         return AlignedText(section.text.replace(pattern, content), section.spans)
     finder = _regex.compiled(pattern, "tokenizers" if regex else None)
+    if section.spans is None and (text := finder.replace_all(section.text, content)) is not None:
+        return AlignedText(text)
     matches = finder.spans(finder.subject(section.text))
     return edited(section, ((start, end, content, repeat(end - 1, len(content))) for start, end in matches))
 

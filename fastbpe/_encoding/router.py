@@ -52,9 +52,7 @@ class Router:
         ):
             self.engine = like.engine
         else:
-            self.engine = Engine(
-                affixes.inner if affixes else vocabulary.model, plan.scanner or "none", cache_bytes
-            )
+            self.engine = Engine(vocabulary.model, plan.scanner or "none", cache_bytes, affixes)
         self.direct = plan.scanner is not None and not plan.rewrite  # every text goes straight in
         # Where the whole rewrite is one normal form, a compiled check finds the few texts that need it.
         self._check: NormalCheck | None = None

@@ -162,8 +162,6 @@ class StepRunner:
     ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         if self._known_bytes is not None:
             _check_bytes(data, bounds, *self._known_bytes)
-        if self.affixes is not None:
-            data, bounds = self.affixes.recode(data, bounds)
         units = Texts()
         units.add_buffer(data, bounds)
         return self._engine.encode_flat(units, rules, threads)

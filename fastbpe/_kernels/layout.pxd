@@ -84,6 +84,10 @@ cdef struct Tables:
     # Lets a byte-level merge start from whole characters (see _core/wholes.pyx). By code point up to U+FFFF:
     # id | WHOLE | a bit for each kind of neighbour that forbids it. NULL while the tables are being built.
     const uint64_t* wholes
+    # For a model with affixes, whose first symbols depend on their place in a word (see _encoding/affixes.py).
+    const uint32_t* placed_ids  # by unit << 2 | place, with NO_ID where there is none; usually NULL
+    uint32_t last_placed  # an index that has NO_ID, and stands for all higher ones
+    bint places_characters  # a unit is a code point, not a byte
     uint32_t unk
     bint fuse_unk
     const uint8_t* token_data

@@ -42,11 +42,31 @@ cdef size_t whole_symbols(const Tables* tables, const uint8_t* text, size_t size
     return count if seen != NO_ID else 0
 
 
+cdef size_t placed_symbols(const Tables* tables, const uint8_t* text, size_t size, uint32_t* out) noexcept nogil:
+    """The first symbols of a model with affixes. A place has 1 if it continues the word, and 2 if it ends it."""
+    cdef size_t i = 0, step, count = 0
+    cdef uint32_t unit, symbol
+    cdef bint fuses = False
+    while i < size:
+        unit, step = text[i], 1
+        if tables.places_characters and unit >= 0x80:
+            step = min(<size_t>utf8_size(unit), size - i)
+            unit = utf8_point(text + i) if unit >= 0xC0 and step == utf8_size(unit) else 0x110000
+        symbol = tables.placed_ids[min(unit << 2 | (i > 0) | (i + step == size) << 1, tables.last_placed)]
+        out[count] = symbol if symbol != NO_ID else tables.unk
+        count += symbol != NO_ID or (tables.unk != NO_ID and not fuses)
+        fuses = symbol == NO_ID and tables.fuse_unk
+        i += step
+    return count
+
+
 cdef size_t first_symbols(const Tables* tables, const uint8_t* text, size_t size, uint32_t* out) noexcept nogil:
     """Writes at most one symbol a byte, and returns their count."""
     cdef size_t i = 0, j, step = 1, count = 0
     cdef uint32_t symbol
     cdef bint unknown = False
+    if tables.placed_ids != NULL:
+        return placed_symbols(tables, text, size, out)
     if tables.wholes != NULL:
         count = whole_symbols(tables, text, size, out)
         if count:

@@ -14,7 +14,7 @@ import functools
 import itertools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 NATIVE_ATOMIC = sys.version_info >= (3, 11, 5)  # earlier releases lack atomic groups, or get them wrong
+_FEW_RANGES = 64  # up to this many, `re` tests a character about as fast as it would its class
 _BULK = 200  # from this many characters on, NumPy translates faster than str does
 
 
@@ -38,6 +39,7 @@ class Regex:
     def __init__(self, pattern: str, dialect: Dialect | None) -> None:
         self._classes = ""  # the class of each code point
         self._nullable = not pattern
+        self._on_text: str | None = None  # the pattern over characters, if it has few ranges
         source = re.escape(pattern) if dialect is None else self._translate(pattern, dialect)
         try:
             self._regex = re.compile(source)
@@ -59,6 +61,12 @@ class Regex:
             if self._nullable
             else map(re.Match.span, self._regex.finditer(subject))
         )
+
+    def replace_all(self, text: str, content: str) -> str | None:
+        """The text with `content` for each match, or None where that needs `spans`."""
+        if self._on_text is None or self._nullable:
+            return None
+        return re.sub(self._on_text, content.replace("\\", r"\\"), text)
 
     def _spans_with_empty(self, subject: str) -> Iterator[tuple[int, int]]:
         """Unlike `re`, both dialects move on after an empty match, and skip one that ends the last match."""
@@ -82,11 +90,22 @@ class Regex:
         narrow = numbers.ravel().astype("u1" if classes.shape[1] <= 256 else "<u2")
         self._table = narrow.repeat(np.diff(starts, append=SIZE))
         self._classes = _as_text(self._table)
+        if len(starts) <= _FEW_RANGES:
+            lasts = np.append(starts[1:], SIZE) - 1
+            ranges = np.array(
+                [f"\\U{first:08x}-\\U{last:08x}" for first, last in zip(starts, lasts, strict=True)]
+            )
+            on_text = {members: _any_of(ranges[row]) for members, row in zip(sets, inside[1:], strict=True)}
+            self._on_text = _source(tree, on_text, itertools.count())
         spelled = {}
         for members, row in zip(sets, classes[1:], strict=True):
-            listed = "".join(f"\\u{number:04x}" for number in np.flatnonzero(row))
-            spelled[members] = f"[{listed}]" if listed else r"[^\s\S]"
+            spelled[members] = _any_of(f"\\u{number:04x}" for number in np.flatnonzero(row))
         return _source(tree, spelled, itertools.count())
+
+
+def _any_of(items: Iterable[str]) -> str:
+    listed = "".join(items)
+    return f"[{listed}]" if listed else r"[^\s\S]"
 
 
 def _source(node: Node, spelled: dict[CharSet, str], groups: Iterator[int]) -> str:

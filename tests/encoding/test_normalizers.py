@@ -10,7 +10,7 @@ import random
 import pytest
 import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
 import fastbpe
@@ -134,13 +134,14 @@ def test_a_subclass_of_str(kind):
         assert ours.encode_flat([text]).ids.tolist() == expected
 
 
-def with_affixes(rng, byte_level, **affixes):
+def with_affixes(rng, byte_level, splitting=None, **affixes):
     oracle = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=rng.random() < 0.5, **affixes))
-    oracle.pre_tokenizer = pre_tokenizers.ByteLevel() if byte_level else pre_tokenizers.Whitespace()
+    usual = pre_tokenizers.ByteLevel() if byte_level else pre_tokenizers.Whitespace()
+    oracle.pre_tokenizer = splitting or usual
     others = [decoders.BPEDecoder(), decoders.WordPiece(cleanup=rng.random() < 0.5)]
     oracle.decoder = decoders.ByteLevel() if byte_level else rng.choice(others)
     trainer = trainers.BpeTrainer(vocab_size=150, special_tokens=["<unk>"], show_progress=False, **affixes)
-    oracle.train_from_iterator([text.replace("#", "") for text in texts(rng, 30)], trainer)
+    oracle.train_from_iterator([text.replace("#", "").replace("w>", "") for text in texts(rng, 30)], trainer)
     return oracle
 
 
@@ -153,6 +154,46 @@ def test_affixes(byte_level, prefix, suffix, tmp_path):
         oracle = with_affixes(rng, byte_level, continuing_subword_prefix=prefix, end_of_word_suffix=suffix)
         assert_agrees(oracle, texts(rng, 40), tmp_path)
     assert fastbpe.load(oracle).__getstate__()["format"] == (1 if byte_level and not prefix + suffix else 2)
+
+
+@pytest.mark.parametrize(
+    ("byte_level", "splitting"),
+    [
+        (True, pre_tokenizers.ByteLevel(add_prefix_space=False)),
+        (True, pre_tokenizers.ByteLevel(use_regex=False)),
+        (True, pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.ByteLevel()])),
+        (False, pre_tokenizers.BertPreTokenizer()),
+        (False, pre_tokenizers.Digits()),
+        (False, pre_tokenizers.Metaspace()),
+        (False, pre_tokenizers.Metaspace(split=False)),
+    ],
+)
+def test_the_engine_never_cuts_a_word_that_has_affixes(byte_level, splitting):
+    for seed in range(4):
+        rng = random.Random(seed)
+        affixes = {"continuing_subword_prefix": "##" * (seed & 1), "end_of_word_suffix": "</w>"}
+        oracle = with_affixes(rng, byte_level, splitting, **affixes)
+        if seed == 3:
+            oracle.model.unk_token = None
+        ours = fastbpe.load(oracle)
+        assert encoding_internals(ours).router.direct
+        cases = [*texts(rng, 30), "".join(texts(rng, 3000)), "中文字" * 50, "ab" * 5000]
+        for text, row in zip(cases, ours.encode_flat(cases, allowed_special="all"), strict=True):
+            assert row.tolist() == oracle.encode(text).ids, text
+        prompts, prompt = fastbpe.PromptEncoder(ours), ""
+        for more in texts(rng, 60):
+            prompt += more
+            assert prompts.encode(prompt, allowed_special="all") == oracle.encode(prompt).ids
+
+
+@pytest.mark.parametrize("pattern", [r"\s+", " {2,}", r"(?<=a)[^a-z]|\n$", r"\p{L}+", "a*"])
+@pytest.mark.parametrize("content", ["", " ", r"\1\n\\"])
+def test_replacing_a_regex(pattern, content):
+    oracle = Tokenizer.from_str(json.dumps(small_vocabularies.tokenizer_json()))
+    oracle.normalizer = normalizers.Replace(Regex(pattern), content)
+    ours = encoding_internals(fastbpe.load(oracle)).vocabulary.normalizer
+    for text in texts(random.Random(0), 100):
+        assert normalize_text(ours, text) == oracle.normalizer.normalize_str(text), text
 
 
 def test_an_affix_that_merges_also_spell_out_is_refused():
@@ -168,7 +209,11 @@ def test_clips_pair_of_files_in_a_diffusion_model(tmp_path):
     write(tmp_path / "tokenizer", files | {"tokenizer_config.json": {"tokenizer_class": "CLIPTokenizer"}})
     ours = fastbpe.load(tmp_path, subfolder="tokenizer")
     oracle = AutoTokenizer.from_pretrained(tmp_path / "tokenizer")
+    patched = fastbpe.patch_tokenizer(AutoTokenizer.from_pretrained(tmp_path / "tokenizer"))
     for text in ["A Cat, two  cats<|endoftext|>", *texts(random.Random(0), 50)]:
         ids, spans = ours.encode_with_offsets(text, allowed_special="all", add_special_tokens=True)
         expected = oracle(text, return_offsets_mapping=True)
         assert (ids, list(map(tuple, spans.tolist()))) == (expected.input_ids, expected.offset_mapping), text
+        assert patched(text, return_offsets_mapping=True) == expected
+        assert patched(text, truncation=True, max_length=5) == oracle(text, truncation=True, max_length=5)
+    assert fastbpe.patch_status(patched)[0] == "fastbpe"
