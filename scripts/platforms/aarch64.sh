@@ -25,11 +25,13 @@ END
     for package in "$work"/apt/archives/*.deb; do dpkg-deb -x "$package" "$root"; done
 }
 
+dependencies() { sed -nE '/^dependencies = \[/,/^\]/s/^ *"(.*)",.*/\1/p' pyproject.toml; }
+
 install_packages() {
     python -m pip install --quiet --no-compile --no-warn-conflicts --upgrade --target "$work/packages" \
         --only-binary=:all: --python-version "$version" \
         --platform manylinux2014_aarch64 --platform manylinux_2_28_aarch64 \
-        filelock hypothesis numpy pyarrow pytest 'tiktoken==0.14.*' 'tokenizers==0.23.*' zstandard
+        -r <(dependencies) filelock hypothesis pyarrow pytest 'tiktoken==0.14.*' 'tokenizers==0.23.*' zstandard
 }
 
 [ -e "$work/.python" ] || { unpack_python; touch "$work/.python"; }

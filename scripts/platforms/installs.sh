@@ -10,10 +10,10 @@ unset PYTHONPATH
 
 # Each version also varies something else, so that a few builds cover it all.
 choose() {
-    numpy='numpy>=2' heavy=no build_with=()
+    numpy='numpy>=2' build_with=()
     case $1 in
     3.10) route=folder numpy='numpy==1.26.*' && mapfile -t build_with < <(lowest_build_tools) ;;
-    3.11) route=git heavy=yes ;;
+    3.11) route=git ;;
     3.12) route=sdist && export CC=clang ;;
     3.13) route=wheel && export FASTBPE_CFLAGS="${FASTBPE_CFLAGS:-} -funsigned-char" ;; # as on ARM Linux
     3.14) route=wheel ;;
@@ -24,8 +24,7 @@ choose() {
 lowest_build_tools() { sed -nE 's/^requires = //p' pyproject.toml | grep -oE '\w+>=[0-9.]+' | sed 's/>=/==/'; }
 
 test_requirements() {
-    sed -nE '/^test = \[/,/^\]/s/^ *"(.*)",.*/\1/p' pyproject.toml |
-        if [ $heavy = yes ]; then cat; else grep -vE '^(torch|ray)'; fi
+    sed -nE '/^test = \[/,/^\]/s/^ *"(.*)",.*/\1/p' pyproject.toml
     printf '%s\n' "$numpy" Cython setuptools
 }
 
@@ -77,12 +76,11 @@ run_tests() {
     "$python" scripts/platforms/exact_ids.py check "$checkout/build/exact_ids.pickle"
     "$work/venv/bin/fastbpe" --help >/dev/null
     add_test_tools
-    if [ $heavy = no ]; then options+=(-p scripts.platforms.without_torch); fi
     if [ -z "${ALL_CASES:-}" ]; then
         options+=(-p scripts.platforms.first_cases -k 'not (killed or every_step or code_point)')
     fi
     "$python" -c 'import numpy, sys; print("Python", sys.version.split()[0], "with NumPy", numpy.__version__)'
-    "$python" -m pytest -q "${options[@]}"
+    "$python" -m pytest -q -n auto "${options[@]}"
 }
 
 [ $# -gt 0 ] || set -- 3.10 3.11 3.12 3.13 3.14

@@ -17,6 +17,7 @@ def cluster_ends(text):
 
 
 def test_clusters_are_those_of_the_regex_package():
+    pytest.importorskip("regex", "2026.12.28")  # Python 3.10 has no release with our Unicode version
     rng, table = random.Random(1), kinds_table()
     by_kind = [
         [chr(m.start()) for m in re.finditer(re.escape(bytes([k])), table[:0x1FB00])] for k in range(16)
