@@ -88,6 +88,7 @@ def test_documents_that_lie_past_4_gib():
 def test_a_file_past_4_gib(tmp_path):
     path = tmp_path / "sparse.jsonl"
     with path.open("wb") as file:
+        file.write(b'{"text": "near"}\n' * 10_000)  # a file that starts with the hole would be refused
         file.seek(2**32 + 2**20)
         file.write(b'\n{"text": "far"}\n')
     *_, last = corpus_internals(fastbpe.Corpus(path)).units(1 << 20)
