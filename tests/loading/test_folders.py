@@ -29,6 +29,7 @@ def test_generated_folders(seed, tmp_path):
 
 
 def test_the_class_of_each_model_type_is_transformers():
+    pytest.importorskip("transformers", "5.27")  # the last for Python 3.10 lacks some types
     for name, kind in CLASSES.items():
         for model_type in kind.model_types.split():
             theirs = TOKENIZER_MAPPING_NAMES[model_type].replace("MistralCommon", "Tokenizers")

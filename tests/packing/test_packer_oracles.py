@@ -53,4 +53,5 @@ def test_the_unshifted_layout_is_that_of_transformers():
             record["labels"] = np.where(record["mask"], record["input_ids"], -100).tolist()
         size = sum(len(record["input_ids"]) for record in records)
         packer = Packer(records, max_tokens=size, flatten=True, labels="unshifted", mask_field="mask")
-        assert plain(packer) == plain([collate(records)])
+        filled = [record for record in records if record["input_ids"]]  # only newer collators skip the others
+        assert plain(packer) == plain([collate(filled)])
