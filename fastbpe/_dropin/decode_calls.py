@@ -14,6 +14,8 @@ _CLEANS_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_
 
 
 def decoding_of(backend: Any) -> BackendDecoding:
+    if "decode" in backend.__dict__:  # as CLIP's tokenizer does
+        raise Declined("the backend's decode has been replaced")
     decoding = mirror_of(backend).decoding(backend)
     if decoding.fault:
         raise Declined(decoding.fault)

@@ -35,6 +35,8 @@ _OFF = ("", "off", "false", "f", "no", "n", "0")  # as tokenizers reads TOKENIZE
 
 
 def encoding_mirror(backend: Any) -> Mirror:
+    if "encode_batch" in backend.__dict__:
+        raise Declined("the backend's encode_batch has been replaced")
     mirror = mirror_of(backend)
     if mirror.internals.router.plan.scanner is None:
         raise Declined("fastbpe would run its pre-tokenizers in Python")

@@ -1,16 +1,20 @@
 """A patched and an unpatched tokenizer, called with random texts and options."""
 
+import inspect
 import os
 import random
 
 import numpy as np
 import pytest
 import torch
-from tokenizers import AddedToken, Tokenizer, normalizers, processors
+import transformers
+from tokenizers import AddedToken, Tokenizer, models, normalizers, processors
+from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
 
 import fastbpe
 from tests.support import generated, samples, vocabularies
-from tests.support.transformers_tokenizers import CHAT, both, from_backend, outcome, real
+from tests.support.small_vocabularies import ALPHABET
+from tests.support.transformers_tokenizers import CHAT, both, from_backend, outcome, real, small
 
 pytestmark = pytest.mark.filterwarnings("ignore:`max_length` is ignored")
 
@@ -174,3 +178,37 @@ def test_generated_vocabularies():
         pair = both(prepared, from_backend, Tokenizer.from_str(generated.tokenizer_json(rng)))
         shares.append(compare(rng, pair, lambda rng=rng: generated.text(rng), 20))
     assert sum(share > 0.6 for share in shares) > len(shares) / 10
+
+
+def test_every_bpe_class_of_transformers():
+    """Each builds steps of its own, and some change the methods of the tokenizer or of its backend."""
+    symbols = [*ALPHABET, "▁"]
+    tokens = ["<unk>", *symbols, *(f"{symbol}</w>" for symbol in symbols), "ab", "Ġa", "▁a"]
+    merges, compared = [("a", "b"), ("Ġ", "a"), ("▁", "a")], []
+
+    def make(cls):
+        return prepared(lambda: cls(vocab={text: i for i, text in enumerate(tokens)}, merges=merges))
+
+    for name in sorted({name for name in TOKENIZER_MAPPING_NAMES.values() if name and "Mistral" not in name}):
+        cls = getattr(transformers, name, None)
+        if (
+            inspect.getattr_static(cls, "model", None) is not models.BPE
+            or "Layout" in name
+            or "Markup" in name
+        ):
+            continue  # those two take words with boxes or paths
+        rng, pair = random.Random(name), both(make, cls)
+        compare(rng, pair, lambda rng=rng: generated.text(rng), 15 * ROUNDS)
+        compared.append(name)
+    assert len(compared) > 15 and "CLIPTokenizer" in compared
+
+
+@pytest.mark.parametrize("method", ["decode", "encode_batch"])
+def test_a_method_that_is_replaced_on_the_backend_is_used(method):
+    pair = both(small)
+    for one in pair:
+        one.decode(one.encode("warm"))
+        original = getattr(one.backend_tokenizer, method)
+        setattr(one.backend_tokenizer, method, lambda given, call=original, **rest: call(given * 2, **rest))
+    ours, theirs = ((one(["a", "b"]).input_ids, one.decode([97, 98])) for one in pair)
+    assert ours == theirs != (small()(["a", "b"]).input_ids, small().decode([97, 98]))
