@@ -13,7 +13,7 @@ from fastbpe._vocabulary.vocabulary import Vocabulary
 _OF_CHAT = frozenset(("allowed_special", "template", "chat_template"))
 _OF_TRANSFORMERS = frozenset(("tokenize", "continue_final_message", "max_length", "return_tensors"))
 _OF_ENCODE = frozenset(("tools", "add_generation_prompt", "train_on"))
-_BARRED_MARKER = r"<[|｜][\w▁]+[|｜]>"
+_MARKER = r"<[|｜][\w▁]+[|｜]>|<\w+_of_\w+>"  # not [INST], which Llama 2 spells out
 
 
 def check_options(options: Mapping[str, object], names: frozenset[str], stacklevel: int = 3) -> None:
@@ -37,7 +37,7 @@ def _meant(option: str, names: frozenset[str]) -> str | None:
 
 def check_markers(template: str, vocabulary: Vocabulary) -> None:
     """For a template that is not the model's own. Some models spell out their markers, so it only warns."""
-    markers = set(re.findall(_BARRED_MARKER, template))
+    markers = set(re.findall(_MARKER, template))
     if markers and markers.isdisjoint(token.text for token in vocabulary.added):
         warnings.warn(
             f"the template writes {', '.join(sorted(markers)[:4])}, for which {vocabulary.name} has no "

@@ -6,6 +6,7 @@ import sys
 from itertools import cycle
 
 from fastbpe._cli import inspect_check, inspect_rows, inspect_shards, shared, text_input
+from fastbpe._cli.streams import report
 
 _BACKGROUNDS = (153, 223, 157, 218, 189, 229)  # pale colours of the 256, under black text
 
@@ -47,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show_tokens(args: argparse.Namespace) -> None:
+    if os.path.exists(args.target):
+        report(f"the name {args.target} is read as a text: pipe a file to -, or leave out -e for shards")
     encoding = shared.load_encoding(args)
     ids = encoding.encode(
         text_input.read("-") if args.target == "-" else args.target,

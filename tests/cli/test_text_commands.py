@@ -90,6 +90,11 @@ def test_inspect_shows_tokens_and_keeps_escapes_as_text(run):
     assert out.startswith(b"\x1b[30;48;5;153mhello\x1b[0m\x1b[30;48;5;223m world\x1b[0m\n")
 
 
+def test_inspect_says_that_a_path_is_read_as_a_text(run, tmp_path):
+    status, _, errors = run("inspect", "-e", "gpt2", str(tmp_path))
+    assert status == 0 and "is read as a text" in errors
+
+
 def test_decode_keeps_escapes_from_a_terminal(run, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert run("decode", stdin=b"215 58 198")[1] == b"\\x1b[\n"
