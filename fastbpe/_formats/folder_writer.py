@@ -26,6 +26,11 @@ def files(vocabulary: Vocabulary, folder: Folder) -> dict[str, bytes]:
         message = f"no chat template is saved: any {settings.unread[0]} of {vocabulary.name} was out of reach"
         warnings.warn(message, stacklevel=4)
     _require_free_hand(vocabulary, folder)
+    if present.kind and (present.kind not in CLASSES or CLASSES[present.kind].own_methods):
+        message = (
+            f"the folder's {present.kind}Tokenizer becomes the generic class, which lacks its own methods"
+        )
+        warnings.warn(message, stacklevel=4)
     written = {"tokenizer.json": tokenizer_json_writer.write(vocabulary)}
 
     ids = {token.text: token.id for token in vocabulary.added}

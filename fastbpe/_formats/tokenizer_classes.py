@@ -23,6 +23,7 @@ class TokenizerClass(NamedTuple):
     padding_side: str = "right"
     word_suffix: str = ""
     resets_flags: bool = False  # its special tokens lose lstrip, rstrip and normalized
+    own_methods: bool = False  # it decodes in its own way, or its processor needs more than the generic class
 
 
 def _roles(**texts: str) -> dict[str, str]:
@@ -99,9 +100,10 @@ CLASSES = {
         (Normalize("NFC"), Replace(r"\s+", " ", regex=True), Lowercase()),
         ends=("bos_token", "eos_token"),
         word_suffix="</w>",
+        own_methods=True,
     ),
     "OpenAIGPT": TokenizerClass(_roles(unk="<unk>"), "openai-gpt"),
-    "Whisper": TokenizerClass(_GPT2.tokens, "whisper", prefix_option="bytes"),
+    "Whisper": TokenizerClass(_GPT2.tokens, "whisper", prefix_option="bytes", own_methods=True),
     GENERIC: TokenizerClass(
         {},
         "arctic aria chatlm ernie4_5 ernie4_5_moe flex_olmo fuyu glm glm4 glm4_moe glm4_moe_lite glm4v "

@@ -43,10 +43,9 @@ def test_it_is_the_same_object_of_the_same_type():
     assert "skip_special_tokens" in inspect.signature(tokenizer.decode).parameters
 
 
-def test_the_usual_calls_never_reach_the_backend():
+def test_the_usual_calls_never_reach_the_backend(monkeypatch):
     ours, theirs = both(small)
     fastbpe.patch_status(ours)
-    ours.backend_tokenizer.encode_batch = ours.backend_tokenizer.decode = None
     everything = {"return_offsets_mapping": True, "return_special_tokens_mask": True, "return_length": True}
     for call in [
         lambda t: t(TEXT),
@@ -58,7 +57,11 @@ def test_the_usual_calls_never_reach_the_backend():
         lambda t: t.batch_decode(t([TEXT, "a"], padding=True, return_tensors="pt").input_ids, True),
         lambda t: t.decode(256),
     ]:
-        assert outcome(call, ours) == outcome(call, theirs) != "TypeError"
+        expected = outcome(call, theirs)
+        with monkeypatch.context() as patch:
+            for method in "encode_batch", "decode":
+                patch.setattr(type(ours.backend_tokenizer), method, None)
+            assert outcome(call, ours) == expected != "TypeError"
 
 
 @pytest.mark.parametrize("normalizer", [None, {"type": "NFC"}, {"type": "NFKC"}])
@@ -223,7 +226,7 @@ def test_a_pickle_brings_the_patch_to_a_new_process():
     script = """
 import pickle, sys
 tokenizer = pickle.load(sys.stdin.buffer)
-tokenizer.backend_tokenizer.encode_batch = None
+type(tokenizer.backend_tokenizer).encode_batch = None
 print(tokenizer.encode("hello"))
 """
     data = pickle.dumps(fastbpe.patch_tokenizer(small()))

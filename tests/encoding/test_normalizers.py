@@ -217,3 +217,5 @@ def test_clips_pair_of_files_in_a_diffusion_model(tmp_path):
         assert patched(text, return_offsets_mapping=True) == expected
         assert patched(text, truncation=True, max_length=5) == oracle(text, truncation=True, max_length=5)
     assert fastbpe.patch_status(patched)[0] == "fastbpe"
+    with pytest.warns(UserWarning, match="CLIPTokenizer becomes the generic class"):
+        ours.save(tmp_path / "tokenizer")
