@@ -81,15 +81,14 @@ def test_threads_and_forks_share_an_engine():
 
 def test_many_threads_merge_a_word_about_once():
     rng = random.Random(0)
-    words = unique_words(rng, 60_000).split()
-    texts = Texts([" ".join(rng.choices(words, k=1000)) for _ in range(900)])
+    words = unique_words(rng, 20_000).split()
+    texts = Texts([" ".join(rng.choices(words, k=1000)) for _ in range(600)])
     one, many = fresh(1 << 26), fresh(1 << 26)
-    assert np.array_equal(one.encode_flat(texts, PLAIN, 1)[0], many.encode_flat(texts, PLAIN, 8)[0])
+    assert np.array_equal(one.encode_flat(texts, PLAIN, 1)[0], many.encode_flat(texts, PLAIN, 64)[0])
     misses = many.cache_info()[1]
-    # Batches that run at one time may each merge a word, so the count varies. Separate caches would give 7.
-    assert misses < 2 * one.cache_info()[1]
+    assert misses < 1.5 * one.cache_info()[1]
     many.encode_flat(texts, PLAIN, 1)
-    assert many.cache_info()[1] - misses < len(words) // 4  # those whose group is full miss each time
+    assert many.cache_info()[1] - misses < misses // 20
 
 
 @pytest.mark.parametrize("budget", [600, 20_000, 200_000, 1 << 25])

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import sys
 
 import pytest
 from transformers import AutoTokenizer
@@ -28,8 +29,8 @@ def test_generated_folders(seed, tmp_path):
         )
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="the last transformers for 3.10 lacks some types")
 def test_the_class_of_each_model_type_is_transformers():
-    pytest.importorskip("transformers", "5.27")  # the last for Python 3.10 lacks some types
     for name, kind in CLASSES.items():
         for model_type in kind.model_types.split():
             theirs = TOKENIZER_MAPPING_NAMES[model_type].replace("MistralCommon", "Tokenizers")
