@@ -6,14 +6,14 @@ import functools
 import re
 import unicodedata
 from codecs import utf_32_le_decode, utf_32_le_encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastbpe._encoding.aligned import AlignedText, Edit, edited
 from fastbpe._encoding.normal_forms import LONG_RANGE, traced
-from fastbpe._unicode import Range
+from fastbpe._unicode import Range, any_of
 from fastbpe._unicode.normalizer_tables import LOWERCASE, SETS
 from fastbpe._unicode.tables import NORMALIZATION
 from fastbpe._vocabulary.steps.normalizers import Decomposition
@@ -28,13 +28,9 @@ def _ranges(listed: str) -> Iterator[Range]:
         yield int(first, 16), int(last, 16)
 
 
-def _any_of(ranges: Iterable[Range]) -> str:
-    return "[" + "".join(f"\\U{first:08x}-\\U{last:08x}" for first, last in ranges) + "]"
-
-
 @functools.cache
 def _set(name: str) -> re.Pattern[str]:
-    return re.compile(_any_of(_ranges(SETS[name])))
+    return re.compile(any_of(_ranges(SETS[name])))
 
 
 def rewrite_each(section: AlignedText, name: str, template: str) -> AlignedText:
@@ -77,7 +73,7 @@ def _decomposable() -> re.Pattern[str]:
         if entry and start > 0x7F:
             ranges.append((start, start + count - 1))
         start += count
-    return re.compile(_any_of(ranges) + "+")
+    return re.compile(any_of(ranges) + "+")
 
 
 def decompose(section: AlignedText, form: Decomposition) -> AlignedText:

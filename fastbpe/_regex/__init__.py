@@ -14,7 +14,7 @@ import functools
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +22,7 @@ import numpy as np
 from fastbpe._regex.charsets import SIZE, CharSet, contains, edges
 from fastbpe._regex.syntax import parse
 from fastbpe._regex.tree import Node
+from fastbpe._unicode import any_of
 from fastbpe._util.errors import UnsupportedError
 from fastbpe._vocabulary.steps.base import Dialect
 
@@ -91,21 +92,13 @@ class Regex:
         self._table = narrow.repeat(np.diff(starts, append=SIZE))
         self._classes = _as_text(self._table)
         if len(starts) <= _FEW_RANGES:
-            lasts = np.append(starts[1:], SIZE) - 1
-            ranges = np.array(
-                [f"\\U{first:08x}-\\U{last:08x}" for first, last in zip(starts, lasts, strict=True)]
-            )
-            on_text = {members: _any_of(ranges[row]) for members, row in zip(sets, inside[1:], strict=True)}
+            spans = np.stack([starts, np.append(starts[1:], SIZE) - 1], axis=1)
+            on_text = {members: any_of(spans[row]) for members, row in zip(sets, inside[1:], strict=True)}
             self._on_text = _source(tree, on_text, itertools.count())
         spelled = {}
         for members, row in zip(sets, classes[1:], strict=True):
-            spelled[members] = _any_of(f"\\u{number:04x}" for number in np.flatnonzero(row))
+            spelled[members] = any_of((number, number) for number in np.flatnonzero(row))
         return _source(tree, spelled, itertools.count())
-
-
-def _any_of(items: Iterable[str]) -> str:
-    listed = "".join(items)
-    return f"[{listed}]" if listed else r"[^\s\S]"
 
 
 def _source(node: Node, spelled: dict[CharSet, str], groups: Iterator[int]) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from fastbpe._unicode.categories import RUNS
 from fastbpe._unicode.tables import SCRIPTS
 
@@ -56,3 +58,9 @@ def ranges(*categories: str) -> list[Range]:
         else:
             joined.append((first, last))
     return joined
+
+
+def any_of(spans: Iterable[Range]) -> str:
+    """A set in the syntax of `re`. With no ranges, it matches nothing."""
+    listed = "".join(f"\\U{first:08x}-\\U{last:08x}" for first, last in spans)
+    return f"[{listed}]" if listed else r"[^\s\S]"
