@@ -34,12 +34,9 @@ cdef int find_wholes(const Tables* t, const uint32_t* halves, uint64_t* wholes) 
     cdef uint64_t entry, threat_bit
     cdef const uint8_t* seam
     cdef bytes text
-    cdef bytearray flags = bytearray(t.size)
-    cdef uint8_t* listed = flags  # by id, whether it is in `characters`
     for token in range(t.size):
         if halves[2 * token] != NO_ID and is_character(t, token):
             characters.append(token)
-            listed[token] = True
             rank = rank_of(t, token)
             for half in halves[2 * token : 2 * token + 2]:
                 rank = max(rank, rank_of(t, half)) if token_size(t, half) > 1 else rank
@@ -50,7 +47,7 @@ cdef int find_wholes(const Tables* t, const uint32_t* halves, uint64_t* wholes) 
             continue
         rank, seam = rank_of(t, token), token_text(t, token) + token_size(t, left)
         for half in halves[2 * token : 2 * token + 2]:
-            if listed[half] and rank <= wholes[utf8_point(token_text(t, half))] >> 32:
+            if is_character(t, half) and rank <= wholes[utf8_point(token_text(t, half))] >> 32:
                 wholes[utf8_point(token_text(t, half))] = 0
         if seam[0] & 0xC0 == 0x80:
             continue
